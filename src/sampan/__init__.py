@@ -1,0 +1,1 @@
+"""Sampan runs PaddlePaddle programs and models without Paddle."""
