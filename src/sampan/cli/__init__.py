@@ -1,0 +1,31 @@
+"""The `sampan` command. To add a subcommand, write its file and add a row to COMMANDS."""
+
+import pkgutil
+
+import click
+
+from sampan.version import full_version, sampan_version
+
+# Loaded on use, so that no command waits for another's imports.
+COMMANDS = {
+    "run": "sampan.cli.run:run",
+    "trace": "sampan.cli.trace:trace",
+}
+
+
+class LazyGroup(click.Group):
+    """A group whose subcommands are the rows of COMMANDS."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(
+    sampan_version, message=f"sampan %(version)s, following Paddle {full_version}"
+)
+def main() -> None:
+    """Run PaddlePaddle programs and models without Paddle."""

@@ -1,0 +1,1 @@
+"""The `paddle` alias, and Paddle's private module paths that third-party code imports."""

@@ -1,0 +1,68 @@
+"""The `sampan` command's entry point, and the start of programs under the `paddle` alias.
+
+`sampan run` becomes a fresh `python`, so arguments, `__main__`, tracebacks, signals and exit codes
+are Python's own, and a script can still set OMP_NUM_THREADS before NumPy loads. This package
+stands outside `sampan` so that getting there imports nothing but the standard library.
+"""
+
+import os
+import sys
+
+STARTUP_DIRECTORY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+
+# What startup/sitecustomize.py reads. The first names the one Python environment that obeys.
+PREFIX_VARIABLE = "SAMPAN_PREFIX"
+ALIAS_VARIABLE = "SAMPAN_ALIAS"
+TRACE_VARIABLE = "SAMPAN_TRACE"
+
+
+def main() -> None:
+    """Start a program at once for `sampan run ...`; leave everything else to the full parser."""
+    command, *arguments = sys.argv[1:] or [""]
+    if command == "run" and arguments and arguments[0] not in ("-h", "--help"):
+        run(arguments)
+    else:
+        from sampan import cli
+
+        cli.main(prog_name="sampan")
+
+
+def run(arguments: list[str]) -> None:
+    """Replace this process with `python *arguments`, in which `paddle` is Sampan."""
+    command = python_command(arguments)
+    environment = os.environ | startup_variables({ALIAS_VARIABLE: "1"})
+    if os.name == "nt":  # there, exec returns to the shell before the program ends
+        import subprocess
+
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)
+
+
+def python_command(arguments: list[str]) -> list[str]:
+    """The command line of `python *arguments`, keeping the options of `python -u -m sampan`."""
+    launch = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    options = launch[:-2] if launch[-2:] == ["-m", "sampan"] else []
+    command = [sys.executable, *options, *arguments]
+    for option in command[1:]:
+        if option in ("-", "--") or option.startswith(("-m", "-c")):
+            break
+        if option.startswith(("-W", "-X", "--")):
+            continue
+        if option.startswith("-") and set(option) & set("EIS"):
+            sys.exit(
+                f"sampan: Python's option {option} turns off the start-up hook that provides "
+                "`paddle`. Leave it out, or call sampan.install() in the program."
+            )
+        if not option.startswith("-") and os.path.exists(option):
+            break
+    return command
+
+
+def startup_variables(settings: dict[str, str]) -> dict[str, str]:
+    """The environment variables that make new interpreters of this environment obey `settings`."""
+    path = os.environ.get("PYTHONPATH")
+    others = (
+        [entry for entry in path.split(os.pathsep) if entry != STARTUP_DIRECTORY] if path else []
+    )
+    python_path = os.pathsep.join([STARTUP_DIRECTORY, *others])
+    return {"PYTHONPATH": python_path, PREFIX_VARIABLE: sys.prefix, **settings}
