@@ -1,0 +1,205 @@
+"""The backward pass: walks the tape from the latest step to the earliest, applying gradients."""
+
+import functools
+import heapq
+from collections.abc import Iterable, Sequence
+
+from sampan.runtime import ops
+from sampan.runtime.context import call_user, context
+from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.op import TensorType, show_shape
+from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
+from sampan.runtime.tensor import Tensor, alias, current, edge_of, type_of, wrap
+
+_Key = tuple[int, int]
+
+
+def backward(
+    outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False
+) -> None:
+    """Add the gradient of `outputs` to `.grad` of every leaf behind them."""
+    walk = _Walk(retain_graph, create_graph=False)
+    with set_grad_enabled(False):
+        for leaf, gradient in walk.run(outputs, seeds):
+            held = leaf.grad
+            leaf.grad = ops.copy(gradient) if held is None else held + gradient
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    seeds: Sequence[Tensor | None],
+    *,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Sequence[Tensor] = (),
+) -> list[Tensor | None]:
+    """Return the gradient for each input, or None where the outputs do not depend on it."""
+    walk = _Walk(retain_graph, create_graph)
+    found: list[Tensor | None] = [None] * len(inputs)
+    for position, tensor in enumerate(inputs):
+        if edge := edge_of(current(tensor)):
+            observer = functools.partial(found.__setitem__, position)
+            walk.observers.setdefault(_key(edge), []).append(observer)
+    walk.blocked = {_key(edge) for tensor in blocked if (edge := edge_of(current(tensor)))}
+    walk.useful = set()
+    walk.find_useful(outputs)
+    with set_grad_enabled(create_graph):
+        walk.run(outputs, seeds)
+    return found
+
+
+def _key(edge: Edge) -> _Key:
+    return id(edge[0]), edge[1]
+
+
+class _Walk:
+    def __init__(self, retain_graph: bool, create_graph: bool) -> None:
+        self.retain_graph, self.create_graph = retain_graph, create_graph
+        # Hooks of this walk alone, which see a gradient after the user's hooks.
+        self.observers: dict[_Key, list[Hook]] = {}
+        self.blocked: set[_Key] = set()
+        # The ids of the steps that lead to an observer; None when every leaf is wanted.
+        self.useful: set[int] | None = None
+        self.pending: dict[int, dict[int, Tensor]] = {}
+        self.queue: list[tuple[int, Step]] = []
+        self.leaves: list[Tensor] = []
+
+    def find_useful(self, outputs: Iterable[Tensor]) -> None:
+        assert self.useful is not None
+        steps: dict[int, Step] = {}
+        stack = [edge_of(current(tensor)) for tensor in outputs]
+        while stack:
+            edge = stack.pop()
+            if edge and edge[1] != LEAF and edge[0].serial not in steps:
+                steps[edge[0].serial] = edge[0]
+                stack += edge[0].parents
+        for _, step in sorted(steps.items()):
+            if any(map(self.wanted, step.parents)) or self.observed_inside(step):
+                self.useful.add(id(step))
+
+    def wanted(self, edge: Edge | None) -> bool:
+        if edge is None or (self.blocked and _key(edge) in self.blocked):
+            return False
+        return self.useful is None or id(edge[0]) in self.useful or _key(edge) in self.observers
+
+    def observed_inside(self, step: Step) -> bool:
+        """Whether someone looks at a result of a composite step, which its others may use."""
+        results = range(len(step.outputs))
+        return step.op.expand is not None and (
+            bool(step.hooks) or any((id(step), index) in self.observers for index in results)
+        )
+
+    def run(
+        self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]
+    ) -> list[tuple[Tensor, Tensor]]:
+        for output, seed in zip(outputs, seeds, strict=True):
+            if edge := edge_of(current(output)):
+                self.send(edge, _seed(output, seed))
+        while self.queue:
+            step = heapq.heappop(self.queue)[1]
+            arrived = self.pending.pop(id(step))
+            if step.op.expand and (self.create_graph or self.observed_inside(step)):
+                self.expand(step, arrived)
+            else:
+                self.differentiate(step, arrived)
+        return [
+            (leaf, self.hooked((leaf, LEAF), self.pending[id(leaf)][LEAF])) for leaf in self.leaves
+        ]
+
+    def send(self, edge: Edge, gradient: Tensor) -> None:
+        owner, index = edge
+        arrived = self.pending.get(id(owner))
+        if arrived is None:
+            arrived = self.pending[id(owner)] = {}
+            if index == LEAF:
+                self.leaves.append(owner)
+            else:
+                heapq.heappush(self.queue, (-owner.serial, owner))
+        arrived[index] = arrived[index] + gradient if index in arrived else gradient
+
+    def hooked(self, edge: Edge, gradient: Tensor) -> Tensor:
+        for hook in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
+            changed = hook(gradient)
+            gradient = gradient if changed is None else changed
+        return gradient
+
+    def differentiate(self, step: Step, arrived: dict[int, Tensor]) -> None:
+        grads = [
+            self.hooked((step, index), arrived[index]) if index in arrived else None
+            for index in range(len(step.outputs))
+        ]
+        if self.useful is not None and id(step) not in self.useful:
+            return
+        needed = [self.wanted(edge) for edge in step.parents]
+        inputs = _restored_inputs(step)
+        outputs = [_restore(step, saved, (step, i)) for i, saved in enumerate(step.outputs)]
+        assert step.op.gradient is not None
+        results = step.op.gradient(grads, outputs, inputs, needed, **step.attrs)
+        for edge, wanted, saved, result in zip(
+            step.parents, needed, step.inputs, results, strict=False
+        ):
+            if edge and wanted and result is not None:
+                self.send(edge, _fit(result, TensorType(saved[0], DTYPES[saved[1]])))
+        if step.op.saves and not self.retain_graph:
+            step.release()
+
+    def expand(self, step: Step, arrived: dict[int, Tensor]) -> None:
+        """Tape the ops of a composite step one by one, and walk those instead."""
+        assert step.op.expand is not None
+        with set_grad_enabled(True):
+            outputs = step.op.expand(*_restored_inputs(step), **step.attrs)
+        edges = [edge_of(current(output)) for output in outputs]
+        for index, edge in enumerate(edges):
+            hooks = [*_user_hooks((step, index)), *self.observers.get((id(step), index), ())]
+            if edge and hooks:
+                self.observers.setdefault(_key(edge), []).extend(hooks)
+            if edge and index in arrived:
+                self.send(edge, arrived[index])
+        if self.useful is not None:
+            self.find_useful(outputs)
+
+
+def _user_hooks(edge: Edge) -> list[Hook]:
+    owner, index = edge
+    hooks = owner._hooks if index == LEAF else owner.hooks and owner.hooks.get(index)
+    return [functools.partial(call_user, hook) for hook in hooks.values()] if hooks else []
+
+
+def _seed(output: Tensor, seed: Tensor | None) -> Tensor:
+    if seed is None:
+        return ops.full(output.dims, 1, output.dtype)
+    if context.recorder is None and seed.dims != output.dims:
+        shapes = f"{show_shape(seed.dims)} was given for an output of {show_shape(output.dims)}"
+        raise ValueError(f"a starting gradient of shape {shapes}")
+    return _fit(seed, type_of(output))
+
+
+def _fit(gradient: Tensor, wanted: TensorType) -> Tensor:
+    """Undo the broadcasting and promotion that an input went through."""
+    return ops.cast(ops.sum_to(gradient, wanted.shape), wanted.dtype)
+
+
+def _restored_inputs(step: Step) -> list[Tensor]:
+    return [_restore(step, *pair) for pair in zip(step.inputs, step.parents, strict=True)]
+
+
+def _restore(step: Step, saved: Saved, edge: Edge | None) -> Tensor:
+    shape, dtype, storage, view, version = saved
+    if storage is not None and storage.version == version:
+        return alias(storage, view, edge if DTYPES[dtype].is_inexact else None)
+    error = functools.partial(_unreadable, step.op.name, shape, storage is None)
+    return alias(wrap(Missing(shape, dtype, error))._storage, None, edge)
+
+
+def _unreadable(op: str, shape: tuple[int, ...], released: bool) -> Exception:
+    subject = f"the gradient of {op} needs a tensor of shape {show_shape(shape)}"
+    if released:
+        return RuntimeError(
+            f"{subject}, which an earlier backward pass freed; pass retain_graph=True to that one"
+        )
+    return RuntimeError(
+        f"{subject}, which was overwritten in place after {op} used it; "
+        "change a clone() of it, or write to it after the backward pass"
+    )

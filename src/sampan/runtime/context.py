@@ -1,0 +1,77 @@
+"""The per-thread state that decides what an op does: compute, tape, or record into a graph."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from sampan.runtime.op import Array, Op
+    from sampan.runtime.symbolic import Sym
+    from sampan.runtime.tensor import Tensor
+
+GradientRule = Callable[[list["Tensor"]], Sequence["Tensor | None"]]
+
+
+class Recorder(Protocol):
+    """What the runtime asks of a graph capture. The compiler implements it."""
+
+    def stand_in(self, tensor: Tensor) -> Tensor:
+        """Return the abstract tensor that plays `tensor` in the graph."""
+
+    def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Any]:
+        """Add a node and return its result values."""
+
+    def item(self, tensor: Tensor) -> Any:
+        """Return the value of a one-element tensor, symbolic unless it is known."""
+
+    def read(self, tensor: Tensor, action: str) -> Array:
+        """Return a tensor's elements if they are known, and refuse `action` otherwise."""
+
+    def decide(self, scalar: Sym) -> Any:
+        """Return the present value of a symbolic scalar, and make the graph depend on it."""
+
+    def require(self, condition: Sym, error: Exception) -> None:
+        """Make the graph fail with `error` on the runs where `condition` is false."""
+
+    def before_write(self, tensor: Tensor) -> None:
+        """Learn that the elements of `tensor`, which is no view, are about to change."""
+
+    def before_change(self, tensor: Tensor, field: str) -> None:
+        """Learn that "grad", "stop_gradient" or "layout" of `tensor` is about to change."""
+
+    def read_grad(self, tensor: Tensor) -> Tensor | None:
+        """Return the accumulated gradient of `tensor`."""
+
+    def attach_gradient(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
+    ) -> list[Tensor]:
+        """Record that `rule` maps the gradients of `outputs` to those of `inputs`."""
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the user's code in the way that this capture follows calls."""
+
+    def refuse(self, kind: str, reason: str, hint: str = "") -> Exception:
+        """Return the error to raise for something that cannot be part of a graph."""
+
+
+class _Context(threading.local):
+    grad_enabled: bool = True
+    recorder: Recorder | None = None
+
+
+context = _Context()
+
+
+def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's callback from inside an API, so that a capture sees what it reads."""
+    if context.recorder is None:
+        return function(*args, **kwargs)
+    return context.recorder.call(function, *args, **kwargs)
+
+
+def eager_only(action: str) -> None:
+    """Refuse `action` under capture, for what has an effect that no graph can repeat."""
+    if context.recorder is not None:
+        raise context.recorder.refuse("eager-only", f"{action} cannot be part of a graph")

@@ -1,0 +1,84 @@
+"""The one dispatch point: `apply` computes an op eagerly, or records it under capture."""
+
+import contextvars
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.runtime.context import context
+from sampan.runtime.op import Op
+from sampan.runtime.tape import Missing
+from sampan.runtime.tensor import Tensor, current, make_view, tape, type_of, wrap
+
+# Paddle gives inf and NaN without a warning. NumPy keeps its error state in a context variable,
+# and running in a copy of this context costs a tenth of entering `np.errstate`.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+quiet_context = _quiet.copy
+_asarray = np.asarray
+
+
+def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
+    """Apply an op. Return a tensor, or a list of them if the op has several results."""
+    if context.recorder is not None:
+        return _record(op, inputs, attrs)
+    arrays = []
+    tracked = False
+    for tensor in inputs:
+        view = tensor._view
+        if view is None:
+            arrays.append(tensor._storage.data)
+        else:
+            current(tensor)
+            arrays.append(view.data)
+        if not tensor._stop_gradient:
+            tracked = True
+    try:
+        result = quiet_context().run(op.eager_kernel, *arrays, **attrs)
+    except Exception:
+        if better := _explain(op, inputs, arrays, attrs):
+            raise better from None
+        raise
+    output: Any
+    if op.restore is not None:
+        output = make_view(inputs[0], op, attrs, _asarray(result))
+    elif op.multiple:
+        output = [wrap(_asarray(array, None, "C")) for array in result]
+    else:
+        output = wrap(_asarray(result, None, "C"))
+    if tracked and context.grad_enabled and op.gradient is not None:
+        tape(op, attrs, inputs, output if op.multiple else [output])
+    return output
+
+
+def _record(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> Any:
+    assert context.recorder is not None
+    inputs = [current(tensor) for tensor in inputs]
+    values = context.recorder.record(op, inputs, attrs)
+    if op.restore is not None:
+        outputs = [make_view(inputs[0], op, attrs, values[0])]
+    else:
+        outputs = [wrap(value) for value in values]
+    tracked = not all(tensor._stop_gradient for tensor in inputs)
+    if tracked and context.grad_enabled and op.gradient is not None:
+        tape(op, attrs, inputs, outputs)
+    return outputs if op.multiple else outputs[0]
+
+
+def _explain(
+    op: Op, inputs: Sequence[Tensor], arrays: list[Any], attrs: dict[str, Any]
+) -> Exception | None:
+    """Find the error that a capture would have raised where a kernel failed."""
+    for array in arrays:
+        if isinstance(array, Missing):
+            return array.error()
+        if not isinstance(array, np.ndarray):
+            return RuntimeError(
+                "a symbolic tensor was used outside the capture or static program that made it"
+            )
+    try:
+        op.infer(*map(type_of, inputs), **attrs)
+    except Exception as error:
+        return error.with_traceback(None)
+    return None

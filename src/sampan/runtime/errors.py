@@ -1,0 +1,45 @@
+"""Errors for bad arguments, which name the API that the user called."""
+
+import sys
+from types import FrameType
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
+
+_INTERNAL = ("sampan.runtime.ops", "sampan.runtime.dispatch", "sampan.runtime.errors")
+_PREFIXES = {"sampan.nn.functional": "paddle.nn.functional", "sampan.tensor": "paddle"}
+
+
+def invalid(kind: type[E], message: str) -> E:
+    """Build an error whose message starts with the API that the user called."""
+    api = _called_api(sys._getframe(1))
+    return kind(f"{api}: {message}" if api else message)
+
+
+def _called_api(frame: FrameType | None) -> str:
+    # Reading the stack costs nothing until something fails, and spares every API from
+    # handing its name down to the ops that it is composed of.
+    api = ""
+    while frame is not None:
+        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if not module.startswith("sampan.") or name == "forward":
+            break
+        if module.startswith("sampan.compiler"):
+            if api:
+                break
+        elif not module.startswith(_INTERNAL):
+            api = _public_name(module, frame.f_code.co_qualname) or api
+        frame = frame.f_back
+    return api
+
+
+def _public_name(module: str, qualified: str) -> str:
+    name = qualified.rpartition(".")[2]
+    if "<" in qualified or (name.startswith("_") and not name.endswith("__")):
+        return ""
+    if module.startswith("sampan.runtime"):
+        return f"paddle.Tensor.{name}" if qualified.startswith("Tensor") else ""
+    for package, prefix in _PREFIXES.items():
+        if module.startswith(package):
+            return f"{prefix}.{qualified}"
+    return f"paddle.{module.split('.')[1]}.{qualified.removesuffix('.__init__')}"

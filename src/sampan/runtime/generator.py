@@ -1,0 +1,85 @@
+"""The random generator. Its state is a tensor, so a draw is a pure op like any other.
+
+That makes a seed mean the same eager and compiled, inside branches and loops too.
+"""
+
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.runtime import dtypes, ops
+from sampan.runtime.context import context
+from sampan.runtime.dispatch import apply
+from sampan.runtime.dtypes import DType
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.mutation import write
+from sampan.runtime.op import Array, Shape, TensorType, define
+from sampan.runtime.tensor import Tensor, wrap
+
+
+def _uniform(source: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if dtype.itemsize >= 4:
+        return source.random(shape, dtype.numpy)
+    # Rounding a wider draw could give 1, which is outside the range.
+    return np.floor(source.random(shape, "f4") * 256) / 256
+
+
+def _normal(source: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    return source.standard_normal(shape, np.float64 if dtype is dtypes.float64 else np.float32)
+
+
+# Each takes the source, the shape, the dtype, and the parameters of the distribution.
+DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
+    "uniform": _uniform,
+    "normal": _normal,
+    "integers": lambda source, shape, dtype, low, high: source.integers(low, high, shape),
+    "poisson": lambda source, shape, dtype, rate: source.poisson(rate, shape),
+    "gamma": lambda source, shape, dtype, alpha: source.standard_gamma(alpha, shape),
+    "binomial": lambda source, shape, dtype, count, p: source.binomial(count, p, shape),
+}
+
+
+def _random(
+    state: Array, *parameters: Array, distribution: str, shape: Shape, dtype: DType
+) -> list[Array]:
+    source = np.random.default_rng(state.view(np.uint64))
+    values = DISTRIBUTIONS[distribution](source, shape, dtype, *parameters)
+    return [np.asarray(values, dtype.numpy), state + np.array([0, 1])]
+
+
+RANDOM = define(
+    "random",
+    lambda state, *parameters, distribution, shape, dtype: [TensorType(shape, dtype), state],
+    _random,
+    multiple=True,
+)
+
+
+def state_for(seed: int) -> Tensor:
+    """Return the state of a generator that has just been seeded: the seed, and no draws."""
+    return ops.as_tensor([ops.as_int(seed) % (2**63 - 1), 0], dtypes.int64)
+
+
+STATE = wrap(np.array([secrets.randbits(62), 0], np.int64))
+_lock = threading.Lock()
+
+
+def set_state(state: Tensor) -> None:
+    """Continue the global generator from `state`."""
+    write(STATE, state)
+
+
+def draw(
+    distribution: str, shape: Sequence[int], dtype: DType, *parameters: Tensor, seed: int = 0
+) -> Tensor:
+    """Draw from one of DISTRIBUTIONS. A `seed` other than 0 leaves the global generator alone."""
+    attrs = {"distribution": distribution, "shape": tuple(shape), "dtype": dtype}
+    if seed:
+        return apply(RANDOM, state_for(seed), *parameters, **attrs)[0]
+    with no_grad(), _lock if context.recorder is None else no_grad():
+        values, state = apply(RANDOM, STATE, *parameters, **attrs)
+        write(STATE, state)
+    return values

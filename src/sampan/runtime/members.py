@@ -1,0 +1,314 @@
+"""The attributes and methods of Tensor that concern its identity, shape and gradient."""
+# mypy: disable-error-code="misc"
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sampan.runtime import backward, dtypes, mutation, ops, symbolic
+from sampan.runtime.context import context, eager_only
+from sampan.runtime.errors import invalid
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.names import unique_name
+from sampan.runtime.op import Array, Shape, show_shape
+from sampan.runtime.place import CPUPlace, Place, require_cpu
+from sampan.runtime.tape import Hook, Step
+from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor, wrap
+
+
+class Size(list[int]):
+    """A shape: a list that also equals a tuple, and can be added to one."""
+
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, (list, tuple)):
+            return NotImplemented
+        equal: Any = len(self) == len(other)
+        for own, size in zip(self, other, strict=False):
+            verdict = own == size
+            equal = equal & (verdict if isinstance(verdict, bool) else bool(verdict))
+        return equal
+
+    def __ne__(self, other: Any) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else symbolic.negate(equal)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return Size(found) if isinstance(key, slice) else found
+
+    def __add__(self, other: Iterable[Any]) -> Size:  # type: ignore[override]
+        return Size([*self, *other])
+
+    def __radd__(self, other: Iterable[Any]) -> Any:
+        return (*other, *self) if isinstance(other, tuple) else [*other, *self]
+
+    def numel(self) -> int:
+        """Return the number of elements."""
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"paddle.Size({list(self)})"
+
+
+class _CallableCount:
+    dims: Shape
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return Size(self.dims) if dim is None else self.dims[dim]
+
+
+class ElementCount(_CallableCount, int):
+    """`x.size`: the number of elements, which can also be called to get the shape."""
+
+
+class _OpenCount(_CallableCount, symbolic.Sym):
+    pass
+
+
+class HookHandle:
+    """Removes a hook from the table that it was added to."""
+
+    _keys = itertools.count()
+
+    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
+        self._hooks, self._hook_id = hooks, next(self._keys)
+        hooks[self._hook_id] = hook
+
+    def remove(self) -> bool:
+        """Remove the hook, and return whether it was still there."""
+        return self._hooks.pop(self._hook_id, None) is not None
+
+
+@extend_tensor
+class TensorAttributes:
+    """The state of a Tensor, and the methods that have no function of the same name."""
+
+    persistable: bool = False
+
+    def __init__(
+        self: Tensor,
+        value: Any = (),
+        place: Any = None,
+        *,
+        dtype: dtypes.DTypeLike | None = None,
+        name: str | None = None,
+        stop_gradient: bool = True,
+        persistable: bool = False,
+    ) -> None:
+        require_cpu(place)
+        if dtype is None and isinstance(value, (list, tuple)):
+            dtype = dtypes.default_dtype()
+        with no_grad():
+            adopt(self, ops.copy(ops.as_tensor(value, dtype and dtypes.as_dtype(dtype))))
+        self._stop_gradient, self.persistable = stop_gradient, persistable
+        if name is not None:
+            self.name = name
+
+    @property
+    def name(self) -> str:
+        """A name that is unique unless the user set it."""
+        if "_name" not in vars(self):
+            self._name = unique_name("generated_tensor")
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def shape(self: Tensor) -> Size:
+        """The size of each axis."""
+        return Size(self.dims)
+
+    @property
+    def size(self: Tensor) -> Any:
+        """The number of elements. Calling it gives the shape."""
+        dims = self.dims
+        total = math.prod(dims)
+        count: Any
+        if isinstance(total, symbolic.Sym):
+            count = object.__new__(_OpenCount)
+            vars(count).update(vars(total), original=total)
+        else:
+            count = ElementCount(total)
+        count.dims = dims
+        return count
+
+    def dim(self: Tensor) -> int:
+        """Return the number of axes."""
+        return self.ndim
+
+    ndimension = dim
+
+    @property
+    def T(self: Tensor) -> Tensor:
+        """A view with all axes reversed."""
+        return ops.transpose(self, range(self.ndim)[::-1])
+
+    @property
+    def mT(self: Tensor) -> Tensor:
+        """A view with the last two axes swapped."""
+        return ops.matrix_transpose(self)
+
+    @property
+    def place(self) -> Place:
+        """The device that holds the elements."""
+        return CPUPlace()
+
+    @property
+    def inplace_version(self: Tensor) -> int:
+        """How often the elements have been written in place."""
+        eager_only("inplace_version")
+        return self._storage.version
+
+    def astype(self: Tensor, dtype: dtypes.DTypeLike) -> Tensor:
+        """Convert to `dtype`. A tensor that has it already is returned itself."""
+        return ops.cast(self, dtypes.as_dtype(dtype))
+
+    def detach(self: Tensor) -> Tensor:
+        """Return a tensor over the same memory, through which no gradient passes."""
+        return mutation.detach(self)
+
+    def detach_(self: Tensor) -> Tensor:
+        """Cut this tensor off from its history."""
+        self.stop_gradient = True
+        current(self)._edge = None
+        return self
+
+    @property
+    def data(self: Tensor) -> Tensor:
+        """The same memory, without the history. Assigning to it replaces the elements."""
+        return mutation.detach(self)
+
+    @data.setter
+    def data(self: Tensor, value: Tensor) -> None:
+        with no_grad():
+            if value.dtype is self.dtype and symbolic.same_shape(value.dims, self.dims):
+                mutation.write(self, value)
+            else:
+                mutation.rebind(self, lambda former: ops.copy(value))
+
+    def set_value(self: Tensor, value: Any) -> None:
+        """Replace the elements by those of a tensor or array of the same shape and dtype."""
+        with no_grad():
+            value = ops.as_tensor(value)
+            fits = value.ndim == self.ndim and not any(map(symbolic.differ, value.dims, self.dims))
+            if not fits or value.dtype is not self.dtype:
+                given, held = (x.dtype.label + show_shape(x.dims) for x in (value, self))
+                raise invalid(ValueError, f"got {given} for the tensor {self.name}, a {held}")
+            mutation.assign(self, value)
+
+    @property
+    def is_leaf(self: Tensor) -> bool:
+        """Whether the tensor has no history, so that `backward` leaves its gradient in `.grad`."""
+        if context.recorder is not None:
+            context.recorder.before_change(current(self), "history")
+        return current(self)._edge is None
+
+    @property
+    def requires_grad(self: Tensor) -> bool:
+        """The opposite of `stop_gradient`."""
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self: Tensor, required: bool) -> None:
+        self.stop_gradient = not required
+
+    @property
+    def grad(self: Tensor) -> Tensor | None:
+        """The gradient that backward passes have accumulated."""
+        if context.recorder is not None:
+            return context.recorder.read_grad(current(self))
+        return self._grad
+
+    @grad.setter
+    def grad(self: Tensor, gradient: Tensor | None) -> None:
+        self = current(self)
+        if context.recorder is not None:
+            context.recorder.before_change(self, "grad")
+        self._grad = gradient
+
+    def gradient(self: Tensor) -> Array | None:
+        """Return `.grad` as an array."""
+        return None if self.grad is None else self.grad.numpy()
+
+    def backward(
+        self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False
+    ) -> None:
+        """Add the gradient of this tensor to `.grad` of every leaf that it depends on."""
+        backward.backward([self], [grad_tensor], retain_graph)
+
+    def clear_gradient(self: Tensor, set_to_zero: bool = True) -> None:
+        """Reset `.grad` to zeros, or to None."""
+        held = self.grad
+        self.grad = ops.zeros_like(held) if set_to_zero and held is not None else None
+
+    clear_grad = clear_gradient
+
+    def register_hook(self: Tensor, hook: Hook) -> HookHandle:
+        """Call `hook` on this tensor's gradient; a tensor that it returns takes its place."""
+        eager_only("register_hook()")
+        if self.stop_gradient:
+            raise invalid(RuntimeError, "the tensor has stop_gradient=True, so it has no gradient")
+        if self._edge is None:
+            self._hooks = self._hooks or {}
+            return HookHandle(self._hooks, hook)
+        step, index = self._edge
+        assert isinstance(step, Step)
+        step.hooks = step.hooks or {}
+        return HookHandle(step.hooks.setdefault(index, {}), hook)
+
+    def retain_grads(self: Tensor) -> None:
+        """Keep the gradient in `.grad` although the tensor is no leaf."""
+
+        def keep(gradient: Tensor) -> None:
+            self.grad = ops.copy(gradient) if self.grad is None else self.grad + gradient
+
+        if not self.is_leaf:
+            self.register_hook(keep)
+
+    retain_grad = retain_grads
+
+
+class Parameter(Tensor):
+    """A tensor that a layer owns and an optimizer updates."""
+
+    persistable = True
+
+    def __init__(
+        self,
+        data: Any = (),
+        requires_grad: bool = True,
+        *,
+        name: str | None = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        need_clip: bool = True,
+    ) -> None:
+        eager_only("creating a parameter")
+        adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
+        self._stop_gradient = not requires_grad
+        self.name = name or unique_name("_eager_param_base")
+        self.optimize_attr = {"learning_rate": learning_rate}
+        self.regularizer, self.need_clip = regularizer, need_clip
+        self.is_distributed = False
+
+    @property
+    def trainable(self) -> bool:
+        """The opposite of `stop_gradient`."""
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"

@@ -1,0 +1,129 @@
+"""In-place changes: a write through a view makes a new version of the tensor behind it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from sampan.runtime import ops, symbolic
+from sampan.runtime.context import context
+from sampan.runtime.dispatch import apply
+from sampan.runtime.errors import invalid
+from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.op import show_shape
+from sampan.runtime.tensor import Tensor, adopt, alias, current, payload, view_chain
+
+P = ParamSpec("P")
+
+
+def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
+    """Give `target` the elements of `value`, which has its shape and dtype.
+
+    With `donate` the caller gives up `value`, and its buffer may replace the target's.
+    """
+    target, value = current(target), current(value)
+    chain = view_chain(target)
+    base, storage, recorder = chain[-1], target._storage, context.recorder
+    if recorder is not None:
+        recorder.before_write(base)
+    taped = context.grad_enabled and not (
+        value._stop_gradient and target._stop_gradient and base._stop_gradient
+    )
+    if taped:
+        _refuse_leaves(chain)
+    if taped or recorder is not None:
+        with set_grad_enabled(taped):
+            if len(chain) == 1:
+                # Hooks on `value` and on the target must stay apart.
+                value = ops.copy(value)
+            for child, parent in zip(chain, chain[1:], strict=False):
+                view = child._view
+                assert view is not None and view.op.restore is not None
+                value = view.op.restore(parent, value, **view.attrs)
+        target, donate = base, len(chain) == 1
+        if taped:
+            base._edge, base._stop_gradient = value._edge, value._stop_gradient
+    if recorder is not None:
+        storage.data = payload(value)
+    elif donate and target is base and not storage.shared and value._view is None:
+        storage.data = value._storage.data
+    else:
+        np.copyto(payload(target), payload(value))
+    storage.version += 1
+
+
+def _refuse_leaves(chain: list[Tensor]) -> None:
+    if any(not tensor._stop_gradient and tensor._edge is None for tensor in chain):
+        message = "a leaf tensor that needs a gradient cannot be changed in place outside no_grad()"
+        raise invalid(ValueError, message)
+
+
+def assign(target: Tensor, value: Any) -> None:
+    """Write anything that converts and broadcasts to the dtype and shape of `target`."""
+    value = ops.as_tensor(value, target.dtype)
+    if not symbolic.same_shape(value.dims, target.dims):
+        value = ops.broadcast_to(value, target.dims)
+    write(target, value)
+
+
+def rebind(tensor: Tensor, function: Callable[[Tensor], Tensor]) -> None:
+    """Turn `tensor` into `function(tensor)`, whose shape or dtype may differ."""
+    tensor = current(tensor)
+    if context.recorder is not None:
+        context.recorder.before_change(tensor, "layout")
+    if context.grad_enabled:
+        _refuse_leaves([tensor])
+    former = alias(tensor._storage)
+    adopt(former, tensor)
+    former._former, stopped = tensor._former, tensor._stop_gradient
+    adopt(tensor, current(function(former)))
+    tensor._former = former
+    if not context.grad_enabled and former._edge is None:
+        tensor._stop_gradient = stopped
+
+
+def detach(tensor: Tensor) -> Tensor:
+    """Return a tensor over the same elements, with no history."""
+    chain = view_chain(current(tensor))
+    result = alias(chain[-1]._storage)
+    for child in chain[-2::-1]:
+        view = child._view
+        assert view is not None
+        result = apply(view.op, result, **view.attrs)
+        assert result._view is not None
+        result._view.dense = view.dense
+    return result
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, P], Tensor], *, retypes: bool = False
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """Derive the in-place form of an API (`add_` from `add`).
+
+    With `retypes` the result may have another shape or dtype, as for `reshape_` and `cast_`.
+    """
+
+    @functools.wraps(function)
+    def changed(x: Tensor, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        if retypes:
+            rebind(x, lambda former: function(former, *args, **kwargs))
+            return x
+        operands: list[Any] = [x, *args]
+        if context.grad_enabled and any(
+            isinstance(item, Tensor) and not item.stop_gradient
+            for item in (*operands, *kwargs.values())
+        ):
+            # The gradient rule may need the elements that are about to be overwritten.
+            old = ops.copy(x)
+            operands = [old if item is x else item for item in operands]
+        result = ops.cast(function(*operands, **kwargs), x.dtype)
+        if result.ndim != x.ndim or any(map(symbolic.differ, result.dims, x.dims)):
+            shapes = f"{show_shape(result.dims)} does not fit a tensor of {show_shape(x.dims)}"
+            raise ValueError(f"paddle.{changed.__name__}: a result of shape {shapes}")
+        assign(x, result)
+        return x
+
+    changed.__name__ = changed.__qualname__ = f"{function.__name__}_"
+    changed.__doc__ = f"The in-place form of `{function.__name__}`."
+    return changed

@@ -1,0 +1,62 @@
+"""The tape: a Step for each op whose result needs a gradient, with what its rule will read."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from sampan.runtime.op import Op, Shape
+
+if TYPE_CHECKING:
+    from sampan.runtime.tensor import Storage, Tensor, View
+
+# Where a tensor's gradient goes: result `index` of a Step, or (leaf tensor, LEAF).
+Edge = tuple[Any, int]
+LEAF = -1
+Hook = Callable[["Tensor"], "Tensor | None"]
+# The shape and dtype of a tensor; and its storage, view and version if its elements are kept.
+Saved = tuple[Shape, Any, "Storage | None", "View | None", int]
+
+_serials = itertools.count()
+
+
+class Step:
+    """One taped op. Later steps have higher serial numbers, which orders the backward pass."""
+
+    __slots__ = ("attrs", "hooks", "inputs", "op", "outputs", "parents", "serial", "values")
+
+    def __init__(
+        self,
+        op: Op,
+        attrs: dict[str, Any],
+        parents: list[Edge | None],
+        inputs: list[Saved],
+        outputs: list[Saved],
+    ) -> None:
+        self.op, self.attrs, self.parents = op, attrs, parents
+        self.inputs, self.outputs = inputs, outputs
+        self.serial = next(_serials)
+        self.hooks: dict[int, dict[int, Hook]] | None = None
+        # Under capture, the graph values of the results.
+        self.values: list[Any] | None = None
+
+    def release(self) -> None:
+        """Drop the saved elements, keeping their types."""
+        self.inputs = [(*saved[:2], None, None, 0) for saved in self.inputs]
+        self.outputs = [(*saved[:2], None, None, 0) for saved in self.outputs]
+
+
+class Missing:
+    """Takes the place of elements that cannot be read, and says why when something tries."""
+
+    def __init__(self, shape: Shape, dtype: Any, error: Callable[[], Exception]) -> None:
+        self.shape, self.dtype, self.error = shape, dtype, error
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise self.error()
+
+    __getitem__ = __array__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("__") else self.error()

@@ -1,0 +1,256 @@
+"""Storage, views and the Tensor class, with the state that eager and captured code share.
+
+A tensor's payload is a NumPy array, or under capture a graph value. Operators and methods are
+defined in terms of ops, so later modules add them with `extend_tensor`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from sampan.runtime.context import context
+from sampan.runtime.dtypes import DTYPES, DType
+from sampan.runtime.op import Op, Shape, TensorType
+from sampan.runtime.tape import LEAF, Edge, Hook, Saved, Step
+
+if TYPE_CHECKING:
+    from sampan.runtime.members import TensorAttributes
+    from sampan.runtime.operators import TensorOperators
+    from sampan.runtime.protocols import TensorProtocols
+    from sampan.tensor.methods import TensorMethods
+
+    class _Members(TensorAttributes, TensorOperators, TensorProtocols, TensorMethods): ...
+else:
+    _Members = object
+
+T = TypeVar("T", bound=type)
+
+
+class Storage:
+    """The elements behind a tensor and its views. Each write raises `version`."""
+
+    __slots__ = ("data", "shared", "version")
+
+    data: Any
+    version: int
+    # Other code holds this memory, so it may change unseen and the buffer must stay in place.
+    shared: bool
+
+
+class View:
+    """How a tensor derives from its parent, with the payload as of one version of the storage."""
+
+    __slots__ = ("attrs", "data", "dense", "op", "parent", "source", "tracks", "version")
+
+    parent: Tensor
+    op: Op
+    attrs: dict[str, Any]
+    data: Any
+    version: int
+    # The parent's own view and edge when this one was last derived.
+    source: tuple[View | None, Edge | None]
+    # The elements lie in C order with no gaps, so that a reshape can share them.
+    dense: bool
+    # Gradients pass from the view to its parent.
+    tracks: bool
+
+
+class Tensor(_Members):
+    """An n-dimensional array that can track gradients."""
+
+    __slots__ = ("__dict__", "__weakref__", "_edge", "_stop_gradient", "_storage", "_view")
+
+    _storage: Storage
+    _view: View | None
+    _edge: Edge | None
+    _stop_gradient: bool
+    _grad: Tensor | None = None
+    _hooks: dict[int, Hook] | None = None
+    # What this tensor was before an in-place change of shape; older views derive from that.
+    _former: Tensor | None = None
+
+    @property
+    def dims(self) -> Shape:
+        """The shape as a tuple, which is cheaper than `shape`."""
+        if context.recorder is not None:
+            self = context.recorder.stand_in(self)
+        return (self._view or self._storage).data.shape  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        if context.recorder is not None:
+            self = context.recorder.stand_in(self)
+        return DTYPES[self._storage.data.dtype]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.dims)
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Whether gradients stop here. True unless the tensor is, or comes from, a trainable."""
+        return current(self)._stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self = current(self)
+        if context.recorder is not None:
+            context.recorder.before_change(self, "stop_gradient")
+        self._stop_gradient = bool(stop)
+        if stop and self._view is not None:
+            self._view.tracks = False
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+def extend_tensor(members: T) -> T:
+    """Add the members of a class to Tensor. Type checkers and IDEs see it as a base class."""
+    for name, member in vars(members).items():
+        if name not in _CLASS_BOOKKEEPING:
+            setattr(Tensor, name, member)
+    return members
+
+
+_CLASS_BOOKKEEPING = {*vars(type("Empty", (), {})), "__hash__", "__annotations__"}
+_CLASS_BOOKKEEPING |= {"__firstlineno__", "__static_attributes__", "__annotate_func__"}
+_new = object.__new__
+
+
+def wrap(data: Any) -> Tensor:
+    """Make a tensor that owns `data`: a C-contiguous array that nothing else holds, or a value."""
+    storage = _new(Storage)
+    storage.data = data
+    storage.version = 0
+    storage.shared = False
+    tensor = _new(Tensor)
+    tensor._storage = storage
+    tensor._view = tensor._edge = None
+    tensor._stop_gradient = True
+    return tensor
+
+
+def alias(storage: Storage, view: View | None = None, edge: Edge | None = None) -> Tensor:
+    """Make a tensor over existing storage, whose gradient goes to `edge`."""
+    tensor = _new(Tensor)
+    tensor._storage, tensor._view, tensor._edge = storage, view, edge
+    tensor._stop_gradient = edge is None
+    return tensor
+
+
+def adopt(tensor: Tensor, source: Tensor) -> None:
+    """Make `tensor` the same elements, with the same history, as `source`."""
+    tensor._storage, tensor._view = source._storage, source._view
+    tensor._edge, tensor._stop_gradient = source._edge, source._stop_gradient
+
+
+def current(tensor: Tensor) -> Tensor:
+    """Return the tensor that holds the present state: its stand-in under capture, refreshed."""
+    if context.recorder is not None:
+        tensor = context.recorder.stand_in(tensor)
+    if tensor._view is not None and tensor._view.version != tensor._storage.version:
+        _refresh(tensor)
+    return tensor
+
+
+def payload(tensor: Tensor) -> Any:
+    """Return the array, or under capture the graph value. The caller must not change it."""
+    tensor = current(tensor)
+    return (tensor._view or tensor._storage).data
+
+
+def type_of(tensor: Tensor) -> TensorType:
+    """Return the shape and dtype."""
+    return TensorType(tensor.dims, tensor.dtype)
+
+
+def edge_of(tensor: Tensor) -> Edge | None:
+    """Return where the gradient of a `current` tensor goes, or None if it needs none."""
+    return None if tensor._stop_gradient else tensor._edge or (tensor, LEAF)
+
+
+def parent_of(tensor: Tensor) -> Tensor:
+    """Return the tensor that a view was taken from."""
+    view = tensor._view
+    assert view is not None
+    parent = view.parent
+    while parent._former is not None and (
+        parent._view is not view.source[0] or parent._storage is not tensor._storage
+    ):
+        parent = parent._former
+    return parent
+
+
+def view_chain(tensor: Tensor) -> list[Tensor]:
+    """Return the tensor, its parent, and so on, ending with the one that is no view."""
+    chain = [tensor]
+    while chain[-1]._view is not None:
+        chain.append(parent_of(chain[-1]))
+    return chain
+
+
+def make_view(parent: Tensor, op: Op, attrs: dict[str, Any], data: Any) -> Tensor:
+    """Make the view of `parent` that `op` computed as `data`."""
+    view = _new(View)
+    view.parent, view.op, view.attrs, view.data = parent, op, attrs, data
+    view.version = parent._storage.version
+    view.source = (parent._view, parent._edge)
+    view.dense = op.name == "reshape" and (parent._view is None or parent._view.dense)
+    view.tracks = context.grad_enabled
+    return alias(parent._storage, view)
+
+
+def tape(
+    op: Op, attrs: dict[str, Any], inputs: list[Tensor] | tuple[Tensor, ...], outputs: list[Tensor]
+) -> None:
+    """Note that `outputs` came from `inputs`, all of them `current`."""
+    keep_inputs, keep_outputs = op.saves in ("inputs", "both"), op.saves in ("outputs", "both")
+    step = Step(
+        op,
+        attrs,
+        [edge_of(tensor) for tensor in inputs],
+        [_save(tensor, keep_inputs) for tensor in inputs],
+        [_save(tensor, keep_outputs) for tensor in outputs],
+    )
+    for index, tensor in enumerate(outputs):
+        if DTYPES[tensor._storage.data.dtype].is_inexact:
+            tensor._edge, tensor._stop_gradient = (step, index), False
+    if context.recorder is not None:
+        step.values = [(tensor._view or tensor._storage).data for tensor in outputs]
+
+
+def _save(tensor: Tensor, keep: bool) -> Saved:
+    storage, view = tensor._storage, tensor._view
+    data = (view or storage).data
+    if keep:
+        return data.shape, data.dtype, storage, view, storage.version
+    return data.shape, data.dtype, None, None, 0
+
+
+def _refresh(tensor: Tensor) -> None:
+    """Derive a view again after a write to its storage, and follow any change of history."""
+    chain = view_chain(tensor)
+    recorder, enabled = context.recorder, context.grad_enabled
+    try:
+        for child, parent in zip(chain[-2::-1], chain[::-1], strict=False):
+            view = child._view
+            assert view is not None
+            if view.version == child._storage.version:
+                continue
+            rewritten = view.tracks and parent._edge is not view.source[1]
+            context.grad_enabled = rewritten
+            if recorder is None:
+                source = (parent._view or parent._storage).data
+                view.data = np.asarray(view.op.kernel(source, **view.attrs))
+            else:
+                recorder.before_change(child, "view")
+                (view.data,) = recorder.record(view.op, [parent], view.attrs)
+            view.version, view.source = child._storage.version, (parent._view, parent._edge)
+            if rewritten and not parent._stop_gradient:
+                tape(view.op, view.attrs, [parent], [child])
+    finally:
+        context.grad_enabled = enabled
