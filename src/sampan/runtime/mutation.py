@@ -1,6 +1,7 @@
 """In-place changes: a write through a view makes a new version of the tensor behind it."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
@@ -37,7 +38,7 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
             if len(chain) == 1:
                 # Hooks on `value` and on the target must stay apart.
                 value = ops.copy(value)
-            for child, parent in zip(chain, chain[1:], strict=False):
+            for child, parent in itertools.pairwise(chain):
                 view = child._view
                 assert view is not None and view.op.restore is not None
                 value = view.op.restore(parent, value, **view.attrs)
