@@ -88,11 +88,15 @@ class _EmptyPackageLoader:
         pass
 
 
+def _is_function(value: object) -> bool:
+    return callable(value) and not isinstance(value, ModuleType)
+
+
 class _KeepsFunctions(ModuleType):
     """A package whose function is not replaced when a module of the same name is imported."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not (isinstance(value, ModuleType) and callable(vars(self).get(name))):
+        if not (isinstance(value, ModuleType) and _is_function(vars(self).get(name))):
             super().__setattr__(name, value)
 
 
@@ -107,7 +111,7 @@ class SecondNameLoader:
         self.own_spec = module.__spec__
         parent_name, _, child = spec.name.rpartition(".")
         parent = sys.modules.get(parent_name)
-        if parent is not None and callable(vars(parent).get(child)):
+        if type(parent) is ModuleType and _is_function(vars(parent).get(child)):
             parent.__class__ = _KeepsFunctions
         return module
 

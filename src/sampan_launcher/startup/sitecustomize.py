@@ -16,15 +16,31 @@ if TYPE_CHECKING:
 
 
 class AliasOnDemand:
-    """Installs the alias when `paddle` is first looked for."""
+    """Installs the alias when `paddle` is first imported."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "paddle":
             return None
-        from sampan.compat.alias import AliasFinder, install
+        # Finders hold the global import lock, so importing Sampan here could deadlock threads.
+        from importlib.machinery import ModuleSpec
+        from importlib.util import find_spec
 
-        install()
-        return AliasFinder.find_spec(name)
+        original = find_spec("sampan")
+        if original is None:
+            return None
+        spec = ModuleSpec(name, self, origin=original.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = original.submodule_search_locations
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        import sampan
+
+        sampan.install()
+        self.own_spec = sampan.__spec__
+        return sampan
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__spec__ = self.own_spec  # the import system has just overwritten it
 
 
 class TraceOnImport:
