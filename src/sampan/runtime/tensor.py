@@ -70,6 +70,8 @@ class Tensor(_Members):
     _hooks: dict[int, Hook] | None = None
     # What this tensor was before an in-place change of shape; older views derive from that.
     _former: Tensor | None = None
+    # False on what stands for a view with gaps: an input or a result of a graph.
+    _dense = True
 
     @property
     def dims(self) -> Shape:
@@ -173,6 +175,11 @@ def edge_of(tensor: Tensor) -> Edge | None:
     return None if tensor._stop_gradient else tensor._edge or (tensor, LEAF)
 
 
+def is_dense(tensor: Tensor) -> bool:
+    """Whether a reshape of a `current` tensor shares its memory."""
+    return tensor._dense if tensor._view is None else tensor._view.dense
+
+
 def parent_of(tensor: Tensor) -> Tensor:
     """Return the tensor that a view was taken from."""
     view = tensor._view
@@ -199,7 +206,7 @@ def make_view(parent: Tensor, op: Op, attrs: dict[str, Any], data: Any) -> Tenso
     view.parent, view.op, view.attrs, view.data = parent, op, attrs, data
     view.version = parent._storage.version
     view.source = (parent._view, parent._edge)
-    view.dense = op.name == "reshape" and (parent._view is None or parent._view.dense)
+    view.dense = op.name == "reshape" and is_dense(parent)
     view.tracks = context.grad_enabled
     return alias(parent._storage, view)
 

@@ -27,9 +27,6 @@ def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
 
 
 def _convert(data: Any, dtype: DType | None) -> Tensor:
-    if hasattr(type(data), "graph_input"):
-        # What a capture puts in place of an array from outside, whose elements may change.
-        return data.graph_input()  # type: ignore[no-any-return]
     kind = dtypes.scalar_kind(data)
     if kind is not None and not isinstance(data, np.generic):
         return scalar(data, dtype or dtypes.dtype_for_scalar(kind))

@@ -12,7 +12,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape
 from sampan.runtime.ops.creation import copy, zeros_like
 from sampan.runtime.ops.shapes import agreed_size, normalize_axis, replaced, slice_range
-from sampan.runtime.tensor import Tensor, current
+from sampan.runtime.tensor import Tensor, current, is_dense
 
 # One entry per leading axis: an int drops the axis and a slice keeps it, both by Python's rules.
 Key = tuple[Any, ...]
@@ -56,8 +56,7 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
             break
     # Whether memory is shared follows from the recipe and not from strides, so that a graph,
     # which has no strides, can agree with eager code.
-    view = current(x)._view
-    return apply(RESHAPE, x if view is None or view.dense else copy(x), shape=shape)
+    return apply(RESHAPE, x if is_dense(current(x)) else copy(x), shape=shape)
 
 
 def _free_size(old: Shape, new: Shape, axis: int) -> Any:
@@ -151,12 +150,12 @@ def index(x: Tensor, key: Key) -> Tensor:
     """Return the view that ints and slices select from the leading axes."""
     result: Tensor = apply(INDEX, x, key=key)
     assert result._view is not None
-    source, dense = result._view.source[0], True
+    dense = True
     for position, part in enumerate(key):
         if type(part) is slice:
             dense = _is_unit(part) and all(map(is_whole, key[position + 1 :]))
             break
-    result._view.dense = dense and (source is None or source.dense)
+    result._view.dense = dense and is_dense(result._view.parent)
     return result
 
 

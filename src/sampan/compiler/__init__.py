@@ -1,0 +1,1 @@
+"""Captures Python as a graph, rewrites the graph and runs it on an engine."""

@@ -1,0 +1,177 @@
+"""A program that can be called on tensors: it runs on an engine and takes part in autograd."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.compiler.backends import Executable, compile_program
+from sampan.compiler.differentiation import Derivative
+from sampan.compiler.ir import Program, replay
+from sampan.runtime import ops
+from sampan.runtime.context import context
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.op import Array, Op
+from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap
+
+# How many sets of parameters one graph keeps baked into an engine.
+MAX_BAKED = 4
+
+
+class _Baked:
+    """An executable with the parameters of one moment folded in."""
+
+    def __init__(self, storages: list[Storage], versions: list[int]) -> None:
+        self.storages, self.versions = storages, versions
+        self.executable: Executable | None = None
+        self.calls = 0
+
+
+class Graph:
+    """Runs `program`. The inputs at the positions `parameters` seldom change, and may be baked in.
+
+    Results are new tensors that share memory with nothing. One graph can serve many threads.
+    """
+
+    def __init__(
+        self, program: Program, parameters: Sequence[int] = (), backend: str = "auto"
+    ) -> None:
+        self.program, self.calls = program, 0
+        self._requested, self._parameters = backend, list(parameters)
+        self._varying = sorted(set(range(len(program.inputs))) - set(parameters))
+        self._lock = threading.RLock()
+        self._plain: Executable | None = None
+        self._latest: Executable | None = None
+        self._baked: list[_Baked] = []
+        # Parameters must stay the same for this many calls before they are baked in.
+        self._patience = 0
+        self._trainers: dict[tuple[bool, ...], _Trainer] = {}
+
+    @property
+    def executable(self) -> Executable:
+        """What ran the latest call."""
+        return self._latest or self._unbaked()
+
+    @property
+    def backend(self) -> str:
+        """The engine that runs the graph; several joined by "+" where they share it."""
+        return self.executable.backend
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if context.recorder is not None:
+            return [ops.copy(output) for output in replay(self.program, inputs)]
+        arrays = [x._storage.data if x._view is None else payload(x) for x in inputs]
+        if context.grad_enabled and not all([x._stop_gradient for x in inputs]):
+            trainer = self._trainer(tuple([not x._stop_gradient for x in inputs]))
+            outputs, self._latest = trainer(inputs, arrays), trainer.forward
+        else:
+            executable = self._bake(inputs) if self._parameters else None
+            if executable is None:
+                executable = self._plain or self._unbaked()
+            else:
+                arrays = [arrays[position] for position in self._varying]
+            outputs, self._latest = [wrap(array) for array in executable.run(arrays)], executable
+        self.calls += 1
+        return outputs
+
+    def _unbaked(self) -> Executable:
+        with self._lock:
+            self._plain = self._plain or compile_program(self.program, self._requested)
+            return self._plain
+
+    def _bake(self, inputs: Sequence[Tensor]) -> Executable | None:
+        storages = [inputs[position]._storage for position in self._parameters]
+        versions = [-1 if storage.shared else storage.version for storage in storages]
+        for baked in self._baked:
+            if baked.executable and baked.storages == storages and baked.versions == versions:
+                baked.calls += 1
+                return baked.executable
+        if -1 in versions or any(inputs[position]._view for position in self._parameters):
+            return None
+        with self._lock:
+            baked = self._entry(storages, versions)
+            baked.calls += 1
+            if baked.executable is None and baked.calls > self._patience:
+                constants = {position: payload(inputs[position]) for position in self._parameters}
+                baked.executable = compile_program(self.program, self._requested, constants)
+            return baked.executable
+
+    def _entry(self, storages: list[Storage], versions: list[int]) -> _Baked:
+        old = next((baked for baked in self._baked if baked.storages == storages), None)
+        if old is not None and old.versions == versions:
+            return old
+        if old is None and len(self._baked) == MAX_BAKED:
+            old = self._baked[0]
+        if old is not None and old.executable is not None and old.calls < 100:
+            # Baking did not pay for itself, as between the steps of a training run.
+            self._patience = 4 * self._patience + 4
+        new = _Baked(storages, versions)
+        self._baked = [*(baked for baked in self._baked if baked is not old), new]
+        return new
+
+    def _trainer(self, tracked: tuple[bool, ...]) -> "_Trainer":
+        if tracked not in self._trainers:
+            with self._lock:
+                if tracked not in self._trainers:
+                    self._trainers[tracked] = _Trainer(self.program, tracked, self._requested)
+        return self._trainers[tracked]
+
+
+class _Trainer:
+    """Runs a program so that one step on the tape stands for all of it."""
+
+    def __init__(self, program: Program, tracked: Sequence[bool], backend: str) -> None:
+        self._program, self._backend = program, backend
+        self._derivative = Derivative(program, tracked)
+        self.forward = compile_program(self._derivative.forward, backend)
+        self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, inputs: Sequence[Tensor], arrays: list[Array]) -> list[Tensor]:
+        results, count = self.forward.run(arrays), len(self._program.outputs)
+        outputs = [wrap(array) for array in results[:count]]
+        tape(_GRAPH, {"trainer": self, "residuals": results[count:]}, list(inputs), outputs)
+        for output, differentiable in zip(outputs, self._derivative.differentiable):
+            if not differentiable:
+                output._edge, output._stop_gradient = None, True
+        return outputs
+
+    def gradient(
+        self, grads: list[Tensor | None], inputs: list[Tensor], residuals: list[Array]
+    ) -> list[Tensor | None]:
+        used = tuple([grad is not None for grad in grads])
+        with self._lock:
+            if used not in self._backwards:
+                with no_grad():
+                    program, reached = self._derivative.backward(used)
+                self._backwards[used] = compile_program(program, self._backend), reached
+        executable, reached = self._backwards[used]
+        read = [inputs[position] for position in self._derivative.kept]
+        read += [grad for grad in grads if grad is not None]
+        arrays = executable.run(residuals + [ops.elements(x, "backward()") for x in read])
+        results: list[Tensor | None] = [None] * len(inputs)
+        for position, array in zip(reached, arrays):
+            results[position] = wrap(array)
+        return results
+
+
+def _gradient(
+    grads: Any, outputs: Any, inputs: Any, needed: Any, trainer: _Trainer, residuals: Any = None
+) -> list[Tensor | None]:
+    if residuals is None:
+        raise RuntimeError(
+            "an earlier backward pass freed what the gradient of a compiled function needs; "
+            "pass retain_graph=True to that one"
+        )
+    return trainer.gradient(grads, inputs, residuals)
+
+
+# Only ever taped, never applied.
+_GRAPH = Op(
+    "a compiled function",
+    NotImplemented,
+    NotImplemented,
+    _gradient,
+    "inputs",
+    multiple=True,
+    expand=lambda *inputs, trainer, residuals=None: replay(trainer._program, inputs),
+)
