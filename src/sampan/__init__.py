@@ -1,5 +1,6 @@
 """Sampan runs PaddlePaddle programs and models without Paddle."""
 
+import math as _math
 import pkgutil as _pkgutil
 import typing as _typing
 
@@ -7,10 +8,49 @@ import typing as _typing
 from sampan.compat import names as _names
 
 # isort: split
-from sampan import version
+from sampan import device, framework, tensor, version
 from sampan.compat.alias import install
+from sampan.device import get_device, set_device
+from sampan.framework import finfo, get_default_dtype, iinfo, in_dynamic_mode, set_default_dtype
+from sampan.framework.random import (
+    Generator,
+    get_cuda_rng_state,
+    get_rng_state,
+    manual_seed,
+    seed,
+    set_cuda_rng_state,
+    set_rng_state,
+)
+from sampan.runtime.dtypes import DType as dtype
+from sampan.runtime.dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint32,
+    uint64,
+)
+from sampan.runtime.dtypes import bool_ as bool
+from sampan.runtime.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from sampan.runtime.members import Size
+from sampan.runtime.place import CPUPlace
+from sampan.runtime.tensor import Tensor
+from sampan.tensor import *
 
 __version__ = version.sampan_version
+
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, int, long, uint16 = int16, int32, int64, bfloat16
+e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {

@@ -1,0 +1,45 @@
+"""The default dtype, and the limits of each dtype."""
+
+import ml_dtypes
+import numpy as np
+
+from sampan.runtime import dtypes
+from sampan.runtime.dtypes import DTypeLike
+
+
+def get_default_dtype() -> str:
+    """Return the name of the dtype of new floating-point tensors."""
+    return dtypes.default_dtype().label
+
+
+class _Limits:
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        return f"paddle.{type(self).__name__}({fields})"
+
+
+class iinfo(_Limits):
+    """The range of an integer dtype."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        dtype = dtypes.as_dtype(dtype)
+        if not dtype.is_integer:
+            raise ValueError(f"paddle.iinfo: expected an integer dtype, but got {dtype.label}")
+        limits = np.iinfo(dtype.numpy)
+        self.min, self.max, self.bits, self.dtype = limits.min, limits.max, limits.bits, dtype.label
+
+
+class finfo(_Limits):
+    """The range and precision of a floating-point dtype, or of the parts of a complex one."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        dtype = dtypes.real_of(dtypes.as_dtype(dtype))
+        if not dtype.is_inexact:
+            raise ValueError(
+                f"paddle.finfo: expected a floating-point dtype, but got {dtype.label}"
+            )
+        limits = ml_dtypes.finfo(dtype.numpy)
+        self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
+        self.resolution = 10.0 ** -int(limits.precision)
+        self.smallest_normal = self.tiny = float(limits.smallest_normal)
+        self.bits, self.dtype = limits.bits, dtype.label

@@ -1,0 +1,66 @@
+"""Seeding the random generator, and saving and restoring its state."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from sampan.runtime import generator, ops
+from sampan.runtime.place import require_cpu
+from sampan.runtime.tensor import Tensor
+
+
+class Generator:
+    """A handle on the one global generator."""
+
+    def __init__(self, device: Any = None) -> None:
+        require_cpu(device)
+
+    def manual_seed(self, seed: int) -> Self:
+        """Restart from `seed`."""
+        generator.set_state(generator.state_for(seed))
+        return self
+
+    def initial_seed(self) -> int:
+        """Return the seed that the generator started from."""
+        return ops.as_int(generator.STATE[0])
+
+    def get_state(self) -> Tensor:
+        """Return what `set_state` needs to repeat the draws that follow."""
+        return ops.copy(generator.STATE)
+
+    def set_state(self, state: Any) -> None:
+        """Go back to a state from `get_state`."""
+        state = ops.as_tensor(state)
+        if state.dims != generator.STATE.dims or state.dtype is not generator.STATE.dtype:
+            raise ValueError(f"expected a state from get_rng_state(), but got {state}")
+        generator.set_state(state)
+
+
+def seed(seed: int) -> Generator:
+    """Make every later random draw repeatable."""
+    return Generator().manual_seed(seed)
+
+
+manual_seed = seed
+
+
+def get_rng_state(device: Any = None) -> list[Tensor]:
+    """Return the generator's state, in a list with one entry per device."""
+    return [Generator(device).get_state()]
+
+
+def set_rng_state(state_list: Sequence[Any], device: Any = None) -> None:
+    """Go back to a state from `get_rng_state`."""
+    if len(state_list) != 1:
+        raise ValueError(f"expected the state of one device, but got {len(state_list)}")
+    Generator(device).set_state(state_list[0])
+
+
+def get_cuda_rng_state() -> list[Tensor]:
+    """Return one state per GPU, of which there are none."""
+    return []
+
+
+def set_cuda_rng_state(state_list: Sequence[Any]) -> None:
+    """Restore one state per GPU, of which there are none."""
+    if state_list:
+        raise ValueError(f"got the states of {len(state_list)} GPUs, but there is none")
