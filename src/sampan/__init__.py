@@ -54,11 +54,19 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "load": "sampan.formats.checkpoint:load",
+    "save": "sampan.formats.checkpoint:save",
+    "grad": "sampan.autograd:grad",
+    "regularizer": "sampan.regularizer",
+    "optimizer": "sampan.optimizer",
+    "autograd": "sampan.autograd",
     "api_tracer": "sampan.api_tracer",
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan import api_tracer
+    from sampan import api_tracer, autograd, optimizer, regularizer
+    from sampan.autograd import grad
+    from sampan.formats.checkpoint import load, save
 else:
 
     def __getattr__(name):

@@ -1,0 +1,174 @@
+"""`paddle.save` and `paddle.load`: tensors, alone or in containers, as Paddle pickles them."""
+
+import contextlib
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from sampan.formats import safe_pickle
+from sampan.runtime import dtypes, ops
+from sampan.runtime.context import eager_only
+from sampan.runtime.files import write_atomically
+from sampan.runtime.members import Size
+from sampan.runtime.op import Array
+from sampan.runtime.tensor import Tensor
+
+NAME_TABLE = "StructuredToParameterName@@"
+_SLICE_TABLE = "UnpackBigParamInfor@@"
+
+
+def _stored(tensor: Tensor) -> Array:
+    array = ops.elements(tensor, "paddle.save")
+    array = array.view(np.uint16) if tensor.dtype is dtypes.bfloat16 else array
+    return np.asarray(array, order="C")
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return tuple, ((value.name, _stored(value)),)
+        if isinstance(value, Size):
+            return list, (tuple(value),)
+        if isinstance(value, type | FunctionType):
+            if not safe_pickle.allows(value.__module__, value.__qualname__):
+                warnings.warn(
+                    f"paddle.save: paddle.load will refuse this file, since it holds a "
+                    f"{value.__qualname__}; save tensors, arrays and plain Python data",
+                    stacklevel=3,
+                )
+        elif hasattr(type(value), "set_state_dict"):
+            kind = type(value).__name__
+            raise ValueError(f"paddle.save: a {kind} cannot be saved; save its state_dict()")
+        return NotImplemented
+
+
+def _holds(value: Any, wanted: Callable[[Any], bool]) -> bool:
+    stack, seen = [value], set()
+    while stack:
+        item = stack.pop()
+        if wanted(item):
+            return True
+        if isinstance(item, (dict, list, tuple)) and id(item) not in seen:
+            seen.add(id(item))
+            stack += item.values() if isinstance(item, dict) else item
+    return False
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor)
+
+
+def _is_state_dict(value: Any) -> bool:
+    """Whether every entry is a tensor, or a dict of plain data such as a scheduler's state."""
+    return isinstance(value, Mapping) and all(
+        _is_tensor(item) or (isinstance(item, dict) and not _holds(item, _is_tensor))
+        for item in value.values()
+    )
+
+
+def _check_configs(api: str, configs: dict[str, Any], known: set[str], refused: set[str]) -> None:
+    for key, value in configs.items():
+        if key not in known | refused:
+            raise ValueError(f"paddle.{api}: unknown option {key!r}; expected {sorted(known)}")
+        if key in refused and value:
+            raise NotImplementedError(f"paddle.{api}: the option {key} is not supported")
+
+
+def _is_path(api: str, path: Any, method: str) -> bool:
+    if not isinstance(path, (str, os.PathLike)) and not hasattr(path, method):
+        given = type(path).__name__
+        raise ValueError(f"paddle.{api}: expected a path or a binary file, but got a {given}")
+    return isinstance(path, (str, os.PathLike))
+
+
+def save(obj: Any, path: Any, protocol: int = 4, **configs: Any) -> None:
+    """Write a state dict, a tensor, or containers of them to a path or a binary file.
+
+    A path keeps its old content unless the whole write succeeds.
+    """
+    eager_only("paddle.save")
+    _check_configs("save", configs, {"pickle_protocol"}, {"use_binary_format", "safetensors"})
+    protocol = configs.get("pickle_protocol") or protocol
+    if protocol not in (2, 3, 4):
+        raise ValueError(f"paddle.save: protocol must be 2, 3 or 4, but got {protocol!r}")
+    named = _is_path("save", path, "write")
+    if named and (not os.path.basename(path) or os.path.isdir(path)):
+        raise ValueError(f"paddle.save: expected the name of a file, but got {os.fspath(path)!r}")
+    if _is_state_dict(obj):
+        names = {key: item.name for key, item in obj.items() if _is_tensor(item)}
+        obj = {key: _stored(item) if key in names else item for key, item in obj.items()}
+        obj[NAME_TABLE] = names
+    with write_atomically(path) if named else contextlib.nullcontext(path) as file:
+        _Pickler(file, protocol).dump(obj)
+
+
+def load(path: Any, **configs: Any) -> Any:
+    """Read what `save` wrote, here or in Paddle. Nothing in the file is executed.
+
+    `return_numpy=True` gives arrays in place of tensors; `keep_name_table=True` keeps the entry
+    that maps a state dict's keys to the names of its tensors.
+    """
+    eager_only("paddle.load")
+    refused = {"model_filename", "params_filename", "safetensors"}
+    _check_configs("load", configs, {"return_numpy", "keep_name_table"}, refused)
+    named = _is_path("load", path, "read")
+    label = repr(os.fspath(path)) if named else "the buffer"
+    if named and not Path(path).exists():
+        raise ValueError(f"paddle.load: the file {label} does not exist")
+    if named and Path(path).is_dir():
+        raise ValueError(
+            f"paddle.load: {label} is a folder; expected a file such as model.pdparams"
+        )
+    with open(path, "rb") if named else contextlib.nullcontext(path) as file:
+        try:
+            return _restored(
+                safe_pickle.load(file), **{k: configs[k] for k in configs.keys() - refused}
+            )
+        except safe_pickle.UnreadableError as error:
+            raise ValueError(f"paddle.load: {label} {error}") from None
+
+
+def _is_named_array(value: Any) -> bool:
+    pair = type(value) is tuple and len(value) == 2
+    return pair and isinstance(value[0], str) and isinstance(value[1], np.ndarray)
+
+
+def _restored(content: Any, return_numpy: bool = False, keep_name_table: bool = False) -> Any:
+    def tensor(name: Any, array: Array) -> Any:
+        if return_numpy or array.dtype not in dtypes.DTYPES:
+            return array
+        made = ops.as_tensor(array)
+        if isinstance(name, str):
+            made.name = name
+        return made
+
+    if isinstance(content, dict) and _SLICE_TABLE in content:
+        _join_slices(content)
+    if isinstance(content, dict) and isinstance(content.get(NAME_TABLE), dict):
+        names = content[NAME_TABLE] if keep_name_table else content.pop(NAME_TABLE)
+        for key, name in names.items():
+            if isinstance(content.get(key), np.ndarray):
+                content[key] = tensor(name, content[key])
+        return content
+    if _holds(content, _is_named_array):
+        return safe_pickle.replaced(content, _is_named_array, lambda pair: tensor(*pair))
+    # The oldest files mark no tensors, so every array is one.
+    return safe_pickle.replaced(
+        content, lambda item: isinstance(item, np.ndarray), lambda array: tensor(None, array)
+    )
+
+
+def _join_slices(content: dict[Any, Any]) -> None:
+    """Put together the arrays that Paddle cuts up for the protocols 2 and 3."""
+    try:
+        for key, entry in content.pop(_SLICE_TABLE).items():
+            parts = [content.pop(part) for part in entry["slices"]]
+            content[key] = np.concatenate(parts).reshape(entry["OriginShape"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise safe_pickle.UnreadableError(f"has a damaged table of slices: {error!r}") from None

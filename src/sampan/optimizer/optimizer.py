@@ -1,0 +1,339 @@
+"""What all optimizers share: groups, the learning rate, clipping, decay and saved state.
+
+A step is written in ops and keeps its counters in tensors, so that it can join a graph.
+"""
+
+import numbers
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sampan.optimizer.lr import LRScheduler
+from sampan.regularizer import L2Decay, WeightDecayRegularizer
+from sampan.runtime import backward, dtypes, mutation, ops
+from sampan.runtime.context import eager_only
+from sampan.runtime.errors import invalid
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.op import show_shape
+from sampan.runtime.tensor import Tensor
+
+LearningRate = float | LRScheduler
+Parameters = Iterable[Any] | None
+Decay = float | WeightDecayRegularizer | None
+# The settings of one group of parameters, and the accumulators of one parameter, by name.
+Options = dict[str, Any]
+State = dict[str, Tensor]
+Pairs = list[tuple[Tensor, Tensor]]
+
+_FRACTIONS = ("beta1", "beta2")
+_NOT_NEGATIVE = ("epsilon", "momentum", "momentum_decay", "rho")
+
+
+def working_dtype(parameter: Tensor) -> dtypes.DType:
+    """Return the dtype of a parameter's update and state, which is at least float32."""
+    return dtypes.promote(parameter.dtype, dtypes.float32)
+
+
+def _check_options(options: Options) -> None:
+    for key, value in options.items():
+        if isinstance(value, numbers.Real):
+            if key in _FRACTIONS and not 0 <= float(value) < 1:
+                raise invalid(ValueError, f"{key} must be in [0, 1), but got {value}")
+            if key in _NOT_NEGATIVE and value < 0:
+                raise invalid(ValueError, f"{key} must not be negative, but got {value}")
+    clip, decay = options["grad_clip"], options["weight_decay"]
+    if clip is not None and not callable(clip):
+        expected = "an object such as nn.ClipGradByGlobalNorm(1.0)"
+        raise invalid(TypeError, f"grad_clip must be {expected}, but got {clip!r}")
+    if not isinstance(decay, numbers.Real | Tensor | WeightDecayRegularizer | None):
+        raise invalid(TypeError, f"weight_decay must be a number or a regularizer, not {decay!r}")
+
+
+def _parameter_list(given: Any) -> list[Tensor]:
+    if isinstance(given, (Tensor, Mapping, set)) or not isinstance(given, Iterable):
+        expected = "a list of tensors or of groups, such as model.parameters()"
+        raise invalid(TypeError, f"parameters must be {expected}, not a {type(given).__name__}")
+    return list(given)
+
+
+class Optimizer:
+    """The base of the optimizers. A subclass gives `_initial_state` and `_update`."""
+
+    _multi_precision = False
+
+    def __init__(
+        self,
+        learning_rate: LearningRate,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(learning_rate, (numbers.Real, LRScheduler)):
+            given = type(learning_rate).__name__
+            raise invalid(TypeError, f"learning_rate must be a number or a scheduler, not {given}")
+        self._learning_rate: Any = (
+            learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
+        )
+        self._grad_clip, self._name = grad_clip, name
+        self._default_dict = {"weight_decay": weight_decay, **options}
+        _check_options(self._options({}))
+        # By the name of the parameter.
+        self._state: dict[str, State] = {}
+        self._master_weights: dict[str, Tensor] = {}
+        self._param_groups: list[Any] = []
+        self._parameter_list: list[Tensor] | None = None
+        if parameters is not None:
+            listed: list[Any] = _parameter_list(parameters)
+            if listed and isinstance(listed[0], Mapping):
+                for group in listed:
+                    self._add_param_group(group)
+            else:
+                self._param_groups = self._adopt(listed)
+
+    def _adopt(self, parameters: list[Tensor]) -> list[Tensor]:
+        """Add to the flat list, and return the parameters with none repeated."""
+        for parameter in parameters:
+            if not isinstance(parameter, Tensor):
+                given = type(parameter).__name__
+                raise invalid(TypeError, f"a parameter must be a tensor, but got a {given}")
+        added = list(dict.fromkeys(parameters))
+        self._parameter_list = [*(self._parameter_list or ()), *added]
+        owners: dict[str, Tensor] = {}
+        for parameter in self._parameter_list:
+            if owners.get(parameter.name) is parameter:
+                raise invalid(ValueError, f"the parameter {parameter.name} is in several groups")
+            if parameter.name in owners:
+                message = f"two parameters are named {parameter.name}, and state is kept by name"
+                raise invalid(ValueError, message)
+            owners[parameter.name] = parameter
+        return added
+
+    def _add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        if "params" not in param_group:
+            raise invalid(ValueError, f'a group needs "params", but has {list(param_group)}')
+        given = param_group["params"]
+        parameters = [given] if isinstance(given, Tensor) else _parameter_list(given)
+        group = {**self._options(param_group), "params": self._adopt(parameters)}
+        _check_options(group)
+        self._param_groups.append(group)
+
+    def _options(self, group: Mapping[str, Any]) -> Options:
+        return {"grad_clip": self._grad_clip, **self._default_dict, **group}
+
+    def _default_parameters(self) -> list[Tensor]:
+        """Return what to train when `parameters` was None. Static mode replaces this."""
+        raise ValueError(
+            f"{type(self).__name__} was made without parameters; pass parameters=model.parameters()"
+        )
+
+    def _parameters(self) -> list[Tensor]:
+        return self._default_parameters() if self._parameter_list is None else self._parameter_list
+
+    def _has_groups(self) -> bool:
+        return bool(self._param_groups) and isinstance(self._param_groups[0], dict)
+
+    def get_lr(self) -> Any:
+        """Return the present learning rate."""
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        """Set the learning rate of an optimizer that has no scheduler."""
+        if not isinstance(value, (float, int, numbers.Real)):
+            raise invalid(TypeError, f"expected a number, but got a {type(value).__name__}")
+        if isinstance(self._learning_rate, LRScheduler):
+            raise invalid(RuntimeError, "a scheduler sets this optimizer's learning rate")
+        self._learning_rate = ops.as_number(value) * 1.0
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Take the learning rate from `scheduler` from now on."""
+        if not isinstance(scheduler, LRScheduler):
+            raise invalid(TypeError, f"expected a scheduler, but got a {type(scheduler).__name__}")
+        self._learning_rate = scheduler
+
+    def step(self) -> Any:
+        """Update every trainable parameter that has a gradient."""
+        self.apply_gradients(self._held_gradients(self._parameters()))
+
+    def _held_gradients(self, parameters: list[Tensor]) -> Pairs:
+        pairs = [(each, each.grad) for each in parameters if not each.stop_gradient]
+        return [(parameter, gradient) for parameter, gradient in pairs if gradient is not None]
+
+    def backward(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Parameters = None,
+        no_grad_set: Iterable[Any] | None = None,
+        callbacks: Any = None,
+    ) -> Pairs:
+        """Return (parameter, gradient) pairs: those that `loss.backward()` left, if it ran."""
+        if callbacks:
+            raise invalid(NotImplementedError, "callbacks are not supported")
+        chosen = list(parameters or self._parameters())
+        if any(isinstance(each, str) for each in chosen):
+            named = {each.name: each for each in self._parameters()}
+            chosen = [named[each] if isinstance(each, str) else each for each in chosen]
+        frozen = [each if isinstance(each, str) else each.name for each in no_grad_set or ()]
+        chosen = [each for each in chosen if each.name not in frozen]
+        held = self._held_gradients(chosen)
+        if held:
+            return held
+        found = zip(chosen, backward.gradients([loss], chosen, [None]))
+        return [(parameter, gradient) for parameter, gradient in found if gradient is not None]
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: Any = None,
+        parameters: Parameters = None,
+        no_grad_set: Iterable[Any] | None = None,
+    ) -> tuple[Any, Pairs]:
+        """Take a step that lowers `loss`, and return no ops and the pairs that were applied."""
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        self.apply_gradients(pairs)
+        return None, pairs
+
+    def apply_gradients(self, params_grads: Pairs) -> None:
+        """Clip and apply (parameter, gradient) pairs, group by group."""
+        if not self._has_groups():
+            self._apply_group(params_grads, self._options({}))
+            return
+        for group in self._param_groups:
+            names = {parameter.name for parameter in group["params"]}
+            self._apply_group([pair for pair in params_grads if pair[0].name in names], group)
+
+    def _apply_group(self, pairs: Pairs, options: Options) -> None:
+        with no_grad():
+            if options["grad_clip"] is not None:
+                pairs = options["grad_clip"](pairs)
+            rate = self.get_lr()
+            for parameter, gradient in pairs:
+                if gradient is not None:
+                    self._apply(parameter, gradient, rate, options)
+
+    def _apply(self, parameter: Tensor, gradient: Tensor, rate: Any, options: Options) -> None:
+        dtype, name = working_dtype(parameter), parameter.name
+        if name not in self._state:
+            self._state[name] = self._initial_state(parameter, options)
+        weight = ops.cast(parameter, dtype)
+        mastered = self._has_master(parameter)
+        if mastered:
+            if name not in self._master_weights:
+                self._master_weights[name] = weight
+            weight = self._master_weights[name]
+        gradient = self._regularized(parameter, weight, ops.cast(gradient, dtype), options)
+        ratio = self._rate_ratio(parameter, options)
+        rate = ops.scalar(rate if ratio == 1 else rate * ratio, dtype)
+        state = self._state[name]
+        updated, changes = self._update(parameter, weight, gradient, rate, state, options)
+        for key, value in changes.items():
+            mutation.write(state[key], value, donate=True)
+        mutation.write(parameter, ops.cast(updated, parameter.dtype), donate=True)
+        if mastered:
+            mutation.write(weight, updated, donate=True)
+
+    def _has_master(self, parameter: Tensor) -> bool:
+        return self._multi_precision and parameter.dtype.itemsize < 4
+
+    def _rate_ratio(self, parameter: Tensor, options: Options) -> Any:
+        if "learning_rate" in options:
+            return options["learning_rate"]
+        attributes = getattr(parameter, "optimize_attr", None)
+        return attributes.get("learning_rate", 1) if attributes else 1
+
+    def _regularized(
+        self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
+    ) -> Tensor:
+        decay = getattr(parameter, "regularizer", None) or options["weight_decay"]
+        if decay is None:
+            return gradient
+        regularizer = decay if isinstance(decay, WeightDecayRegularizer) else L2Decay(decay)
+        return regularizer.penalized(gradient, weight)
+
+    def _initial_state(self, parameter: Tensor, options: Options) -> State:
+        """Return the accumulators of a parameter before its first step, under Paddle's names."""
+        return {}
+
+    def _filled(self, parameter: Tensor, value: Any, *keys: str) -> State:
+        return {key: ops.full(parameter.dims, value, working_dtype(parameter)) for key in keys}
+
+    def _update(
+        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
+    ) -> tuple[Tensor, State]:
+        """Return the new weight and the accumulators that change, each a tensor of its own."""
+        raise NotImplementedError
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Reset the gradients to zeros, or to None."""
+        for parameter in self._parameters():
+            if not parameter.stop_gradient:
+                parameter.clear_gradient(set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Reset the gradients to None, or to zeros."""
+        self.clear_grad(not set_to_none)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the accumulators by `<parameter name>_<kind>_0`, and the scheduler's state."""
+        saved: dict[str, Any] = {}
+        for name, state in self._state.items():
+            for kind, value in state.items():
+                saved[_saved_key(name, kind, name in self._master_weights)] = value
+        if self._master_weights:
+            saved["master_weights"] = dict(self._master_weights)
+        if isinstance(self._learning_rate, LRScheduler):
+            saved["LR_Scheduler"] = self._learning_rate.state_dict()
+        return saved
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from a `state_dict`. Nothing changes unless it fits the parameters."""
+        eager_only("loading an optimizer's state")
+        unused = dict(state_dict)
+        schedule, masters = unused.pop("LR_Scheduler", None), unused.pop("master_weights", {})
+        unused.pop("StructuredToParameterName@@", None)
+        states, weights, absent = {}, {}, []
+        for group in self._param_groups if self._has_groups() else [{"params": self._parameters()}]:
+            for parameter in group["params"]:
+                name, fresh = parameter.name, self._initial_state(parameter, self._options(group))
+                keys = {kind: _saved_key(name, kind, name in masters) for kind in fresh}
+                missing = [key for key in keys.values() if key not in unused]
+                if not missing:
+                    states[name] = {
+                        kind: _fitted(key, unused.pop(key), fresh[kind].dims, fresh[kind].dtype)
+                        for kind, key in keys.items()
+                    }
+                elif not parameter.stop_gradient:
+                    absent += missing
+                if name in masters and self._has_master(parameter):
+                    weights[name] = _fitted(name, masters[name], parameter.dims, dtypes.float32)
+        if unused and absent:
+            raise invalid(
+                ValueError,
+                f"the state lacks {absent[0]!r} and has {next(iter(unused))!r} instead. It is "
+                "matched by optimizer and parameter names, which count the layers made so far: "
+                "build the model first, or under paddle.utils.unique_name.guard()",
+            )
+        if unused:
+            warnings.warn(f"the optimizer has no use for the state {list(unused)}", stacklevel=2)
+        if schedule is not None and isinstance(self._learning_rate, LRScheduler):
+            self._learning_rate.set_state_dict(schedule)
+        self._state, self._master_weights = states, weights
+
+    load_state_dict = set_state_dict
+
+
+def _saved_key(name: str, kind: str, mastered: bool) -> str:
+    return f"{name}_fp32_master_0_{kind}_0" if mastered else f"{name}_{kind}_0"
+
+
+def _fitted(key: str, saved: Any, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
+    value = ops.as_tensor(saved)
+    if value.dims != shape:
+        shapes = f"{show_shape(value.dims)}, but {show_shape(shape)} was expected"
+        raise invalid(ValueError, f"the state {key!r} has the shape {shapes}")
+    return ops.copy(ops.cast(value.detach(), dtype))
