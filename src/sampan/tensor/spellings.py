@@ -65,6 +65,7 @@ def api(function: F, spread: str | None = None, aliases: dict[str, str] | None =
 
     # Error messages take the API's name from the code object.
     call.__code__ = call.__code__.replace(co_name=function.__name__, co_qualname=function.__name__)
+    vars(call).update(keyword_aliases=renames, spread_from=start)  # for `sampan trace check`
     return functools.wraps(function)(call)  # type: ignore[return-value]
 
 
@@ -141,6 +142,7 @@ def in_place(function: Function, *, retypes: bool = False) -> Function:
 
     call.__code__ = call.__code__.replace(co_name=changed.__name__, co_qualname=changed.__name__)
     vars(call)["__signature__"] = signature.replace(parameters=kept)
+    vars(call)["keyword_aliases"] = getattr(function, "keyword_aliases", {})
     return named(call, changed.__name__, function.__module__, changed.__doc__)
 
 
