@@ -23,6 +23,9 @@ TENSOR_NAMESPACES = (
     "paddle.vision.ops",
 )
 
+# The subpackages in which Sampan defines them.
+_SAMPAN_HOMES = ("tensor", *(name.split(".")[1] for name in TENSOR_NAMESPACES[2:]))
+
 # Their constructors are recorded, so that `check` sees them, and never replayed.
 CLASS_NAMESPACES = (
     "paddle.io",
@@ -86,10 +89,8 @@ def is_tensor_api(api: str, function: Any) -> bool:
     if api.startswith("paddle.Tensor."):
         return True
     package, _, home = (getattr(inspect.unwrap(function), "__module__", None) or "").partition(".")
-    return package == "paddle" or (package == "sampan" and home.startswith(_SAMPAN_HOMES))
-
-
-_SAMPAN_HOMES = ("tensor", "nn", "linalg", "fft", "signal", "vision", "compat", "incubate")
+    homes = ("compat", *_SAMPAN_HOMES) if api.startswith("paddle.incubate.") else _SAMPAN_HOMES
+    return package == "paddle" or (package == "sampan" and home.startswith(homes))
 
 
 def resolve(paddle: ModuleType, name: str) -> Any:

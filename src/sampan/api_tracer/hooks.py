@@ -127,7 +127,7 @@ def _internal_modules(package: str, except_layers: bool) -> Callable[[Any], bool
 
     @functools.lru_cache(maxsize=4096)
     def is_internal(name: Any) -> bool:
-        if not isinstance(name, str) or not name.startswith((f"{package}.", "sampan.")):
+        if not isinstance(name, str) or name.partition(".")[0] not in (package, "sampan"):
             return False
         return not (except_layers and _is_layer_module(package, name))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan.api_tracer import domains
 from sampan.api_tracer.parsing import Call, DtypeSpec, TensorSpec, TypeSpec, leaves
+from sampan.api_tracer.support import declared_keyword
 from sampan.api_tracer.worker import pack
 
 _NUMPY_DTYPES = {
@@ -34,7 +35,8 @@ def make_arguments(
 ) -> tuple[list[Any], dict[str, Any]]:
     """Arguments for `function`. They depend on the seed and the call, and not on other lines."""
     names, arguments = _parameters(function)
-    given: list[tuple[int | str, Any]] = [*enumerate(call.args), *call.kwargs.items()]
+    given: list[tuple[int | str, Any]] = [*enumerate(call.args)]
+    given += [(declared_keyword(function, key), value) for key, value in call.kwargs.items()]
     for key, value in given:
         arguments.update(dict.fromkeys(_keys(key, names), value))
     _check_sizes(call, arguments, max_elements)
@@ -76,8 +78,7 @@ def _keys(key: int | str, names: list[str]) -> list[int | str]:
     """An argument's position and name, as far as they are known."""
     if isinstance(key, int):
         return [key, *names[key : key + 1]]
-    name = "axis" if key == "dim" and key not in names else key
-    return [names.index(name), name] if name in names else [name]
+    return [names.index(key), key] if key in names else [key]
 
 
 def _check_sizes(call: Call, arguments: dict[int | str, Any], max_elements: int) -> None:

@@ -13,6 +13,8 @@ import numpy as np
 from sampan.api_tracer.parsing import MAX_LINE_LENGTH, MAX_NESTING, is_name
 
 Spell = Callable[[Any, int], str]
+_KEEPING_UNICODE = json.JSONEncoder(ensure_ascii=False)
+_ESCAPING_UNICODE = json.JSONEncoder()
 _INFINITIES = {math.inf: "math.inf", -math.inf: "-math.inf"}
 
 
@@ -102,10 +104,14 @@ def _dtype_name(dtype: Any) -> str:
 
 
 def _tensor(tensor: Any, depth: int) -> str:
-    shape = list(tensor.shape)
-    if -1 in shape:
+    return _tensor_text(tensor.dtype, *tensor.shape)
+
+
+@lru_cache(maxsize=4096)
+def _tensor_text(dtype: Any, *shape: int) -> str:
+    if not all(type(size) is int and size >= 0 for size in shape):
         raise UnwritableError
-    return f'Tensor({shape},"{_dtype_name(tensor.dtype)}")'
+    return f'Tensor({list(shape)},"{_dtype_name(dtype)}")'
 
 
 def _array(array: np.ndarray, depth: int) -> str:
@@ -123,7 +129,8 @@ def _complex(value: Any, depth: int) -> str:
 
 def _string(text: str, depth: int) -> str:
     # The reader takes a bare replacement character for a file in the wrong encoding.
-    return json.dumps(text, ensure_ascii=not text.isprintable() or "\ufffd" in text)
+    is_plain = text.isprintable() and "\ufffd" not in text
+    return (_KEEPING_UNICODE if is_plain else _ESCAPING_UNICODE).encode(text)
 
 
 def _bound(bound: Any) -> str:

@@ -25,9 +25,23 @@ def what_is_missing(call: Call) -> str | None:
             return f"Sampan has no dtype {leaf.dtype}"
         if isinstance(leaf, DtypeSpec) and not _has_dtype(leaf.name):
             return f"Sampan has no dtype {leaf.name}"
+    return _misfit(call)
+
+
+def declared_keyword(function: Any, keyword: str) -> str:
+    """The parameter that a keyword stands for, as `dim` does for `axis`."""
+    return getattr(function, "keyword_aliases", {}).get(keyword, keyword)
+
+
+def _misfit(call: Call) -> str | None:
+    function, args = sampan_api(call.api), call.args
+    start = getattr(function, "spread_from", None)
+    if start is not None and all(isinstance(arg, int | TensorSpec) for arg in args[start:]):
+        args = args[: start + 1]  # x.reshape(3, 2) passes one list
+    keywords = [declared_keyword(function, keyword) for keyword in call.kwargs]
     try:
         if signature := _signature(call.api):
-            signature.bind(*call.args, **call.kwargs)
+            signature.bind(*args, **dict.fromkeys(keywords))
     except TypeError as error:
         return f"the arguments do not fit: {error}"
     return None
@@ -41,7 +55,6 @@ def _has_dtype(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _signature(api: str) -> inspect.Signature | None:
-    # A decorator may accept more than the function below it, such as `dim=` for `axis=`.
     try:
         return inspect.signature(sampan_api(api))
     except ValueError:

@@ -70,7 +70,7 @@ class Runner:
             return tensor
         tensor.stop_gradient = False
         leaves.append(tensor)
-        return tensor.clone() if self.is_in_place else tensor
+        return tensor.clone()  # an API may write in place, which a leaf does not allow
 
     def arguments(self, leaves: list[Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
         args = self.build(self.request["args"], leaves)
