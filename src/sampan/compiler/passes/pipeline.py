@@ -1,0 +1,48 @@
+"""The order in which the rewrites run."""
+
+from collections.abc import Mapping
+
+from sampan.compiler.ir.program import Program, copied
+from sampan.compiler.passes import (
+    common_subexpressions,
+    constant_folding,
+    control_flow,
+    identities,
+    markers,
+)
+from sampan.compiler.passes.dead_code import remove_dead_code
+from sampan.compiler.passes.rewriting import Rules, as_constant, rewrite
+from sampan.runtime.op import Array
+
+
+def simplify(program: Program) -> Program:
+    """Return a leaner copy with the same inputs, results and gradients."""
+    program = copied(program.inputs, program.nodes, program.outputs)
+    _clean(program)
+    return program
+
+
+def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> Program:
+    """Return a faster copy for an engine to run, which can no longer be differentiated.
+
+    The inputs at the positions in `constants` are baked in and dropped. The copy may share those
+    arrays, and its outputs may be inputs, constants or each other.
+    """
+    program = copied(program.inputs, program.nodes, program.outputs)
+    baked = constants or {}
+    program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in baked.items()]
+    program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
+    _clean(program, markers.RULES)
+    return program
+
+
+def _clean(program: Program, *tables: Rules) -> None:
+    remove_dead_code(program)
+    _sweep(program, *tables, control_flow.RULES)
+    if any(node.blocks for node in program.nodes):
+        # Only now that the blocks are clean does it show what they merely pass through.
+        _sweep(program, control_flow.RULES)
+
+
+def _sweep(program: Program, *tables: Rules) -> None:
+    rewrite(program, identities.RULES, constant_folding.RULES, *tables, common_subexpressions.RULES)
