@@ -54,6 +54,10 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "nn": "sampan.nn",
+    "ParamAttr": "sampan.nn.parameter:ParamAttr",
+    "create_parameter": "sampan.nn.parameter:create_parameter",
+    "LazyGuard": "sampan.nn.initializer.defaults:LazyGuard",
     "load": "sampan.formats.checkpoint:load",
     "save": "sampan.formats.checkpoint:save",
     "grad": "sampan.autograd:grad",
@@ -64,9 +68,11 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan import api_tracer, autograd, optimizer, regularizer
+    from sampan import api_tracer, autograd, nn, optimizer, regularizer
     from sampan.autograd import grad
     from sampan.formats.checkpoint import load, save
+    from sampan.nn.initializer.defaults import LazyGuard
+    from sampan.nn.parameter import ParamAttr, create_parameter
 else:
 
     def __getattr__(name):

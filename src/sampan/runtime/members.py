@@ -282,6 +282,8 @@ class Parameter(Tensor):
     """A tensor that a layer owns and an optimizer updates."""
 
     persistable = True
+    # Set until the parameter has had its first values.
+    _initializer: Any = None
 
     def __init__(
         self,
@@ -309,6 +311,14 @@ class Parameter(Tensor):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self.stop_gradient = not trainable
+
+    def initialize(self) -> None:
+        """Run the initializer that `LazyGuard` held back."""
+        if self._initializer is not None:
+            vars(self).pop("_initializer")(self, None)
+
+    def _is_initialized(self) -> bool:
+        return self._initializer is None or self._storage.version > 0
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
