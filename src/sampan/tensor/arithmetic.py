@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import mutation, ops, symbolic
+from sampan.runtime.dtypes import DType
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api, binary, one_of, spelled
@@ -156,10 +157,10 @@ def clip(
     """Limit `x` to a range, whose ends are numbers, tensors or None."""
     low, high = (_limit(x, bound) for bound in (min, max))
     if low is None:
-        return ops.copy(x) if high is None else ops.clip(x, _extreme(x, -1), high)
+        return ops.copy(x) if high is None else ops.clip(x, extreme_of(x.dtype, -1), high)
     if isinstance(low, (int, float)) and isinstance(high, (int, float)):
         symbolic.require(low <= high, invalid(ValueError, "min cannot be greater than max"))
-    return ops.clip(x, low, _extreme(x, 1) if high is None else high)
+    return ops.clip(x, low, extreme_of(x.dtype, 1) if high is None else high)
 
 
 def _limit(x: Tensor, bound: Any) -> Any:
@@ -169,10 +170,11 @@ def _limit(x: Tensor, bound: Any) -> Any:
     return ops.as_number(bound)
 
 
-def _extreme(x: Tensor, side: int) -> Any:
-    if not x.dtype.is_integer:
+def extreme_of(dtype: DType, side: int) -> Any:
+    """Return the largest number of a dtype, or with a negative `side` the smallest."""
+    if not dtype.is_integer:
         return side * float("inf")
-    limits = np.iinfo(x.dtype.numpy)
+    limits = np.iinfo(dtype.numpy)
     return limits.max if side > 0 else limits.min
 
 

@@ -66,8 +66,9 @@ def tolist(x: Tensor) -> Any:
 
 
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
-    """Convert to `dtype`. A tensor that has it already is returned itself."""
-    return ops.cast(x, dtypes.as_dtype(dtype))
+    """Convert to `dtype`. Unlike `astype`, this copies a tensor that has it already."""
+    dtype = dtypes.as_dtype(dtype)
+    return ops.copy(x) if x.dtype is dtype else ops.cast(x, dtype)
 
 
 def broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:

@@ -11,7 +11,7 @@ from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.joining import unbind
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import api, one_of, spelled
+from sampan.tensor.spellings import api, either, one_of, spelled
 
 
 def position_list(index: Tensor) -> Tensor:
@@ -25,21 +25,14 @@ def position_list(index: Tensor) -> Tensor:
     return index
 
 
-def gather(x: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
-    """Take whole slices at the positions `index` along `axis`.
-
-    PyTorch's form `gather(input, dim, index)` is `take_along_axis`.
-    """
-    first = () if x is None else (x,)
-    if "dim" in kwargs or (args and isinstance(args[0], int)):
-        return _gather_elements(*first, *args, **kwargs)
-    return _gather_slices(*first, *args, **kwargs)
-
-
 @api
 def _gather_slices(
     x: Tensor, index: Tensor, axis: Any = None, name: str | None = None, out: Tensor | None = None
 ) -> Tensor:
+    """Take whole slices at the positions `index` along `axis`.
+
+    PyTorch's form `gather(input, dim, index)` is `take_along_axis`.
+    """
     return ops.gather(x, [position_list(index)], 0 if axis is None else ops.as_int(axis))
 
 
@@ -48,7 +41,7 @@ def _gather_elements(input: Tensor, dim: int, index: Tensor, out: Tensor | None 
     return ops.take_along_axis(input, index, dim)
 
 
-vars(gather)["__wrapped__"] = _gather_slices
+gather = either("gather", _gather_slices, _gather_elements)
 
 
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:

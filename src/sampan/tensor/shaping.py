@@ -11,7 +11,7 @@ from sampan.runtime.ops import ordering
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, spelled
+from sampan.tensor.spellings import api, either, spelled
 
 
 def flat(x: Tensor) -> Tensor:
@@ -113,24 +113,19 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
     return _at_least(inputs, (0, 1, 2), (0, 2), (2,))
 
 
-def transpose(x: Tensor, perm: Any = None, name: Any = None, **keywords: Any) -> Tensor:
+@api
+def _reorder(x: Tensor, perm: Any, name: str | None = None) -> Tensor:
     """Reorder the axes by `perm`, or swap two as in `transpose(x, 0, 1)`. The result is a view."""
-    if keywords or not isinstance(perm, (list, tuple)):
-        return _swap(
-            *([x] if perm is None else [x, perm] if name is None else [x, perm, name]), **keywords
-        )
-    return ops.transpose(x, perm)
+    return ops.transpose(x, perm if type(perm) is list else ops.as_ints(perm))
 
 
 @spelled(axis0="dim0", axis1="dim1")
-def _swap(x: Tensor, dim0: Any, dim1: int | None = None) -> Tensor:
-    if dim1 is None:
-        return ops.transpose(x, ops.as_ints(dim0))
-    order = list(range(x.ndim))
+def _swap(x: Tensor, dim0: int, dim1: int) -> Tensor:
     first, second = (ops.normalize_axis(axis, x.ndim) for axis in (dim0, dim1))
-    return ops.transpose(x, [{first: second, second: first}.get(axis, axis) for axis in order])
+    return ops.transpose(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
 
 
+transpose = either("transpose", _reorder, _swap, ("dim1", "axis1"))
 swapaxes = swapdims = transpose
 
 

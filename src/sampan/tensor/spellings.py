@@ -63,10 +63,14 @@ def api(function: F, spread: str | None = None, aliases: dict[str, str] | None =
         )
         return _finish(result, given)
 
+    functools.update_wrapper(call, function)
+    return _reporting_as(call, function.__name__)  # type: ignore[return-value]
+
+
+def _reporting_as(function: Function, name: str) -> Function:
     # Error messages take the API's name from the code object.
-    call.__code__ = call.__code__.replace(co_name=function.__name__, co_qualname=function.__name__)
-    vars(call).update(keyword_aliases=renames, spread_from=start)  # for `sampan trace check`
-    return functools.wraps(function)(call)  # type: ignore[return-value]
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    return function
 
 
 def _is_size(value: Any) -> bool:
@@ -129,6 +133,20 @@ def binary(name: str, compute: Function, doc: str, *, out: bool = True) -> Funct
     return api(named(with_out if out else without, name, "sampan.tensor", doc))
 
 
+def either(
+    name: str, usual: Function, by_dim: Function, marks: tuple[str, ...] = ("dim",)
+) -> Function:
+    """Build an API that also has PyTorch's form, told by an axis in second place or by `marks`."""
+
+    @functools.wraps(usual)
+    def choose(*args: Any, **kwargs: Any) -> Tensor:
+        if (len(args) > 1 and isinstance(args[1], int)) or not kwargs.keys().isdisjoint(marks):
+            return by_dim(*args, **kwargs)
+        return usual(*args, **kwargs)
+
+    return named(_reporting_as(choose, name), name, usual.__module__, usual.__doc__)
+
+
 def in_place(function: Function, *, retypes: bool = False) -> Function:
     """Build `add_` from `add`. With `retypes` the shape or dtype may change."""
     changed = mutation.in_place(function, retypes=retypes)
@@ -140,7 +158,7 @@ def in_place(function: Function, *, retypes: bool = False) -> Function:
             args = tuple(kwargs.pop(key) for key in {kept[0].name, "input"} & kwargs.keys())
         return changed(*args, **kwargs)
 
-    call.__code__ = call.__code__.replace(co_name=changed.__name__, co_qualname=changed.__name__)
+    _reporting_as(call, changed.__name__)
     vars(call)["__signature__"] = signature.replace(parameters=kept)
     vars(call)["keyword_aliases"] = getattr(function, "keyword_aliases", {})
     return named(call, changed.__name__, function.__module__, changed.__doc__)

@@ -75,3 +75,17 @@ def search_sorted(rows: Tensor, values: Tensor, right: bool = False) -> Tensor:
     One row serves values of any shape; otherwise all axes but the last agree. Both have one dtype.
     """
     return apply(SEARCH_SORTED, rows, values, right=bool(right))
+
+
+def _row_ranks(x: Array) -> Array:
+    return np.unique(x, return_inverse=True, axis=0)[1].reshape(len(x)).astype(np.int64)
+
+
+ROW_RANKS = define(
+    "row_ranks", lambda x: TensorType(x.shape[:1], dtypes.int64), widened(_row_ranks)
+)
+
+
+def row_ranks(x: Tensor) -> Tensor:
+    """Number the distinct rows of a matrix in dictionary order, and return each row's number."""
+    return apply(ROW_RANKS, x)

@@ -1,0 +1,316 @@
+"""The methods of Tensor that are no function of the same name: conversions, fills and layout."""
+# mypy: disable-error-code="misc"
+
+from __future__ import annotations
+
+import builtins
+import math
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan.device import Device
+from sampan.runtime import dtypes, mutation, ops
+from sampan.runtime.context import call_user, eager_only
+from sampan.runtime.dtypes import DType, DTypeLike
+from sampan.runtime.errors import invalid
+from sampan.runtime.op import Array
+from sampan.runtime.place import Place, require_cpu
+from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
+from sampan.tensor import creation
+from sampan.tensor.shaping import flat
+from sampan.tensor.spellings import Function, named, one_of, spelled, store
+from sampan.tensor.striding import as_strided
+
+
+def _converter(name: str, dtype: DType) -> Callable[[Tensor], Tensor]:
+    def convert(self: Tensor) -> Tensor:
+        return ops.cast(self, dtype)
+
+    return named(convert, name, __name__, f"Convert to {dtype.label}.")
+
+
+def _sibling(name: str, make: Function) -> Function:
+    def new(
+        var: Tensor,
+        size: Any,
+        *,
+        dtype: DTypeLike | None = None,
+        device: Any = None,
+        requires_grad: bool = False,
+        pin_memory: bool = False,
+    ) -> Tensor:
+        return make(size, dtype or var.dtype)
+
+    doc = f"`{make.__name__}` with this tensor's dtype."
+    return spelled(spread="size")(named(new, name, __name__, doc))
+
+
+def _elsewhere(module: str, name: str) -> Callable[..., Any]:
+    # These modules are built on this package, and load on first use.
+    def method(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return pkgutil.resolve_name(f"sampan.{module}:{name}")(x, *args, **kwargs)
+
+    return named(method, name, __name__, f"Call `paddle.{module}.{name}` on this tensor.")
+
+
+def _memory(x: Tensor, action: str) -> Array:
+    eager_only(action)
+    return payload(x)  # type: ignore[no-any-return]
+
+
+def _address(x: Tensor) -> int:
+    return int(_memory(x, "a tensor's address").ctypes.data)
+
+
+def _is_dtype(spec: Any) -> bool:
+    return not isinstance(spec, (str, Place)) or spec in dtypes.DTYPES
+
+
+class DenseTensor:
+    """What `get_tensor()` returns: the older way to read and set a tensor's elements."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def set(self, array: Any, place: Any = None) -> None:
+        """Replace the elements, whatever their shape and dtype."""
+        store(self._tensor, creation.to_tensor(array, place=place))
+
+    def shape(self) -> list[int]:
+        """Return the size of each axis."""
+        return list(self._tensor.dims)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self._tensor.__array__(dtype, copy)
+
+
+@extend_tensor
+class TensorConveniences:
+    """Conversions, fills and facts about memory."""
+
+    is_cuda = False
+
+    @property
+    def device(self: Tensor) -> Device:
+        """The name of the device that holds the elements."""
+        return Device("cpu")
+
+    def get_device(self: Tensor) -> builtins.int:
+        """Return the number of the GPU, which is -1 for the CPU."""
+        return -1
+
+    def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """Convert to a dtype, a device or both, or to those of another tensor, in any order."""
+        result, copy = self, kwargs.pop("copy", False)
+        for keyword in kwargs:
+            one_of(keyword, ("device", "dtype", "other", "blocking", "non_blocking"), "a keyword")
+        for spec in (*args, *kwargs.values()):
+            if spec is None or isinstance(spec, builtins.bool):
+                continue
+            if _is_dtype(spec):
+                result = result.astype(spec.dtype if isinstance(spec, Tensor) else spec)
+            else:
+                require_cpu(spec)
+        return ops.copy(result) if copy else result
+
+    def cpu(self: Tensor) -> Tensor:
+        """Return the tensor itself."""
+        return self
+
+    def cuda(self: Tensor, device_id: Any = None, blocking: builtins.bool = True) -> Tensor:
+        """Refuse: there is no GPU."""
+        return self.to("gpu")
+
+    def pin_memory(self: Tensor, blocking: builtins.bool = True) -> Tensor:
+        """Refuse: pinned memory needs a GPU."""
+        return self.to("gpu_pinned")
+
+    def type_as(self: Tensor, other: Tensor) -> Tensor:
+        """Convert to the dtype of `other`."""
+        return ops.cast(self, other.dtype)
+
+    def requires_grad_(self: Tensor, requires_grad: builtins.bool = True) -> Tensor:
+        """Set `requires_grad`, and return the tensor."""
+        self.stop_gradient = not requires_grad
+        return self
+
+    new_zeros = _sibling("new_zeros", creation.zeros)
+    new_ones = _sibling("new_ones", creation.ones)
+    new_empty = _sibling("new_empty", creation.empty)
+
+    def new_full(
+        self: Tensor, size: Any, fill_value: Any, *, dtype: DTypeLike | None = None, **options: Any
+    ) -> Tensor:
+        """`full` with this tensor's dtype."""
+        return creation.full(size, fill_value, dtype or self.dtype, **options)
+
+    def fill_(self: Tensor, value: Any) -> Tensor:
+        """Set every element to one number."""
+        mutation.assign(self, value)
+        return self
+
+    def zero_(self: Tensor) -> Tensor:
+        """Set every element to 0."""
+        return self.fill_(0)
+
+    def copy_(
+        self: Tensor,
+        other: Tensor,
+        blocking: builtins.bool = True,
+        non_blocking: builtins.bool = False,
+    ) -> Tensor:
+        """Take the elements and the shape of `other`, but not its history."""
+        return store(self, ops.cast(other.detach(), self.dtype))
+
+    def set_(
+        self: Tensor,
+        source: Tensor | None = None,
+        shape: Sequence[Any] | None = None,
+        stride: Sequence[Any] | None = None,
+        offset: builtins.int = 0,
+        name: str | None = None,
+    ) -> Tensor:
+        """Become `source`, sharing its memory; or a copy of the part that the rest describes."""
+        value = creation.zeros([0], self.dtype) if source is None else source.detach()
+        if shape is not None or stride is not None or offset:
+            shape = value.dims if shape is None else shape
+            steps = stride or [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+            value = as_strided(value, shape, steps, offset)
+        mutation.rebind(self, lambda former: value)
+        return self
+
+    def resize_(
+        self: Tensor,
+        shape: Sequence[Any],
+        fill_zero: builtins.bool = False,
+        name: str | None = None,
+    ) -> Tensor:
+        """Take a shape of any size, dropping elements at the end or adding zeros."""
+        sizes = ops.as_ints(shape)
+        count = math.prod(sizes)
+        mutation.rebind(
+            self, lambda former: ops.reshape(ops.pad(flat(former), [(0, count)])[:count], sizes)
+        )
+        return self
+
+    def apply(self: Tensor, func: Function) -> Tensor:
+        """Return `func(self)`, for a tensor that needs no gradient."""
+        if not self.stop_gradient:
+            raise invalid(RuntimeError, "the tensor needs a gradient")
+        return call_user(func, self)  # type: ignore[no-any-return]
+
+    def apply_(self: Tensor, func: Function) -> Tensor:
+        """Replace the elements by `func(self)`."""
+        return store(self, self.apply(func))
+
+    def element_size(self: Tensor) -> builtins.int:
+        """Return the bytes of one element."""
+        return self.dtype.itemsize
+
+    itemsize = property(element_size)
+
+    def is_contiguous(self: Tensor) -> builtins.bool:
+        """Whether the elements are certain to lie in C order with no gaps."""
+        view = current(self)._view
+        return view is None or view.dense
+
+    def contiguous(self: Tensor) -> Tensor:
+        """Return the tensor if it is contiguous, and a copy otherwise."""
+        return self if self.is_contiguous() else ops.copy(self)
+
+    def stride(self: Tensor, dim: builtins.int | None = None) -> Any:
+        """Return the distance in elements between neighbours, along one axis or each."""
+        steps = [step // self.itemsize for step in _memory(self, "strides").strides]
+        return steps if dim is None else steps[dim]
+
+    def get_strides(self: Tensor) -> Any:
+        """Return `stride()`."""
+        return self.stride()
+
+    strides = property(get_strides)
+
+    @property
+    def offset(self: Tensor) -> builtins.int:
+        """The bytes from the start of the memory to the first element."""
+        return _address(self) - _address(view_chain(self)[-1])
+
+    def data_ptr(self: Tensor) -> builtins.int:
+        """Return the address of the first element, which stays fixed from now on."""
+        address, self._storage.shared = _address(self), True
+        return address
+
+    def is_same_shape(self: Tensor, y: Tensor) -> Any:
+        """Whether two tensors have one shape."""
+        return self.shape == y.shape
+
+    def value(self: Tensor) -> Tensor:
+        """Return the tensor itself."""
+        return self
+
+    def get_tensor(self: Tensor) -> DenseTensor:
+        """Return a handle whose `set` replaces the elements."""
+        return DenseTensor(self)
+
+    def is_dense(self: Tensor) -> builtins.bool:
+        """Return True: every tensor is dense."""
+        return True
+
+    def is_sparse(self: Tensor) -> builtins.bool:
+        """Return False: every tensor is dense, and on one device."""
+        return False
+
+    is_sparse_coo = is_sparse_csr = is_selected_rows = is_dist = is_sparse
+
+    def _is_initialized(self: Tensor) -> builtins.bool:
+        return True
+
+    cholesky = _elsewhere("linalg", "cholesky")
+    cholesky_inverse = _elsewhere("linalg", "cholesky_inverse")
+    cholesky_solve = _elsewhere("linalg", "cholesky_solve")
+    cond = _elsewhere("linalg", "cond")
+    corrcoef = _elsewhere("linalg", "corrcoef")
+    cov = _elsewhere("linalg", "cov")
+    eig = _elsewhere("linalg", "eig")
+    eigvals = _elsewhere("linalg", "eigvals")
+    eigvalsh = _elsewhere("linalg", "eigvalsh")
+    householder_product = _elsewhere("linalg", "householder_product")
+    inverse = _elsewhere("linalg", "inverse")
+    lstsq = _elsewhere("linalg", "lstsq")
+    lu = _elsewhere("linalg", "lu")
+    lu_unpack = _elsewhere("linalg", "lu_unpack")
+    matrix_power = _elsewhere("linalg", "matrix_power")
+    multi_dot = _elsewhere("linalg", "multi_dot")
+    norm = _elsewhere("linalg", "norm")
+    ormqr = _elsewhere("linalg", "ormqr")
+    pca_lowrank = _elsewhere("linalg", "pca_lowrank")
+    pinv = _elsewhere("linalg", "pinv")
+    qr = _elsewhere("linalg", "qr")
+    slogdet = _elsewhere("linalg", "slogdet")
+    solve = _elsewhere("linalg", "solve")
+    svd_lowrank = _elsewhere("linalg", "svd_lowrank")
+    stft = _elsewhere("signal", "stft")
+    istft = _elsewhere("signal", "istft")
+
+    bool = _converter("bool", dtypes.bool_)
+    byte = _converter("byte", dtypes.uint8)
+    uint8 = _converter("uint8", dtypes.uint8)
+    char = _converter("char", dtypes.int8)
+    int8 = _converter("int8", dtypes.int8)
+    short = _converter("short", dtypes.int16)
+    int16 = _converter("int16", dtypes.int16)
+    int = _converter("int", dtypes.int32)
+    int32 = _converter("int32", dtypes.int32)
+    long = _converter("long", dtypes.int64)
+    int64 = _converter("int64", dtypes.int64)
+    half = _converter("half", dtypes.float16)
+    float16 = _converter("float16", dtypes.float16)
+    bfloat16 = _converter("bfloat16", dtypes.bfloat16)
+    float = _converter("float", dtypes.float32)
+    float32 = _converter("float32", dtypes.float32)
+    double = _converter("double", dtypes.float64)
+    float64 = _converter("float64", dtypes.float64)
+    cfloat = _converter("cfloat", dtypes.complex64)
+    complex64 = _converter("complex64", dtypes.complex64)
+    cdouble = _converter("cdouble", dtypes.complex128)
+    complex128 = _converter("complex128", dtypes.complex128)
