@@ -75,7 +75,7 @@ def _leaky_relu(x: Array, alpha: float) -> Array:
 leaky_relu = _activation(
     "leaky_relu",
     _leaky_relu,
-    lambda grad, out, x, alpha: grad * (cast(x > 0, x.dtype) * (1 - alpha) + alpha),
+    lambda grad, out, x, alpha: grad * (cast(x >= 0, x.dtype) * (1 - alpha) + alpha),
 )
 elu = _activation(
     "elu",

@@ -7,6 +7,7 @@
 takes the place of `size / input size` in the coordinates. `mode` is "nearest" (rounding down, but
 half up with "align_corners"), "linear" or "cubic" (with -0.75 as its coefficient). `coordinates` is
 "asymmetric", "half_pixel", "pytorch_half_pixel" or "align_corners", as for ONNX's Resize.
+An input that has the size already is copied, whatever the scales.
 """
 
 import functools
@@ -65,6 +66,8 @@ def _axes(old: Shape, new: Shape, scales: Scales) -> list[tuple[int, tuple[int, 
     """List the axes that change, last first: rows are cheaper to copy than single pixels."""
     if min(*old, *new) < 1:
         raise ValueError("an empty image")
+    if old == new:
+        return []
     changes = list(enumerate(zip(old, new, scales or [None] * len(old), strict=True), 2))
     return [(i, c) for i, c in changes[::-1] if c[0] != c[1] or c[2] not in (None, 1)]
 

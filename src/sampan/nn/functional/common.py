@@ -1,0 +1,35 @@
+"""Linear and bilinear maps, and label smoothing."""
+
+from sampan.nn.functional.arguments import expect_axes, expect_probability
+from sampan.runtime import ops
+from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import api
+
+
+@api
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """Return `x @ weight + bias`, with a weight of [in, out]."""
+    y = ops.matmul(x, weight)
+    return y if bias is None else ops.add(y, bias)
+
+
+def bilinear(
+    x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """Return `x1[n] @ weight[k] @ x2[n] + bias[k]` for each row n and output k."""
+    expect_axes(x1, 2)
+    expect_axes(x2, 2)
+    expect_axes(weight, 3, what="a weight")
+    y = ops.copy(ops.matrix_transpose(ops.reduce_sum(ops.matmul(x1, weight) * x2, 2)))
+    return y if bias is None else y + bias
+
+
+def label_smooth(
+    label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
+) -> Tensor:
+    """Mix one-hot labels with a share `epsilon` of a prior, which is uniform by default."""
+    expect_probability(epsilon, "epsilon")
+    prior = 1 / label.dims[-1] if prior_dist is None else ops.reshape(prior_dist, (-1,))
+    return label * (1 - epsilon) + prior * epsilon

@@ -1,0 +1,174 @@
+"""Normalisation by batch, layer, group, instance and neighbouring channels."""
+
+import math
+from typing import Any
+
+from sampan.nn.functional.arguments import (
+    channels_back,
+    channels_first,
+    expect_axes,
+    is_channels_last,
+    per_channel,
+)
+from sampan.runtime import dtypes, mutation, ops, symbolic
+from sampan.runtime.errors import invalid
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.op import Shape, show_shape
+from sampan.runtime.ops import normalization, pooling
+from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
+
+
+def _precise(x: Tensor) -> Tensor:
+    """Statistics need at least float32."""
+    return x if x.dtype is dtypes.float64 else ops.cast(x, dtypes.float32)
+
+
+def _parameter(given: Tensor | None, default: int, shape: Shape, x: Tensor) -> Tensor:
+    if given is None:
+        return ops.full(shape, default, x.dtype)
+    # Paddle keeps the parameters of a layer norm flat, whatever axes they cover.
+    flat = given.ndim != len(shape) and symbolic.same(math.prod(given.dims), math.prod(shape))
+    return ops.cast(ops.reshape(given, shape) if flat else given, x.dtype)
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each channel by the running statistics, or by the batch's and update them."""
+    expect_axes(x, 2, 3, 4, 5)
+    last = is_channels_last(data_format)
+    source = _precise(channels_first(x, last))
+    channels, running = source.dims[1:2], (running_mean, running_var)
+    by_batch = training if use_global_stats is None else not use_global_stats
+    if by_batch:
+        statistics = normalization.moments(source, (0, *range(2, x.ndim)))
+    else:
+        held = (r if r.stop_gradient else mutation.detach(r) for r in running)
+        statistics = [ops.cast(r, source.dtype) for r in held]
+    scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
+    y = normalization.batch_norm(source, scale, shift, *statistics, float(epsilon))
+    if by_batch:
+        with no_grad():
+            for old, new in zip(running, statistics, strict=True):
+                mutation.assign(old, old * momentum + new * (1 - momentum))
+    return channels_back(ops.cast(y, x.dtype), last)
+
+
+def _first_axis(x: Tensor, normalized_shape: Any) -> int:
+    shape = ops.as_ints(normalized_shape)
+    axis = x.ndim - len(shape)
+    if not shape or axis < 0 or any(map(symbolic.differ, shape, x.dims[axis:])):
+        shapes = f"{show_shape(shape)} must be the end of the input's shape {show_shape(x.dims)}"
+        raise invalid(ValueError, f"normalized_shape {shapes}")
+    return axis
+
+
+@spelled(eps="epsilon")
+def layer_norm(
+    x: Tensor,
+    normalized_shape: Any,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-5,
+    name: str | None = None,
+) -> Tensor:
+    """Standardise over the last axes, which have `normalized_shape`, then scale and shift."""
+    axis, source = _first_axis(x, normalized_shape), _precise(x)
+    shape = ops.as_ints(normalized_shape)
+    scale, shift = _parameter(weight, 1, shape, source), _parameter(bias, 0, shape, source)
+    return ops.cast(normalization.layer_norm(source, scale, shift, axis, float(epsilon)), x.dtype)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Any,
+    weight: Tensor | None = None,
+    eps: float = 1e-5,
+    name: str | None = None,
+) -> Tensor:
+    """Divide by the root mean square over the last axes, then scale."""
+    axis, x = _first_axis(input, normalized_shape), _precise(input)
+    y = x / ops.sqrt(ops.reduce_mean(x * x, range(axis, x.ndim), keepdim=True) + eps)
+    return ops.cast(
+        y if weight is None else y * _parameter(weight, 1, x.dims[axis:], x), input.dtype
+    )
+
+
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each group of channels of each sample, then scale and shift each channel."""
+    expect_axes(x, 2, 3, 4, 5)
+    last = is_channels_last(data_format)
+    source = _precise(channels_first(x, last))
+    batch, channels, *size = source.dims
+    if (num_groups < 1) is True or symbolic.differ(channels % num_groups, 0):
+        raise invalid(ValueError, f"{channels} channels cannot form {num_groups} equal groups")
+    # To batch norm, the groups of all samples are the channels of a single one.
+    count = batch * num_groups
+    groups = ops.reshape(source, (1, count, channels // num_groups * math.prod(size)))
+    plain = [ops.full((count,), value, source.dtype) for value in (1, 0)]
+    statistics = normalization.moments(groups, (0, 2))
+    y = normalization.batch_norm(groups, *plain, *statistics, float(epsilon))
+    y = ops.reshape(y, source.dims)
+    y = y if weight is None else y * per_channel(weight, y)
+    y = y if bias is None else y + per_channel(bias, y)
+    return channels_back(ops.cast(y, x.dtype), last)
+
+
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Standardise each channel of each sample.
+
+    As in Paddle, the statistics are always the input's: the running ones, `use_input_stats` and
+    `momentum` are obsolete.
+    """
+    expect_axes(x, 2, 3, 4, 5)
+    channels = x.dims[-1 if is_channels_last(data_format) else 1]
+    return group_norm(x, channels, eps, weight, bias, data_format)
+
+
+def local_response_norm(
+    x: Tensor,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Divide by `(k + alpha * m) ** beta`, where m is the mean square of `size` nearby channels."""
+    expect_axes(x, 3, 4, 5)
+    last = is_channels_last(data_format)
+    x = channels_first(x, last)
+    squares = ops.reshape(x * x, (x.dims[0], 1, x.dims[1], math.prod(x.dims[2:])))
+    window = {"kernel": (size, 1), "strides": (1, 1), "ceil_mode": False, "exclusive": False}
+    means = pooling.avg_pool(squares, pads=((size // 2, (size - 1) // 2), (0, 0)), **window)
+    return channels_back(x / ops.power(ops.reshape(means, x.dims) * alpha + k, beta), last)
