@@ -64,6 +64,7 @@ def api(function: F, spread: str | None = None, aliases: dict[str, str] | None =
         return _finish(result, given)
 
     functools.update_wrapper(call, function)
+    vars(call).update(keyword_aliases=renames, spread_from=start)  # for `sampan trace check`
     return _reporting_as(call, function.__name__)  # type: ignore[return-value]
 
 
