@@ -17,7 +17,7 @@ from sampan.api_tracer.spelling import Speller
 
 _INHERITED = object()
 # The rest of `nn`, with the base class, whose tensor calls only load and move weights.
-_NOT_LAYERS = re.compile(r"\.(functional|initializer|clip|utils)\b|\.layers?$")
+_NOT_LAYERS = re.compile(r"\.(functional|initializer|clip|utils)\b|\.(layers|state|tree)$")
 
 
 class TraceFile:

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import click
 
+from sampan.api_tracer.catalog import names_class
 from sampan.api_tracer.remote import WorkerStartError
 from sampan.api_tracer.replay import GOOD_STATUSES, STATUSES, Outcome, Replayer
 from sampan.cli.trace_file import (
@@ -27,6 +28,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.statuses = dict.fromkeys(STATUSES, 0)
+        self.constructors = 0
         self.checks: Counter[str] = Counter()
         self.log_ratios = {"eager": 0.0, "compiled": 0.0}
         self.timed: Counter[str] = Counter()
@@ -34,6 +36,7 @@ class Tally:
 
     def add(self, api: str, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1
+        self.constructors += names_class(api)
         self.checks.update(outcome.checked)
         seconds = outcome.seconds
         if not (seconds.get("paddle") and seconds.get("eager")):
@@ -50,6 +53,8 @@ class Tally:
         return {"statuses": self.statuses, "checked": self.checks, "time_over_paddle": ratios}
 
     def show(self, paddle_version: str | None) -> None:
+        if self.constructors:
+            print(f"Skipped {self.constructors:,} constructors, which only `check` looks at.")
         if self.checks:
             print("Checks that held: " + ", ".join(f"{k} {n:,}" for k, n in self.checks.items()))
         for mode, ratio in sorted(self.as_json()["time_over_paddle"].items(), reverse=True):
@@ -114,7 +119,7 @@ def replay(
                 if as_json:  # written as it comes, to keep memory flat
                     row = {"line": line.number, "api": line.call.api, **asdict(outcome)}
                     print('{"results": [\n' if reader.calls == 1 else ",", json.dumps(row))
-                elif outcome.status != "passed":
+                elif outcome.status != "passed" and not names_class(line.call.api):
                     where = f"line {line.number}: {line.call.api}"
                     print(printable(f"{where}: {outcome.status}: {outcome.reason}"))
     except WorkerStartError as error:

@@ -25,6 +25,8 @@ PRIVATE_PATHS: dict[str, str] = {
     **_homes("optimizer", "optimizer", "adadelta adagrad adam adamax adamw asgd lamb lbfgs"),
     **_homes("optimizer", "optimizer", "momentum nadam optimizer radam rmsprop rprop sgd"),
     **_homes("io", "io", "reader dataloader.batch_sampler dataloader.dataset dataloader.sampler"),
+    **_homes("tensor", "tensor", "linalg manipulation math ops random stat"),
+    "random": "sampan.framework.random",
     **_homes("metric", "metric", "metrics"),
     **_homes("vision.transforms", "vision.transforms", "transforms"),
 }
