@@ -8,7 +8,6 @@ import numpy as np
 from sampan.compiler.ir.program import Node, scalars_in
 from sampan.compiler.passes.rewriting import ANY, Rules, Sweep, binds_symbols, constant_of
 from sampan.runtime import ops
-from sampan.runtime.dispatch import quiet_context
 from sampan.runtime.ops.creation import CONSTANT
 from sampan.runtime.symbolic import Sym
 
@@ -30,7 +29,7 @@ def _fold(node: Node, sweep: Sweep) -> Any:
     if any(isinstance(size, Sym) or size > limit for size in sizes):
         return None
     try:
-        results = quiet_context().run(node.op.kernel, *arrays, **node.attrs)
+        results = node.op.kernel(*arrays, **node.attrs)
     except Exception:  # the error belongs to the runs that reach this node
         return None
     results = results if node.op.multiple else [results]

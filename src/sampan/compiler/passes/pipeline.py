@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping
 
-from sampan.compiler.ir.program import Program, copied
+from sampan.compiler.ir.program import Node, Program, copied
 from sampan.compiler.passes import (
+    activations,
+    arithmetic,
+    channel_affines,
+    channel_padding,
     common_subexpressions,
     constant_folding,
     control_flow,
     identities,
+    layer_norms,
+    layout,
     markers,
+    transposed_convolutions,
+    weight_folding,
 )
 from sampan.compiler.passes.dead_code import remove_dead_code
-from sampan.compiler.passes.rewriting import Rules, as_constant, rewrite
+from sampan.compiler.passes.rewriting import Rules, as_constant, constant_of, rewrite
 from sampan.runtime.op import Array
 
 
@@ -33,12 +41,26 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
     program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in baked.items()]
     program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
     _clean(program, markers.RULES)
+    _sweep(program, activations.RULES, layer_norms.RULES, arithmetic.RULES)
+    present = {node.op.name for node in program.walk() if _has_weights(node)}
+    if present:
+        _sweep(program, weight_folding.RULES)
+    if "conv_transpose" in present:
+        _sweep(program, transposed_convolutions.rules())
+    if present & {"conv", "conv_transpose"}:
+        rewrite(program, channel_affines.RULES)
+        rewrite(program, channel_padding.RULES)
     return program
+
+
+def _has_weights(node: Node) -> bool:
+    weighted = node.op.name in ("conv", "conv_transpose", "matmul", "layer_norm")
+    return weighted and constant_of(node.inputs[1]) is not None
 
 
 def _clean(program: Program, *tables: Rules) -> None:
     remove_dead_code(program)
-    _sweep(program, *tables, control_flow.RULES)
+    _sweep(program, *tables, control_flow.RULES, layout.RULES)
     if any(node.blocks for node in program.nodes):
         # Only now that the blocks are clean does it show what they merely pass through.
         _sweep(program, control_flow.RULES)

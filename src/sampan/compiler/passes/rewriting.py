@@ -10,11 +10,15 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.compiler.errors import Location
 from sampan.compiler.ir.program import Node, Program, Value
 from sampan.compiler.passes.dead_code import remove_dead_code
-from sampan.runtime import ops
+from sampan.runtime import dtypes, ops
 from sampan.runtime.context import context
+from sampan.runtime.dispatch import apply, quiet_context
+from sampan.runtime.dtypes import DType
 from sampan.runtime.op import Array, Op
 from sampan.runtime.ops.creation import CONSTANT
 from sampan.runtime.tensor import Tensor, payload, wrap
@@ -31,7 +35,7 @@ def rewrite(program: Program, *tables: Rules) -> None:
     rules = {
         name: [t.get(name) or t[ANY] for t in tables if name in t or ANY in t] for name in names
     }
-    if Sweep(program, rules).run():
+    if quiet_context().run(Sweep(program, rules).run):
         remove_dead_code(program)
 
 
@@ -161,3 +165,19 @@ def as_constant(value: Value, array: Array) -> Node:
 def binds_symbols(node: Node) -> bool:
     """Whether later nodes may know a symbol by a result of this one, which must then stay."""
     return any(value.binds for value in node.outputs)
+
+
+def again(node: Node, *inputs: Tensor | Value, **changes: Any) -> Tensor:
+    """Apply the op of `node` to other inputs, with some of its attributes changed."""
+    tensors = [wrap(x) if isinstance(x, Value) else x for x in inputs]
+    return apply(node.op, *tensors, **{**node.attrs, **changes})  # type: ignore[no-any-return]
+
+
+def constant(array: Any, dtype: DType) -> Tensor:
+    """Make a constant from numbers that a rule has computed."""
+    return ops.constant(np.asarray(array, dtype.numpy, order="C"))
+
+
+def is_wide_float(value: Value) -> bool:
+    """Whether regrouping the arithmetic on `value` changes no more than its last digits."""
+    return value.dtype is dtypes.float32 or value.dtype is dtypes.float64

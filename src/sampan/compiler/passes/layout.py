@@ -1,0 +1,41 @@
+"""Joins and cancels transposes and reshapes."""
+
+import math
+from typing import Any
+
+from sampan.compiler.ir.program import Node
+from sampan.compiler.passes.rewriting import Rules, Sweep, again, producer
+from sampan.runtime import ops, symbolic
+from sampan.runtime.ops.elementwise import ELEMENTWISE
+from sampan.runtime.tensor import wrap
+
+
+def _transpose(node: Node, sweep: Sweep) -> Any:
+    (x,), perm = node.inputs, node.attrs["perm"]
+    if inner := producer(x, "transpose"):
+        return again(node, *inner.inputs, perm=tuple(inner.attrs["perm"][axis] for axis in perm))
+    moved = [axis for axis in perm if not symbolic.same(x.shape[axis], 1)]
+    if moved == sorted(moved):
+        return ops.with_shape(wrap(x), node.outputs[0].shape)
+    between = x.node
+    if between and between.op.name in ELEMENTWISE and len(between.inputs) == 1:
+        (source,) = between.inputs
+        if sweep.sole(x, between.op.name) and producer(source, "transpose"):
+            return again(between, again(node, source))
+    return None
+
+
+def _reshape(node: Node, sweep: Sweep) -> Any:
+    inner = producer(node.inputs[0], "reshape")
+    if inner is None:
+        return None
+    # With open sizes the inner reshape may fail, and then the outer one must fail without it.
+    before, middle, after = (
+        math.prod(x.shape) for x in (*inner.inputs, *node.inputs, *node.outputs)
+    )
+    if symbolic.same(middle, before) or symbolic.same(middle, after):
+        return again(node, *inner.inputs)
+    return None
+
+
+RULES: Rules = {"transpose": _transpose, "reshape": _reshape}

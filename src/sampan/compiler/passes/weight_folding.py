@@ -1,0 +1,108 @@
+"""Folds scales, biases and batch norm into the weights of the convolution or product beside them.
+
+What is left of each is one such op with constant weights, then at most the addition of a bias.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.ir.program import Node
+from sampan.compiler.passes.affines import AFFINE_OPS, Affine, affine_chain
+from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of
+from sampan.runtime import symbolic
+from sampan.runtime.op import Array
+from sampan.runtime.tensor import Tensor
+
+
+def is_unpadded(node: Node) -> bool:
+    """Whether a convolution is certain to read nothing outside its input."""
+    return all(symbolic.same(pad, 0) for pair in node.attrs["pads"] for pad in pair)
+
+
+def _channel_axis(node: Node) -> int:
+    return -1 if node.op.name == "matmul" else 1
+
+
+def _spread(node: Node, weight: Array, vector: Array, outputs: bool) -> Array:
+    """Lay a number for each output or input channel out so that it broadcasts to `weight`."""
+    vector = vector.astype(weight.dtype)
+    if node.op.name == "matmul":
+        return vector if outputs else vector[:, None]
+    groups, ones = node.attrs["groups"], [1] * (weight.ndim - 2)
+    if outputs == (node.op.name == "conv"):
+        return vector.reshape(-1, 1, *ones)
+    return vector.reshape(groups, -1, *ones).repeat(len(weight) // groups, 0)
+
+
+def _biased(node: Node, y: Tensor, bias: Array) -> Tensor:
+    if not bias.any():
+        return y
+    shape = (-1,) if node.op.name == "matmul" else (1, -1, *[1] * (y.ndim - 2))
+    return y + constant(bias.reshape(shape), y.dtype)
+
+
+def _weight_of(node: Node) -> Array | None:
+    weight = constant_of(node.inputs[1])
+    usable = weight is not None and weight.size and (node.op.name != "matmul" or weight.ndim == 2)
+    return weight if usable else None
+
+
+def _into_producer(node: Node, sweep: Sweep) -> Any:
+    affine = affine_chain(node, sweep)
+    source = affine and sweep.sole(affine.x, "conv", "conv_transpose", "matmul", "layer_norm")
+    if affine is None or source is None:
+        return None
+    if source.op.name == "layer_norm":
+        return _into_layer_norm(source, affine)
+    weight, vectors = _weight_of(source), affine.along(_channel_axis(source))
+    if weight is None or vectors is None:
+        return None
+    scale, shift = vectors
+    if (scale != 1).any():
+        weight = weight * _spread(source, weight, scale, outputs=True)
+        y = again(source, source.inputs[0], constant(weight, affine.x.dtype))
+    elif affine.steps == 1 and node.op.name == "add" and affine.shift.size == shift.size:
+        return None
+    else:
+        y = again(source, *source.inputs)
+    return _biased(source, y, shift)
+
+
+def _into_layer_norm(source: Node, affine: Affine) -> Any:
+    x, scale, bias = source.inputs[0], *map(constant_of, source.inputs[1:])
+    vectors = affine.along(-1)
+    if scale is None or bias is None or vectors is None or not scale.ndim:
+        return None
+    parameters = scale * vectors[0], bias * vectors[0] + vectors[1]
+    return again(source, x, *(constant(array, x.dtype) for array in parameters))
+
+
+def _from_input(node: Node, sweep: Sweep) -> Any:
+    weight = _weight_of(node)
+    if weight is None:
+        return None
+    affine = affine_chain(sweep.sole(node.inputs[0], *AFFINE_OPS), sweep)
+    vectors = affine and affine.along(_channel_axis(node))
+    if affine is None or vectors is None or not affine.movable:
+        return None
+    scale, shift = vectors
+    bias = np.zeros(1)
+    if shift.any():
+        # Padding is zero after the shift and not before it, so there the shift must stay.
+        if node.op.name != "matmul" and not (node.op.name == "conv" and is_unpadded(node)):
+            return None
+        terms = weight * _spread(node, weight, shift, outputs=False)
+        terms = terms.T if node.op.name == "matmul" else terms.reshape(len(weight), -1)
+        bias = terms.sum(1, np.float64)
+    weight = weight * _spread(node, weight, scale, outputs=False)
+    if not math.isfinite(weight.sum()):
+        return None
+    return _biased(node, again(node, affine.x, constant(weight, affine.x.dtype)), bias)
+
+
+RULES: Rules = {
+    **dict.fromkeys(AFFINE_OPS, _into_producer),
+    **dict.fromkeys(("conv", "conv_transpose", "matmul"), _from_input),
+}

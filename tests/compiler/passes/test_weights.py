@@ -1,0 +1,101 @@
+"""The rewrites around convolutions and products whose weights are constant."""
+
+import numpy as np
+import pytest
+from optimizing import conv, names, normal, optimized, weight
+
+from sampan.compiler.passes import channel_padding
+from sampan.runtime import ops
+from sampan.runtime.ops import activation, convolution, normalization
+from sampan.runtime.ops.activation import relu
+
+IMAGE, ROWS = normal(2, 4, 6, 6), normal(2, 5, 4)
+
+
+@pytest.fixture(autouse=True)
+def blocks_of_eight(monkeypatch):
+    monkeypatch.setattr(channel_padding, "channel_block", lambda: 8)
+
+
+def norm(x):
+    scale, bias, mean, root = (weight(x.dims[1], seed=seed) for seed in range(4))
+    return normalization.batch_norm(x, scale, bias, mean, root * root + 0.5, 1e-5)
+
+
+def up(x, channels, kernel=(2, 2), strides=(2, 2), groups=1):
+    size = [(n - 1) * s + k for n, s, k in zip(x.dims[2:], strides, kernel)]
+    attrs = {"strides": strides, "pads": ((0, 0),) * 2, "dilations": (1, 1), "groups": groups}
+    return convolution.conv_transpose(x, weight(x.dims[1], channels, *kernel), size, **attrs)
+
+
+def shared(x):
+    y = conv(x, 8)
+    return y * weight(1, 8, 1, 1), y
+
+
+def excited(x):
+    x = activation.hardswish(norm(conv(norm(relu(conv(x, 12))), 12, 3, 1, 12)))
+    gate = conv(relu(conv(ops.reduce_mean(x, (2, 3), True), 5) + weight(5, 1, 1)), 12)
+    return conv(x * ops.sigmoid(gate), 3)
+
+
+SHUFFLE = "reshape transpose reshape"
+CASES = [
+    (IMAGE, lambda x: norm(conv(x, 6, 3, 1)), "conv add"),
+    (IMAGE, lambda x: (norm(conv(x, 6, 3, groups=2) + weight(6, 1, 1)) - 1) / 3, "conv add"),
+    (IMAGE, lambda x: 2 - conv(x, 6), "conv add"),
+    (IMAGE, lambda x: conv(norm(x), 6, 3, groups=2), "conv add"),
+    (IMAGE, lambda x: conv(x * weight(4, 1, 1), 4, 3, 1, 4), "conv"),
+    (IMAGE, lambda x: conv(x * 2 + 1, 6, 3, 1), "multiply add conv"),
+    (IMAGE, lambda x: conv((x - 1e4) * 0.5, 6), "subtract multiply conv"),
+    (IMAGE, lambda x: conv(x, 6) * 1e30, "conv multiply"),
+    (IMAGE, lambda x: 2 / ops.exp(conv(x, 6)), "conv exp divide"),
+    (IMAGE, shared, "conv batch_norm"),
+    (IMAGE, lambda x: conv(relu(conv(x, 8)) * 2 + 1, 8, 3, 1), "conv relu batch_norm conv"),
+    (IMAGE, lambda x: norm(up(x * weight(4, 1, 1), 3, (3, 3), groups=2)), "conv_transpose add"),
+    (IMAGE, lambda x: up(x + 1, 3, (3, 3)), "add conv_transpose"),
+    (IMAGE, lambda x: relu(norm(up(x, 3, (2, 3), (2, 3)))), f"conv add relu {SHUFFLE}"),
+    (
+        IMAGE,
+        lambda x: ops.tanh(up(relu(norm(up(x, 6))), 2, (3, 1), (3, 1)) + 1),
+        f"conv add relu conv add tanh {SHUFFLE}",
+    ),
+    (ROWS, lambda x: ((x * weight(4) + 1) @ weight(4, 3) + weight(3)) * 0.5, "matmul add"),
+    (ROWS, lambda x: (x @ weight(4, 5)) * weight(5, 1), "matmul multiply"),
+    (ROWS[0], lambda x: norm(x @ weight(4, 3)), "matmul add"),
+    (ROWS, lambda x: norm(x @ weight(4, 5)), "matmul batch_norm"),
+]
+
+
+@pytest.mark.parametrize(("x", "function", "expected"), CASES)
+@pytest.mark.parametrize("is_open", [False, True])
+def test_rewrites(x, function, expected, is_open):
+    open_axes = [(), (0, 2, 3) if x is IMAGE else (0,)][is_open]
+    assert names(optimized(function, x, open_axes=open_axes)) == expected
+
+
+def test_a_scale_that_varies_over_the_image_stays():
+    assert names(optimized(lambda x: conv(x, 6) * weight(6), IMAGE)) == "conv multiply"
+
+
+def test_a_mask_of_infinities_is_not_scaled_into_a_bias():
+    def function(x):
+        return (x @ weight(4, 2) + ops.constant(np.float32([0, -np.inf]))) * 2
+
+    assert names(optimized(function, ROWS)) == "matmul add multiply"
+
+
+def channels(program):
+    return [node.outputs[0].shape[1] for node in program.nodes if node.op.name == "conv"]
+
+
+def test_channels_between_convolutions_fill_their_blocks():
+    assert channels(optimized(excited, IMAGE, open_axes=(0, 2, 3))) == [16, 16, 8, 16, 3]
+
+
+def test_channels_that_anything_else_reads_keep_their_number():
+    def function(x):
+        x = relu(conv(x, 12))
+        return conv(x, 8), activation.softmax(x, 1)
+
+    assert channels(optimized(function, IMAGE)) == [12, 8]
