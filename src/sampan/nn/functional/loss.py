@@ -25,6 +25,10 @@ def _weighted(loss: Tensor, weight: Tensor | None) -> Tensor:
     return loss if weight is None else loss * weight
 
 
+def _refuse_any(wrong: Tensor, message: str) -> None:
+    symbolic.require(symbolic.negate(ops.item(ops.reduce_any(wrong))), invalid(ValueError, message))
+
+
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
     """Return `(input - label) ** 2`."""
     difference = ops.subtract(input, label)
@@ -76,6 +80,7 @@ def binary_cross_entropy(
     """Return the cross entropy of probabilities, with each logarithm kept above -100."""
     expect_same_shape(input, label, "input and label")
     p = mutation.detach(input)
+    _refuse_any((p < 0) | (p > 1), "the input must be probabilities, from 0 to 1")
     yes, no = (ops.maximum(ops.log(q), -100) for q in (p, 1 - p))
     loss = (label - 1) * no - label * yes
     if not input.stop_gradient:
@@ -214,8 +219,7 @@ def gaussian_nll_loss(
     """Return the negative log likelihood under a normal distribution; `full` adds its constant."""
     if variance.ndim == input.ndim - 1:
         variance = ops.expand_dims(variance, -1)
-    negative = ops.item(ops.reduce_any(variance < 0))
-    symbolic.require(symbolic.negate(negative), invalid(ValueError, "a variance is negative"))
+    _refuse_any(variance < 0, "a variance cannot be negative")
     # The floor on the variance does not stop its gradient.
     fixed = mutation.detach(variance)
     variance = ops.maximum(fixed, epsilon) + (variance - fixed)
