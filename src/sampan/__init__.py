@@ -10,8 +10,36 @@ from sampan.compat import names as _names
 # isort: split
 from sampan import device, framework, tensor, version
 from sampan.compat.alias import install
-from sampan.device import get_device, set_device
-from sampan.framework import finfo, get_default_dtype, iinfo, in_dynamic_mode, set_default_dtype
+from sampan.device import (
+    CUDAPinnedPlace,
+    CUDAPlace,
+    CustomPlace,
+    IPUPlace,
+    XPUPinnedPlace,
+    XPUPlace,
+    device_guard,
+    get_cudnn_version,
+    get_default_device,
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_default_device,
+    set_device,
+)
+from sampan.framework import (
+    disable_signal_handler,
+    finfo,
+    get_default_dtype,
+    iinfo,
+    in_dynamic_mode,
+    set_default_dtype,
+)
+from sampan.framework.batching import batch
 from sampan.framework.random import (
     Generator,
     get_cuda_rng_state,
@@ -43,6 +71,7 @@ from sampan.runtime.dtypes import bool_ as bool
 from sampan.runtime.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from sampan.runtime.members import Size
 from sampan.runtime.place import CPUPlace
+from sampan.runtime.printing import set_printoptions
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import *
 
@@ -54,6 +83,17 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "from_dlpack": "sampan.utils.dlpack:from_dlpack",
+    "to_dlpack": "sampan.utils.dlpack:to_dlpack",
+    "conv1d": "sampan.nn.functional:conv1d",
+    "conv2d": "sampan.nn.functional:conv2d",
+    "conv3d": "sampan.nn.functional:conv3d",
+    "group_norm": "sampan.nn.functional:group_norm",
+    "layer_norm": "sampan.nn.functional:layer_norm",
+    "adaptive_avg_pool1d": "sampan.nn.functional:adaptive_avg_pool1d",
+    "pdist": "sampan.nn.functional:pdist",
+    "utils": "sampan.utils",
+    "vision": "sampan.vision",
     "nn": "sampan.nn",
     "ParamAttr": "sampan.nn.parameter:ParamAttr",
     "create_parameter": "sampan.nn.parameter:create_parameter",
@@ -68,17 +108,29 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan import api_tracer, autograd, nn, optimizer, regularizer
+    from sampan import api_tracer, autograd, nn, optimizer, regularizer, utils, vision
     from sampan.autograd import grad
     from sampan.formats.checkpoint import load, save
+    from sampan.nn.functional import (
+        adaptive_avg_pool1d,
+        conv1d,
+        conv2d,
+        conv3d,
+        group_norm,
+        layer_norm,
+        pdist,
+    )
     from sampan.nn.initializer.defaults import LazyGuard
     from sampan.nn.parameter import ParamAttr, create_parameter
+    from sampan.utils.dlpack import from_dlpack, to_dlpack
 else:
 
     def __getattr__(name):
         if name not in _LAZY:
             return _names.missing_attribute(__name__, name)
-        value = globals()[name] = _pkgutil.resolve_name(_LAZY[name])
+        # Without a colon, a failed import would be retried as an attribute, endlessly.
+        path = _LAZY[name] if ":" in _LAZY[name] else f"{_LAZY[name]}:"
+        value = globals()[name] = _pkgutil.resolve_name(path)
         return value
 
 

@@ -41,6 +41,7 @@ from sampan.nn.layer.adaptive_pooling import (
     FractionalMaxPool2D,
     FractionalMaxPool3D,
 )
+from sampan.nn.layer.attention import MultiHeadAttention
 from sampan.nn.layer.batch_norm import (
     BatchNorm,
     BatchNorm1D,
@@ -48,6 +49,7 @@ from sampan.nn.layer.batch_norm import (
     BatchNorm3D,
     SyncBatchNorm,
 )
+from sampan.nn.layer.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from sampan.nn.layer.common import Bilinear, Embedding, Flatten, Identity, Linear, Unflatten
 from sampan.nn.layer.container import LayerDict, LayerList, ParameterDict, ParameterList, Sequential
 from sampan.nn.layer.conv import (
@@ -60,6 +62,7 @@ from sampan.nn.layer.conv import (
 )
 from sampan.nn.layer.distance import CosineSimilarity, PairwiseDistance
 from sampan.nn.layer.dropout import AlphaDropout, Dropout, Dropout2D, Dropout3D, FeatureAlphaDropout
+from sampan.nn.layer.large_vocabulary import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.loss import (
     BCELoss,
@@ -127,6 +130,14 @@ from sampan.nn.layer.pooling import (
     MaxUnPool1D,
     MaxUnPool2D,
     MaxUnPool3D,
+)
+from sampan.nn.layer.rnn import GRU, LSTM, RNN, BiRNN, SimpleRNN
+from sampan.nn.layer.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
 )
 from sampan.nn.layer.vision import (
     ChannelShuffle,

@@ -6,6 +6,7 @@ from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
 from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
 
 
 class _Activation(Layer):
@@ -192,6 +193,7 @@ class Hardshrink(Layer):
 
     _repr_template = "threshold={_threshold}"
 
+    @spelled(lambd="threshold")
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__()
         self._threshold, self._name = threshold, name
@@ -205,6 +207,7 @@ class Softshrink(Layer):
 
     _repr_template = "threshold={_threshold}"
 
+    @spelled(lambd="threshold")
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__()
         self._threshold, self._name = threshold, name
@@ -270,6 +273,7 @@ class GLU(Layer):
 
     _repr_template = "axis={_axis}"
 
+    @spelled(dim="axis")
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__()
         self._axis, self._name = axis, name

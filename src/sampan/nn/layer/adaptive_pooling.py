@@ -6,6 +6,7 @@ from sampan.nn import functional as F
 from sampan.nn.layer.arguments import Sizes
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
 
 
 class AdaptiveAvgPool1D(Layer):
@@ -26,6 +27,7 @@ class AdaptiveMaxPool1D(Layer):
 
     _repr_template = "output_size={output_size}, return_mask={return_mask}"
 
+    @spelled(return_indices="return_mask")
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:
@@ -56,6 +58,7 @@ class AdaptiveMaxPool2D(Layer):
 
     _repr_template = "output_size={_output_size}, return_mask={_return_mask}"
 
+    @spelled(return_indices="return_mask")
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:
@@ -109,6 +112,7 @@ class AdaptiveMaxPool3D(Layer):
 
     _repr_template = "output_size={_output_size}, return_mask={_return_mask}"
 
+    @spelled(return_indices="return_mask")
     def __init__(
         self, output_size: Any, return_mask: bool = False, name: str | None = None
     ) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.members import Parameter
+from sampan.tensor.spellings import spelled
 
 
 def _key_at(table: dict[str, Any], index: Any) -> str:
@@ -101,6 +102,7 @@ class Sequential(_LayerSequence):
 class LayerList(_LayerSequence):
     """A list of sublayers."""
 
+    @spelled(modules="sublayers")
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
         if sublayers is not None:
@@ -154,6 +156,7 @@ class LayerList(_LayerSequence):
 class LayerDict(Layer):
     """An ordered dictionary of sublayers."""
 
+    @spelled(modules="sublayers")
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
         if sublayers is not None:

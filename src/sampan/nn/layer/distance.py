@@ -3,6 +3,7 @@
 from sampan.nn import functional as F
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
 
 
 class CosineSimilarity(Layer):
@@ -10,6 +11,7 @@ class CosineSimilarity(Layer):
 
     _repr_template = "axis={_axis}, eps={_eps}"
 
+    @spelled(dim="axis")
     def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
         super().__init__()
         self._axis, self._eps = axis, eps
@@ -23,6 +25,7 @@ class PairwiseDistance(Layer):
 
     _repr_template = "p={p}"
 
+    @spelled(eps="epsilon")
     def __init__(
         self, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False, name: str | None = None
     ) -> None:

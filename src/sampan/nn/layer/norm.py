@@ -11,6 +11,7 @@ from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.nn.parameter import ParamAttr
 from sampan.runtime import ops
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
 
 
 def scale_and_shift(
@@ -37,6 +38,7 @@ class LayerNorm(Layer):
 
     _repr_template = "normalized_shape={_normalized_shape}, epsilon={_epsilon}"
 
+    @spelled(eps="epsilon")
     def __init__(
         self,
         normalized_shape: Sizes,
@@ -68,6 +70,7 @@ class GroupNorm(Layer):
 
     _repr_template = "num_groups={_num_groups}, num_channels={_num_channels}, epsilon={_epsilon}"
 
+    @spelled(eps="epsilon")
     def __init__(
         self,
         num_groups: int,

@@ -6,6 +6,7 @@ from sampan.nn import functional as F
 from sampan.nn.layer.arguments import Sizes
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.spellings import spelled
 
 
 class _Resize(Layer):
@@ -169,6 +170,13 @@ class Fold(Layer):
         "kernel_size={kernel_sizes}, dilation={dilations}, padding={paddings}, stride={strides}"
     )
 
+    @spelled(
+        output_size="output_sizes",
+        kernel_size="kernel_sizes",
+        dilation="dilations",
+        padding="paddings",
+        stride="strides",
+    )
     def __init__(
         self,
         output_sizes: Sizes,
