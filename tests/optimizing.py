@@ -1,8 +1,8 @@
 """Captures a function of ops, optimises it, and checks the result against the plain program."""
 
 import numpy as np
-from oracles import assert_same, tensors
 
+from oracles import assert_same, tensors
 from sampan.compiler.ir import Builder, replay, verify
 from sampan.compiler.passes import optimize
 from sampan.runtime import ops, symbolic

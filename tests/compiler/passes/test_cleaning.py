@@ -4,9 +4,9 @@ import textwrap
 
 import numpy as np
 import pytest
+
 from optimizing import capture, names, normal, optimized
 from oracles import assert_same, check_gradients, tensors
-
 from sampan.compiler.ir import branch, loop, replay, verify
 from sampan.compiler.passes import optimize, simplify
 from sampan.runtime import dtypes, generator, ops, symbolic

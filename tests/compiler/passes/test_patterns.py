@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from optimizing import names, normal, optimized, weight
 
+from optimizing import names, normal, optimized, weight
 from sampan.runtime import ops
 from sampan.runtime.ops import activation
 

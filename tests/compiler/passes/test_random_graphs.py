@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from optimizing import conv, normal, optimized, weight
 
+from optimizing import conv, normal, optimized, weight
 from sampan.compiler.ir import branch, loop
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.ops import activation, convolution, normalization, pooling

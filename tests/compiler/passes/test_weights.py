@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from optimizing import conv, names, normal, optimized, weight
 
+from optimizing import conv, names, normal, optimized, weight
 from sampan.compiler.passes import channel_padding
 from sampan.runtime import ops
 from sampan.runtime.ops import activation, convolution, normalization

@@ -1,0 +1,110 @@
+"""What one timed call does. A case takes the way to run it and gives a function of no arguments."""
+
+import functools
+import os
+import tempfile
+
+import paddle
+import workloads
+
+# What has been compiled, so that the worker can ask Sampan whether a graph really ran.
+COMPILED = []
+
+
+def _compiled(function, way):
+    if way == "eager":
+        return function
+    COMPILED.append(paddle.jit.to_static(function, full_graph=way == "source"))
+    return COMPILED[-1]
+
+
+def _forward(model, inputs, way):
+    model.eval()
+    return functools.partial(_compiled(model, way), *inputs)
+
+
+def _predictor(prefix, suffix, onednn):
+    from paddle import inference
+
+    config = inference.Config(prefix + suffix, prefix + ".pdiparams")
+    config.disable_glog_info()
+    config.set_cpu_math_library_num_threads(int(os.environ["BENCH_THREADS"]))
+    config.enable_mkldnn() if onednn else config.disable_mkldnn()
+    predictor = inference.create_predictor(config)
+    given = predictor.get_input_handle(predictor.get_input_names()[0])
+
+    def run(array):
+        given.copy_from_cpu(array)
+        predictor.run()
+        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+
+    return run
+
+
+def infer(way, name):
+    model, x = workloads.standard(name)
+    if way != "inference":
+        return _forward(model, [x], way)
+    model.eval()
+    with tempfile.TemporaryDirectory() as folder:
+        paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec(x.shape)])
+        return functools.partial(_predictor(f"{folder}/model", ".json", True), x.numpy())
+
+
+def train(way, name):
+    """The way "whole" compiles the whole step, and "source" only the model."""
+    model, x = workloads.standard(name)
+    optimizer = paddle.optimizer.Adam(1e-5, parameters=model.parameters())
+    if name == "encoder":
+        loss_of, target = paddle.nn.functional.mse_loss, x * 0.5
+    else:
+        loss_of, target = paddle.nn.functional.cross_entropy, paddle.arange(x.shape[0]) % 10
+    forward = model if way == "whole" else _compiled(model, way)
+
+    def step(x, target):
+        loss = loss_of(forward(x), target)
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        return loss
+
+    return functools.partial(_compiled(step, "source") if way == "whole" else step, x, target)
+
+
+def small_op(way):
+    x = paddle.to_tensor(workloads.numbers(4, 4))
+    return lambda: x + x
+
+
+def function(way, name):
+    body, shape = workloads.FUNCTIONS[name]
+    return functools.partial(_compiled(body, way), paddle.to_tensor(workloads.numbers(*shape)))
+
+
+def decode(way):
+    inputs = [paddle.to_tensor(workloads.numbers(1, 64)), paddle.to_tensor(64)]
+    return _forward(workloads.seeded(workloads.Decoder()), inputs, way)
+
+
+def deep(way, layers):
+    model, x = workloads.deep(layers)
+    return _forward(model, [x], way)
+
+
+def ocr(way, prefix, onnx_file, shape):
+    """The model is loaded by the first call, so that a cold sample includes it."""
+    image = workloads.numbers(*shape)
+
+    @functools.cache
+    def load():
+        if way != "onnx":
+            return _predictor(prefix, ".pdmodel", way == "inference")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(os.environ["BENCH_THREADS"])
+        session = onnxruntime.InferenceSession(onnx_file, options)
+        name = session.get_inputs()[0].name
+        return lambda array: session.run(None, {name: array})[0]
+
+    return lambda: load()(image)

@@ -1,0 +1,85 @@
+"""One contender's process. It answers each line of JSON on its input with one on its output."""
+
+import gc
+import importlib
+import json
+import os
+import resource
+import statistics
+import sys
+import time
+import traceback
+
+
+class Worker:
+    """Each method is a request."""
+
+    def __init__(self, side):
+        self.side, self.calls = side, {}
+
+    def start(self):
+        """Import the framework, and return the seconds that took."""
+        began = time.perf_counter()
+        framework = importlib.import_module(self.side)
+        seconds = time.perf_counter() - began
+        if self.side == "sampan":
+            framework.install()
+        return seconds
+
+    def prepare(self, case, way, arguments, calls, results_file):
+        """Build a case and save the results of its first calls. Return their seconds and MB."""
+        import cases
+        import numpy as np
+        import paddle
+
+        cases.COMPILED.clear()
+        paddle.set_grad_enabled(case == "train")
+        call = self.calls[way] = getattr(cases, case)(way, *arguments)
+        began = time.perf_counter()
+        results = [call() for _ in range(calls)]
+        seconds = time.perf_counter() - began
+        np.save(results_file, np.stack([np.array(result) for result in results]))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        if self.side == "sampan":
+            for compiled in cases.COMPILED:
+                report = paddle.jit.report(compiled)
+                if not any(graph.calls for graph in report.graphs):
+                    raise RuntimeError(f"no graph ran:\n{report}")
+        return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+    def time(self, way, seconds):
+        """Return the median seconds of a call, over batches that last about `seconds` in all."""
+        call, count, samples = self.calls[way], 1, []
+        end = time.perf_counter() + seconds
+        while not samples or time.perf_counter() < end:
+            began = time.perf_counter()
+            for _ in range(count):
+                call()
+            taken = time.perf_counter() - began
+            if taken < 1e-3:
+                count *= 4
+            else:
+                samples.append(taken / count)
+        return statistics.median(samples)
+
+    def forget(self):
+        self.calls.clear()
+        gc.collect()
+
+
+def main():
+    # Frameworks print from native code too, so answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    worker = Worker(sys.argv[1])
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        try:
+            answer = {"value": getattr(worker, name)(*arguments)}
+        except Exception:
+            answer = {"error": traceback.format_exc()}
+        print(json.dumps(answer), file=answers)
+
+
+if __name__ == "__main__":
+    main()
