@@ -83,6 +83,16 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "get_autocast_gpu_dtype": "sampan.amp:get_autocast_gpu_dtype",
+    "get_autocast_cpu_dtype": "sampan.amp:get_autocast_cpu_dtype",
+    "get_autocast_dtype": "sampan.amp:get_autocast_dtype",
+    "is_autocast_enabled": "sampan.amp:is_autocast_enabled",
+    "autocast": "sampan.amp:autocast",
+    "DataParallel": "sampan.distributed:DataParallel",
+    "distributed": "sampan.distributed",
+    "amp": "sampan.amp",
+    "metric": "sampan.metric",
+    "io": "sampan.io",
     "from_dlpack": "sampan.utils.dlpack:from_dlpack",
     "to_dlpack": "sampan.utils.dlpack:to_dlpack",
     "conv1d": "sampan.nn.functional:conv1d",
@@ -108,8 +118,28 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan import api_tracer, autograd, nn, optimizer, regularizer, utils, vision
+    from sampan import (
+        amp,
+        api_tracer,
+        autograd,
+        distributed,
+        io,
+        metric,
+        nn,
+        optimizer,
+        regularizer,
+        utils,
+        vision,
+    )
+    from sampan.amp import (
+        autocast,
+        get_autocast_cpu_dtype,
+        get_autocast_dtype,
+        get_autocast_gpu_dtype,
+        is_autocast_enabled,
+    )
     from sampan.autograd import grad
+    from sampan.distributed import DataParallel
     from sampan.formats.checkpoint import load, save
     from sampan.nn.functional import (
         adaptive_avg_pool1d,

@@ -27,6 +27,10 @@ PRIVATE_PATHS: dict[str, str] = {
     **_homes("io", "io", "reader dataloader.batch_sampler dataloader.dataset dataloader.sampler"),
     **_homes("tensor", "tensor", "linalg manipulation math ops random stat"),
     "random": "sampan.framework.random",
+    "io.dataloader.collate": "sampan.io.collate",
+    "io.dataloader.worker": "sampan.io.workers",
+    "distributed.communication.group": "sampan.distributed.groups",
+    **_homes("amp.casting", "amp", "auto_cast"),
     **_homes("metric", "metric", "metrics"),
     **_homes("vision.transforms", "vision.transforms", "transforms"),
 }
