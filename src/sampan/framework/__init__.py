@@ -1,20 +1,45 @@
 """The process-wide settings: mode, default dtype and random state."""
 
+import pkgutil as _pkgutil
+from typing import Any
+
+from sampan.device import CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from sampan.framework import mode, random
 from sampan.framework.dtype import finfo, get_default_dtype, iinfo
 from sampan.framework.mode import in_dynamic_mode
 from sampan.framework.random import seed
+from sampan.runtime.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from sampan.runtime.dtypes import set_default_dtype
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.members import Parameter
 from sampan.runtime.place import CPUPlace
+from sampan.runtime.place import CPUPlace as _current_expected_place
 
-__all__ = [
-    "CPUPlace",
-    "finfo",
-    "get_default_dtype",
-    "iinfo",
-    "in_dynamic_mode",
-    "no_grad",
-    "seed",
-    "set_default_dtype",
-]
+# Top-level names that Paddle repeats here, and that later layers of Sampan define.
+_FROM_THE_TOP = {
+    "ParamAttr",
+    "disable_static",
+    "enable_static",
+    "get_flags",
+    "grad",
+    "load",
+    "save",
+    "set_flags",
+}
+_missing = globals().get("__getattr__")
+
+
+def __getattr__(name: str) -> Any:
+    return _pkgutil.resolve_name(f"sampan:{name}") if name in _FROM_THE_TOP else _missing(name)  # type: ignore[misc]
+
+
+def disable_signal_handler() -> None:
+    """Leave signals to Python, as Sampan always does."""
+
+
+def use_pir_api() -> bool:
+    """Return True, as Paddle 3 does."""
+    return True
+
+
+in_dynamic_or_pir_mode = use_pir_api

@@ -14,7 +14,10 @@ def get_default_dtype() -> str:
 
 class _Limits:
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        fields = ", ".join(
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in vars(self).items()
+        )
         return f"paddle.{type(self).__name__}({fields})"
 
 
@@ -35,9 +38,7 @@ class finfo(_Limits):
     def __init__(self, dtype: DTypeLike) -> None:
         dtype = dtypes.real_of(dtypes.as_dtype(dtype))
         if not dtype.is_inexact:
-            raise ValueError(
-                f"paddle.finfo: expected a floating-point dtype, but got {dtype.label}"
-            )
+            raise ValueError(f"paddle.finfo: expected a float dtype, but got {dtype.label}")
         limits = ml_dtypes.finfo(dtype.numpy)
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
         self.resolution = 10.0 ** -int(limits.precision)

@@ -24,7 +24,10 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view for ints and slices, and a copy for fancy indices."""
     if type(key) is int:
         return ops.index(x, (key,))
-    view, indices, axis = _select(x, _parse(key))
+    parts = _parse(key)
+    if {*map(type, parts)} <= {int, slice} and len(parts) <= x.ndim:
+        return ops.index(x, _trimmed(parts))
+    view, indices, axis = _select(x, parts)
     return ops.gather(view, indices, axis) if indices else view
 
 
@@ -54,7 +57,7 @@ def _parse_part(part: Any) -> Any:
     if part is None or part is ... or type(part) is int:
         return part
     if type(part) is slice:
-        bounds = (None if b is None else ops.as_int(b) for b in (part.start, part.stop))
+        bounds = [None if b is None else ops.as_int(b) for b in (part.start, part.stop)]
         return slice(*bounds, None if part.step is None else int(ops.as_int(part.step)))
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
         return ops.as_int(part)
@@ -66,6 +69,12 @@ def _parse_part(part: Any) -> Any:
     given = f"a {part.dtype.label} tensor" if isinstance(part, Tensor) else type(part).__name__
     expected = "integers, slices, None, ... and integer or bool tensors"
     raise invalid(ValueError, f"a tensor is indexed by {expected}, but got {given}")
+
+
+def _trimmed(key: list[Any]) -> tuple[Any, ...]:
+    while key and is_whole(key[-1]):
+        key.pop()
+    return tuple(key)
 
 
 def _is_mask(part: Any) -> bool:
@@ -110,9 +119,8 @@ def _select(x: Tensor, parts: list[Any]) -> _Selection:
         else:
             key.append(part)
             axis += type(part) is slice
-    while key and is_whole(key[-1]):
-        key.pop()
-    view = ops.index(x, tuple(key)) if key or not (fancy or new_axes) else x
+    basic = _trimmed(key)
+    view = ops.index(x, basic) if basic or not (fancy or new_axes) else x
     view = ops.expand_dims(view, *new_axes) if new_axes else view
     if not fancy:
         return _Selection(view, [])

@@ -96,14 +96,17 @@ class TensorAttributes:
     def __init__(
         self: Tensor,
         value: Any = (),
+        *rest: Any,
         place: Any = None,
-        *,
         dtype: dtypes.DTypeLike | None = None,
         name: str | None = None,
         stop_gradient: bool = True,
         persistable: bool = False,
     ) -> None:
-        require_cpu(place)
+        if all(isinstance(size, int) for size in (value, *rest)):
+            value, rest = ops.full((value, *rest), 0, dtypes.default_dtype()), ()
+        for given in (*rest, place):
+            require_cpu(given)
         if dtype is None and isinstance(value, (list, tuple)):
             dtype = dtypes.default_dtype()
         with no_grad():
@@ -209,8 +212,6 @@ class TensorAttributes:
     @property
     def is_leaf(self: Tensor) -> bool:
         """Whether the tensor has no history, so that `backward` leaves its gradient in `.grad`."""
-        if context.recorder is not None:
-            context.recorder.before_change(current(self), "history")
         return current(self)._edge is None
 
     @property

@@ -119,6 +119,9 @@ def in_place(
             old = ops.copy(x)
             operands = [old if item is x else item for item in operands]
         result = ops.cast(function(*operands, **kwargs), x.dtype)
+        if symbolic.same_shape(result.dims, x.dims):
+            write(x, result)
+            return x
         if result.ndim != x.ndim or any(map(symbolic.differ, result.dims, x.dims)):
             shapes = f"{show_shape(result.dims)} does not fit a tensor of {show_shape(x.dims)}"
             raise ValueError(f"paddle.{changed.__name__}: a result of shape {shapes}")

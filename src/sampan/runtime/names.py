@@ -1,23 +1,22 @@
 """Paddle's internal names (`linear_0.w_0`), on which optimizer checkpoints depend."""
 
 import collections
-import contextlib
 import itertools
 from collections.abc import Iterator
 
-_counters: list[dict[str, Iterator[int]]] = [collections.defaultdict(itertools.count)]
+
+class Namer:
+    """Counts each key from zero."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
+        self.counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+
+
+# `utils.unique_name.guard` and `switch` replace this.
+namer = Namer()
 
 
 def unique_name(key: str) -> str:
     """Return `key_0`, then `key_1`, and so on."""
-    return f"{key}_{next(_counters[-1][key])}"
-
-
-@contextlib.contextmanager
-def fresh_names() -> Iterator[None]:
-    """Count every name from zero inside the block."""
-    _counters.append(collections.defaultdict(itertools.count))
-    try:
-        yield
-    finally:
-        _counters.pop()
+    return f"{namer.prefix}{key}_{next(namer.counters[key])}"

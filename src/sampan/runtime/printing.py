@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops
-from sampan.runtime.context import context
+from sampan.runtime.context import context, eager_only
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.tensor import Tensor, payload
 
@@ -27,6 +27,23 @@ class PrintOptions:
 OPTIONS = PrintOptions()
 
 
+def set_printoptions(
+    precision: int | None = None,
+    threshold: int | None = None,
+    edgeitems: int | None = None,
+    sci_mode: bool | None = None,
+    linewidth: int | None = None,
+) -> None:
+    """Change how tensors print. An option that is None stays as it is."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    for name, value in given.items():
+        if not isinstance(value, int) or value < 0:
+            expected = "a bool" if name == "sci_mode" else "an integer of at least 0"
+            raise TypeError(f"paddle.set_printoptions: {name} is {expected}, but got {value!r}")
+    eager_only("set_printoptions()")
+    vars(OPTIONS).update(given)
+
+
 def describe(x: Tensor) -> str:
     """Return the text that `print` shows for a tensor."""
     header = f"Tensor(shape={show_shape(x.dims)}, dtype={x.dtype.label}, place={x.place}, "
@@ -41,14 +58,13 @@ def describe(x: Tensor) -> str:
 
 
 def _number(value: Any) -> str:
+    style = f".{OPTIONS.precision}{'e' if OPTIONS.sci_mode else 'f'}"
     if isinstance(value, complex):
-        return f"({value.real:.{OPTIONS.precision}f}{value.imag:+.{OPTIONS.precision}f}j)"
+        return f"({value.real:{style}}{value.imag:+{style}}j)"
     if not isinstance(value, float):
         return str(value)
-    if OPTIONS.sci_mode:
-        return f"{value:.{OPTIONS.precision}e}"
-    whole = value.is_integer() or np.isinf(value)
-    return f"{value:.0f}." if whole else f"{value:.{OPTIONS.precision}f}"
+    whole = not OPTIONS.sci_mode and (value.is_integer() or np.isinf(value))
+    return f"{value:.0f}." if whole else format(value, style)
 
 
 def _cells(array: Array, abridge: bool) -> Any:
@@ -56,7 +72,7 @@ def _cells(array: Array, abridge: bool) -> Any:
     if array.ndim == 0:
         return _number(array.item())
     edge, rows = OPTIONS.edgeitems, range(len(array))
-    shown = [*rows[:edge], ..., *rows[-edge:]] if abridge and len(rows) > 2 * edge else rows
+    shown = [*rows[:edge], ..., *rows[len(rows) - edge :]] if abridge and len(rows) > 2 * edge else rows
     return [... if row is ... else _cells(array[row, ...], abridge) for row in shown]
 
 
@@ -67,7 +83,9 @@ def _width(cells: Any) -> int:
 
 
 def _has_sign(cells: Any) -> bool:
-    return any(map(_has_sign, cells)) if isinstance(cells, list) else str(cells).startswith("-")
+    if isinstance(cells, list):
+        return any(map(_has_sign, cells))
+    return str(cells).startswith(("-", "(-"))
 
 
 def _layout(cells: Any, width: int, ndim: int, indent: int, signed: bool | None = None) -> str:

@@ -19,11 +19,14 @@ from sampan.runtime.tensor import Tensor, adopt, extend_tensor, wrap
 _NOT_COPIED = ("_grad", "_hooks", "_former")
 
 
-def from_dlpack(source: Any) -> Tensor:
+def from_dlpack(source: Any, may_copy: bool = True) -> Tensor:
     """Return a tensor over the memory of a DLPack exporter; a copy if that is not C-contiguous."""
     eager_only("from_dlpack()")
     array = np.from_dlpack(source)
-    tensor = wrap(np.require(array, requirements="CW"))
+    usable = np.require(array, requirements="CW")
+    if usable is not array and not may_copy:
+        raise BufferError("memory that is read-only or not in C order cannot be shared")
+    tensor = wrap(usable)
     tensor._storage.shared = True
     return tensor
 

@@ -216,6 +216,8 @@ def kind_of(value: Any) -> type:
 
 def same(a: Any, b: Any) -> bool:
     """Whether two scalars are certain to be equal."""
+    if type(a) is type(b) is int:
+        return a == b
     if isinstance(a, Sym) or isinstance(b, Sym):
         return isinstance(a, Sym) and isinstance(b, Sym) and a.serial == b.serial
     return bool(a == b)
@@ -273,6 +275,8 @@ def select(test: Any, a: Any, b: Any) -> Any:
     """Return `a if test else b` without asking for the value of `test`."""
     if not isinstance(test, Sym):
         return a if test else b
+    if type(a) is bool and type(b) is bool and a != b:
+        return test if a else negate(test)
     return a if same(a, b) else _intern("select", (test, a, b), kind_of(a))
 
 

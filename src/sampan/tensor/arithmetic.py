@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sampan.runtime import mutation, ops, symbolic
+from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DType
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, binary, one_of, spelled
+from sampan.tensor.spellings import api, binary, check, one_of, spelled, store
 
 
 def _times(y: Any, alpha: Any) -> Any:
@@ -67,8 +67,9 @@ def true_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
 
 @spelled(exponent="y")
 def pow(x: Any, y: Any, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
-    """Return `x ** y`."""
-    return ops.power(x, y)
+    """Return `x ** y`. Unlike the operator, it keeps integers when `y` is a Python float."""
+    result = ops.power(x, y)
+    return ops.cast(result, x.dtype) if isinstance(y, float) and isinstance(x, Tensor) else result
 
 
 def _ignoring_nan(keeps_first: Any) -> Any:
@@ -82,7 +83,8 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
 
 def _heaviside(x: Tensor, y: Tensor) -> Tensor:
     x, y = ops.promoted(x, y)
-    return ops.where(x == 0, y, ops.cast(x > 0, x.dtype) + ops.floor(ops.sign(x)) * 0)
+    # Through `sign`, x gets a gradient of zeros rather than none.
+    return ops.where(x == 0, y, ops.where(x > 0, ops.sign(x), 0))
 
 
 def _ldexp(x: Tensor, y: Tensor) -> Tensor:
@@ -141,8 +143,7 @@ def increment(x: Tensor, value: Any = 1.0, name: str | None = None) -> Tensor:
     """Add a number to a one-element tensor, in place."""
     if any(symbolic.differ(size, 1) for size in x.dims):
         raise invalid(ValueError, f"expected a tensor of one element, but got the shape {x.shape}")
-    mutation.write(x, x + ops.as_tensor(value, x.dtype))
-    return x
+    return store(x, x + ops.as_tensor(value, x.dtype))
 
 
 @api
@@ -155,15 +156,17 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:
     """Limit `x` to a range, whose ends are numbers, tensors or None."""
-    low, high = (_limit(x, bound) for bound in (min, max))
+    low, high = _limit(x, min), _limit(x, max)
     if low is None:
         return ops.copy(x) if high is None else ops.clip(x, extreme_of(x.dtype, -1), high)
     if isinstance(low, (int, float)) and isinstance(high, (int, float)):
-        symbolic.require(low <= high, invalid(ValueError, "min cannot be greater than max"))
+        check(low <= high, "min cannot be greater than max")
     return ops.clip(x, low, extreme_of(x.dtype, 1) if high is None else high)
 
 
 def _limit(x: Tensor, bound: Any) -> Any:
+    if type(bound) in (int, float):
+        return bound
     if isinstance(bound, Tensor):
         single = symbolic.same_shape(bound.dims, (1,))
         return ops.cast(ops.reshape(bound, ()) if single else bound, x.dtype)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sampan.runtime import dtypes, ops
+from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
@@ -77,8 +77,10 @@ def broadcast_shape(x_shape: Any, y_shape: Any) -> list[int]:
 
 
 def broadcast_shapes(*shapes: Any) -> list[int]:
-    """Return the shape to which all these shapes broadcast."""
-    return list(ops.broadcast_shapes(*map(ops.as_ints, shapes)))
+    """Return the shape to which all these shapes broadcast; -1 stands for an unknown size."""
+    unknown = symbolic.open_size()
+    sizes = [[unknown if symbolic.same(n, -1) else n for n in ops.as_ints(s)] for s in shapes]
+    return [-1 if symbolic.same(n, unknown) else n for n in ops.broadcast_shapes(*sizes)]
 
 
 def check_shape(

@@ -14,7 +14,7 @@ from sampan.runtime.tensor import Tensor
 from sampan.tensor.creation import linspace
 from sampan.tensor.cumulative import diff
 from sampan.tensor.shaping import along, flat
-from sampan.tensor.spellings import api
+from sampan.tensor.spellings import api, check
 
 
 def _keys(x: Tensor, axis: int) -> Tensor:
@@ -112,9 +112,7 @@ def bincount(
     if x.ndim != 1 or not x.dtype.is_integer:
         given = x.dtype.label + show_shape(x.dims)
         raise invalid(ValueError, f"expected a vector of integers, but got {given}")
-    symbolic.require(
-        ops.item(ops.reduce_all(x >= 0)), invalid(ValueError, "an element is negative")
-    )
+    check(ops.item(ops.reduce_all(x >= 0)), "an element is negative")
     needed = ops.item(ops.reduce_max(ops.pad(ops.cast(x, dtypes.int64), [(1, 0)], -1))) + 1
     if weights is None:
         weights = ops.scalar(1, dtypes.int64)
@@ -130,7 +128,7 @@ def _span(x: Tensor, low: float, high: float, margin: float) -> tuple[Any, Any]:
     if low < high:
         return float(low), float(high)
     low, high = (ops.item(find(x)) * 1.0 for find in (ops.reduce_min, ops.reduce_max))
-    symbolic.require(high - low < math.inf, invalid(ValueError, "the data's range is not finite"))
+    check(high - low < math.inf, "the data's range is not finite")
     margin = symbolic.select(low == high, margin, 0.0)
     return low - margin, high + margin
 

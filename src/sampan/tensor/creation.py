@@ -14,7 +14,10 @@ from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.place import require_cpu
 from sampan.runtime.protocols import from_dlpack
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import Function, api, named, one_of, spelled, store
+from sampan.tensor.spellings import Function, api, check, named, one_of, spelled, store
+
+# Paddle widens these when they come from the items of a list.
+_FROM_LISTS = {dtypes.int32: dtypes.int64, dtypes.float16: dtypes.float32}
 
 
 def chosen_dtype(dtype: DTypeLike | None, otherwise: DType | None = None) -> DType:
@@ -33,6 +36,8 @@ def to_tensor(
     else:
         with no_grad():
             result = ops.copy(ops.as_tensor(data, wanted))
+        if wanted is None and isinstance(data, (list, tuple)):
+            result = ops.cast(result, _FROM_LISTS.get(result.dtype, result.dtype))
     if not stop_gradient:
         result.stop_gradient = False
     return result
@@ -190,11 +195,13 @@ def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool =
     return result
 
 
-def _bounds(start: Any, end: Any, step: Any) -> list[Any]:
+def _bounds(start: Any, end: Any, step: Any, dtype: DTypeLike | None) -> list[Any]:
     bounds = [
         ops.as_number(bound) for bound in ((0, start, step) if end is None else (start, end, step))
     ]
-    symbolic.require(bounds[2] != 0, invalid(ValueError, "the step cannot be 0"))
+    if chosen_dtype(dtype).is_integer:
+        bounds = [symbolic.build("int", bound) for bound in bounds]
+    check(bounds[2] != 0, "the step cannot be 0")
     return bounds
 
 
@@ -220,7 +227,7 @@ def arange(
     name: str | None = None,
 ) -> Tensor:
     """Make the vector from `start` up to but without `end`; int64 unless a bound is a float."""
-    start, end, step = _bounds(start, end, step)
+    start, end, step = _bounds(start, end, step, dtype)
     if all(isinstance(bound, int) for bound in (start, end, step)):
         return _progression(
             start, step, -((start - end) // step), chosen_dtype(dtype, dtypes.int64)
@@ -242,14 +249,14 @@ def range(
     name: str | None = None,
 ) -> Tensor:
     """Make the vector from `start` up to and with `end`, in the default float dtype."""
-    start, end, step = _bounds(start, end, step)
+    start, end, step = _bounds(start, end, step, dtype)
     count = symbolic.build("floor", (end - start) / step) + 1
     return _progression(start, step, count, chosen_dtype(dtype))
 
 
 def _spaced(start: Any, stop: Any, num: Any) -> Tensor:
-    count = ops.as_int(num)
-    symbolic.require(count >= 0, invalid(ValueError, "the number of points cannot be negative"))
+    count = symbolic.build("int", ops.as_number(num))
+    check(count >= 0, "the number of points cannot be negative")
     start, stop = ops.as_number(start), ops.as_number(stop)
     places, last = ops.cast(ops.iota(count), dtypes.float64), symbolic.maximum(count - 1, 1)
     return ops.where(places == last, stop, places * ((stop - start) / last) + start)
@@ -301,7 +308,7 @@ def eye(
     """Make a matrix with ones on the diagonal."""
     rows = ops.as_int(num_rows)
     columns = rows if num_columns is None else ops.as_int(num_columns)
-    symbolic.require((rows >= 0) & (columns >= 0), invalid(ValueError, "a size cannot be negative"))
+    check((rows >= 0) & (columns >= 0), "a size cannot be negative")
     return ops.cast(ops.expand_dims(ops.iota(rows), 1) == ops.iota(columns), chosen_dtype(dtype))
 
 
@@ -327,6 +334,9 @@ def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """Copy a tensor or data, into `output` if that is given."""
     value = ops.as_tensor([x] if isinstance(x, (int, float)) else x)
+    if isinstance(x, (float, list, tuple)) and value.dtype.is_floating_point:
+        # Here alone, Paddle keeps the precision of Python's floats.
+        value = ops.as_tensor([x] if isinstance(x, float) else x, dtypes.float64)
     return ops.copy(value) if output is None else store(output, value)
 
 

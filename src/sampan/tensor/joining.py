@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sampan.runtime import ops, symbolic
+from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
-from sampan.runtime.ops.layout import ALL
+from sampan.runtime.ops.layout import ALL, INDEX
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.shaping import atleast_1d, atleast_2d, atleast_3d
-from sampan.tensor.spellings import api, spelled
+from sampan.tensor.spellings import api, check, spelled
 
 
 def _parts(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -46,7 +47,13 @@ def stack(
     x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    return ops.stack(_parts(x), axis)
+    parts = _parts(x)
+    dims = parts[0].dims
+    axis = ops.normalize_axis(axis, len(dims) + 1)
+    if axis == len(dims) or not all(symbolic.same_shape(part.dims, dims) for part in parts[1:]):
+        return ops.stack(parts, axis)
+    # One reshape in all, instead of one per part.
+    return ops.reshape(ops.concat(parts, axis), (*dims[:axis], len(parts), *dims[axis:]))
 
 
 @api
@@ -78,10 +85,13 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 
 def _cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
-    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    pieces = (ops.copy(ops.slice_axis(x, axis, start, stop)) for start, stop in ends)
-    dims = x.dims
-    return [ops.with_shape(p, replaced(dims, axis, n)) for p, n in zip(pieces, sizes, strict=True)]
+    pieces, start, leading = [], 0, (ALL,) * axis
+    for size in sizes:
+        piece = ops.copy(apply(INDEX, x, key=(*leading, builtins.slice(start, start + size))))
+        start = start + size
+        known = symbolic.same(piece.dims[axis], size)
+        pieces.append(piece if known else ops.with_shape(piece, replaced(x.dims, axis, size)))
+    return pieces
 
 
 def _axis_of(x: Tensor, axis: Any) -> tuple[int, int]:
@@ -91,7 +101,6 @@ def _axis_of(x: Tensor, axis: Any) -> tuple[int, int]:
     return axis, x.dims[axis]
 
 
-@api
 def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Tensor]:
     """Cut into a number of equal pieces, or into pieces of given sizes, of which one may be -1."""
     axis, total = _axis_of(x, axis)
@@ -101,16 +110,17 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
             if symbolic.same(size, -1):
                 sizes[position] = total - (sum(sizes) + 1)
                 break
-        asked = f"the sizes {show_shape(sizes)}"
     else:
         count = int(ops.as_int(num_or_sections))
-        sizes, asked = [total // max(count, 1)] * count, f"{count} equal pieces"
+        sizes = [total // max(count, 1)] * count
     fits: Any = sum(sizes) == total
     for size in sizes:
         fits = fits & (size >= 0)
     if fits is not True:
         place = f"axis {axis} of the shape {show_shape(x.dims)}"
-        symbolic.require(fits, invalid(ValueError, f"{place} cannot be cut into {asked}"))
+        check(
+            fits, f"{place} cannot be cut into {len(sizes)} pieces of the sizes {show_shape(sizes)}"
+        )
     return _cut(x, sizes, axis)
 
 
@@ -202,8 +212,10 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     """Return a view of `length` positions from `start` along one axis."""
     (axis, total), start, length = _axis_of(input, dim), ops.as_int(start), ops.as_int(length)
     start = symbolic.select(start < 0, start + total, start)
-    error = invalid(ValueError, f"the range leaves axis {axis} of {show_shape(input.dims)}")
-    symbolic.require((start >= 0) & (length >= 0) & (start + length <= total), error)
+    check(
+        (start >= 0) & (length >= 0) & (start + length <= total),
+        f"the range leaves axis {axis} of {show_shape(input.dims)}",
+    )
     return ops.slice_axis(input, axis, start, start + length)
 
 

@@ -72,10 +72,10 @@ def bitwise_right_shift(
     """Return `x >> y`, filling with the sign bit, or with zeros unless `is_arithmetic`."""
     x, y = ops.promoted(x, y)
     if is_arithmetic or x.dtype.numpy.kind == "u":
-        return x >> y
+        return ops.right_shift(x, y)
     # One step clears the sign bit, after which both kinds of shift agree.
-    halved = (x >> 1) & (2 ** (8 * x.dtype.itemsize - 1) - 1)
-    return ops.where(y == 0, x, halved >> (y - 1))
+    halved = ops.right_shift(x, 1) & (2 ** (8 * x.dtype.itemsize - 1) - 1)
+    return ops.where(y == 0, x, ops.right_shift(halved, y - 1))
 
 
 def _infinite(x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
 from sampan.runtime.place import Place, require_cpu
 from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
-from sampan.tensor import creation
+from sampan.tensor import creation, logic
 from sampan.tensor.shaping import flat
 from sampan.tensor.spellings import Function, named, one_of, spelled, store
 from sampan.tensor.striding import as_strided
@@ -145,14 +145,22 @@ class TensorConveniences:
         """`full` with this tensor's dtype."""
         return creation.full(size, fill_value, dtype or self.dtype, **options)
 
-    def fill_(self: Tensor, value: Any) -> Tensor:
+    def fill_(x: Tensor, value: Any) -> Tensor:
         """Set every element to one number."""
-        mutation.assign(self, value)
-        return self
+        # A tensor that needs a gradient keeps its history, through which zeros pass.
+        filler = ops.as_tensor(value, x.dtype)
+        mutation.assign(x, filler if x.stop_gradient else ops.where(True, filler, x))
+        return x
 
-    def zero_(self: Tensor) -> Tensor:
+    def zero_(x: Tensor) -> Tensor:
         """Set every element to 0."""
-        return self.fill_(0)
+        return x.fill_(0)
+
+    def __lshift__(self: Tensor, y: Any, is_arithmetic: builtins.bool = True) -> Tensor:
+        return logic.bitwise_left_shift(self, y, is_arithmetic)
+
+    def __rshift__(self: Tensor, y: Any, is_arithmetic: builtins.bool = True) -> Tensor:
+        return logic.bitwise_right_shift(self, y, is_arithmetic)
 
     def copy_(
         self: Tensor,

@@ -30,12 +30,16 @@ def _sinc(x: Tensor) -> Tensor:
     return ops.where(x == 0, 1, ops.sin(angle) / angle)
 
 
+def _direction(x: Tensor) -> Tensor:
+    return x / ops.where(x == 0, 1, ops.absolute(x)) if x.dtype.is_complex else ops.sign(x)
+
+
 abs = unary("abs", ops.absolute, "Return the magnitude.")
 neg = unary("neg", ops.negative, "Return `-x`.", out=False)
 negative = unary("negative", ops.negative, "Return `-x`.", out=False)
 positive = unary("positive", lambda x: x, "Return `x` itself.", out=False)
 sign = unary("sign", ops.sign, "Return -1, 0 or 1; for a complex number, its direction.")
-sgn = unary("sgn", ops.sign, "Another name for `sign`.", out=False)
+sgn = unary("sgn", _direction, "`sign`, with a gradient for complex numbers.", out=False)
 floor = unary("floor", ops.floor, "Round down.")
 ceil = unary("ceil", ops.ceil, "Round up.")
 frac = unary("frac", lambda x: x - trunc(x), "Return what `trunc` drops.")

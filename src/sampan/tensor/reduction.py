@@ -27,10 +27,12 @@ def sum(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Add the elements along some axes, or all of them. Integers give int64."""
+    """Add the elements along some axes, or all of them. bool and int32 give int64."""
     if isinstance(dtype, bool):  # PyTorch's order: sum(x, dim, keepdim)
         dtype, keepdim = None, dtype
-    return ops.reduce_sum(summable(x, dtype), axis, keepdim)
+    if dtype is not None or x.dtype in (dtypes.bool_, dtypes.int32):
+        x = summable(x, dtype)
+    return ops.reduce_sum(x, axis, keepdim)
 
 
 @api
@@ -81,13 +83,11 @@ def prod(
     return ops.reduce_product(x if dtype is None else x.astype(dtype), axis, keepdim)
 
 
-@api
 def max(x: Tensor, axis: Any = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """Return the largest elements."""
     return ops.reduce_max(x, axis, keepdim)
 
 
-@api
 def min(x: Tensor, axis: Any = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """Return the smallest elements."""
     return ops.reduce_min(x, axis, keepdim)

@@ -5,7 +5,7 @@ from typing import Any
 
 import ml_dtypes
 
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import dtypes, ops
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.generator import draw
@@ -13,7 +13,7 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.ops import ordering
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.creation import chosen_dtype
-from sampan.tensor.spellings import api, spelled, store
+from sampan.tensor.spellings import api, check, spelled, store
 
 
 def _floats(distribution: str, shape: Any, dtype: DType, seed: int = 0) -> Tensor:
@@ -28,7 +28,7 @@ def _floats(distribution: str, shape: Any, dtype: DType, seed: int = 0) -> Tenso
 
 def _integers(low: Any, high: Any, shape: Any, dtype: DType) -> Tensor:
     low, high = (0, ops.as_int(low)) if high is None else (ops.as_int(low), ops.as_int(high))
-    symbolic.require(low < high, invalid(ValueError, "low must be less than high"))
+    check(low < high, "low must be less than high")
     bounds = (ops.scalar(bound, dtypes.int64) for bound in (low, high))
     return ops.cast(draw("integers", ops.as_ints(shape), dtypes.int64, *bounds), dtype)
 
@@ -166,7 +166,7 @@ def log_normal(
 def randint(
     low: Any = 0,
     high: Any = None,
-    shape: Any = [1],
+    shape: Any = [1],  # noqa: B006
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
@@ -246,9 +246,7 @@ def multinomial(
         raise invalid(ValueError, f"expected weights of 1 or 2 axes, but got {x.ndim}")
     enough = ops.reduce_sum(ops.cast(x > 0, dtypes.int64), -1) >= (1 if replacement else count)
     message = "the weights must not be negative, and enough of them must be positive"
-    symbolic.require(
-        ops.item(ops.reduce_all(x >= 0) & ops.reduce_all(enough)), invalid(ValueError, message)
-    )
+    check(ops.item(ops.reduce_all(x >= 0) & ops.reduce_all(enough)), message)
     with no_grad():
         if not replacement:
             order = ops.argsort(_race(x, x.dims), -1, descending=True)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.errors import invalid
 from sampan.runtime.ops import accumulation
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.tensor import Tensor
@@ -13,7 +12,7 @@ from sampan.tensor.arithmetic import extreme_of
 from sampan.tensor.gathering import position_list, spread_indices
 from sampan.tensor.joining import slice_key, unbind
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import api, either, one_of, spelled
+from sampan.tensor.spellings import api, check, either, one_of, spelled
 
 
 def with_item(x: Tensor, key: Any, value: Any) -> Tensor:
@@ -195,7 +194,7 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
     mask = ops.broadcast_to(mask, x.dims)
     counts = ops.cast(flat(mask), dtypes.int64)
     enough = ops.item(ops.reduce_sum(counts)) <= math.prod(value.dims)
-    symbolic.require(enough, invalid(ValueError, "the mask selects more elements than value has"))
+    check(enough, "the mask selects more elements than value has")
     taken = ops.gather(ops.pad(flat(value), [(1, 0)]), [ops.cumsum(counts, 0)])
     return masked_fill(x, mask, ops.reshape(taken, x.dims))
 

@@ -2,17 +2,19 @@
 
 from typing import Any, NamedTuple
 
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import dtypes, ops
 from sampan.runtime.dtypes import DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.shaping import along
-from sampan.tensor.spellings import Function, api, one_of, spelled
+from sampan.tensor.spellings import Function, api, check, one_of, spelled
 
 
 def _position(find: Function, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
+    if type(axis) is int and dtype == "int64" and x.ndim:
+        return find(x, axis, keepdim)
     rows, which = along(x, axis)
     found = ops.cast(find(rows, which, keepdim), dtypes.as_dtype(dtype))
     return ops.reshape(found, [1] * x.ndim) if keepdim and rows is not x else found
@@ -54,7 +56,6 @@ def argsort(
     return ops.with_shape(ops.argsort(*along(x, axis), descending), x.dims)
 
 
-@api
 def sort(
     x: Tensor,
     axis: int = -1,
@@ -111,7 +112,7 @@ def kthvalue(
 ) -> ValuesAndIndices:
     """Return the k-th smallest element along an axis, counting from 1."""
     rows, axis = along(x, -1 if axis is None else axis)
-    symbolic.require(k >= 1, invalid(ValueError, "k counts from 1"))
+    check(k >= 1, "k counts from 1")
     places = ops.slice_axis(ordering.top_positions(rows, k, axis, False), axis, -1, None)
     return _picked(rows, places, axis, keepdim and x.ndim > 0)
 

@@ -11,7 +11,7 @@ from sampan.runtime.ops import ordering
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, either, spelled
+from sampan.tensor.spellings import api, check, either, spelled
 
 
 def flat(x: Tensor) -> Tensor:
@@ -23,7 +23,8 @@ def along(x: Tensor, axis: Any) -> tuple[Tensor, int]:
     """Return a tensor with at least one axis, and that axis. None means all elements in a row."""
     if axis is None:
         return flat(x), 0
-    return x if x.ndim else flat(x), ops.normalize_axis(ops.as_int(axis), x.ndim)
+    axis = int(axis) if isinstance(axis, Tensor) else axis
+    return x if x.ndim else flat(x), ops.normalize_axis(axis, x.ndim)
 
 
 @spelled(spread="shape")
@@ -116,7 +117,10 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
 @api
 def _reorder(x: Tensor, perm: Any, name: str | None = None) -> Tensor:
     """Reorder the axes by `perm`, or swap two as in `transpose(x, 0, 1)`. The result is a view."""
-    return ops.transpose(x, perm if type(perm) is list else ops.as_ints(perm))
+    if type(perm) is list and len(perm) == x.ndim:
+        return ops.transpose(x, perm)
+    order = ops.as_ints(perm)
+    return ops.transpose(x, (*order, *range(len(order), x.ndim)))
 
 
 @spelled(axis0="dim0", axis1="dim1")
@@ -222,7 +226,7 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
     return [ops.broadcast_to(x, shape) for x in input]
 
 
-@spelled(spread="repeat_times", dims="repeat_times")
+@spelled(dims="repeat_times")
 def tile(x: Tensor, repeat_times: Any, name: str | None = None) -> Tensor:
     """Repeat the whole tensor a number of times along each axis, counted from the last."""
     counts, dims = ops.as_ints(repeat_times), x.dims
@@ -233,8 +237,11 @@ def tile(x: Tensor, repeat_times: Any, name: str | None = None) -> Tensor:
     source: list[int] = []
     target: list[int] = []
     for count, size in zip(counts, dims, strict=True):
-        source += [size] if symbolic.same(count, 1) else [1, size]
-        target += [size] if symbolic.same(count, 1) else [count, size]
+        if not symbolic.same(count, 1):
+            source.append(1)
+            target.append(count)
+        source.append(size)
+        target.append(size)
     repeated = ops.broadcast_to(ops.reshape(x, source), target)
     return ops.reshape(repeated, [count * size for count, size in zip(counts, dims, strict=True)])
 
@@ -259,9 +266,7 @@ def repeat_interleave(
     size = x.dims[axis]
     if isinstance(repeats, Tensor) and not symbolic.same(math.prod(repeats.dims), 1):
         counts = ops.broadcast_to(ops.cast(repeats, dtypes.int64), (size,))
-        symbolic.require(
-            ops.item(ops.reduce_all(counts >= 0)), invalid(ValueError, "a count is negative")
-        )
+        check(ops.item(ops.reduce_all(counts >= 0)), "a count is negative")
         places = ops.iota(ops.item(ops.reduce_sum(counts)))
         result = ops.gather(x, [ordering.search_sorted(ops.cumsum(counts, 0), places, True)], axis)
     else:
@@ -269,6 +274,5 @@ def repeat_interleave(
         spread = ops.broadcast_to(ops.expand_dims(x, axis + 1), replaced(x.dims, axis, size, count))
         result = ops.reshape(spread, replaced(x.dims, axis, size * count))
     if output_size is not None:
-        error = invalid(ValueError, "output_size is not the sum of the repeats")
-        symbolic.require(result.dims[axis] == output_size, error)
+        check(result.dims[axis] == output_size, "output_size is not the sum of the repeats")
     return result

@@ -27,6 +27,11 @@ def _unscaled(scaled: Function) -> Function:
     return lambda x: scaled(x) * ops.exp(abs(x))
 
 
+def _atan2(x: Tensor, y: Tensor) -> Tensor:
+    x, y = ops.promoted(x, y)
+    return transcendental.atan2(x if x.dtype.is_inexact else ops.cast(x, dtypes.float64), y)
+
+
 def _copysign(x: Tensor, y: Tensor) -> Tensor:
     return ops.cast(transcendental.copysign(x, y), x.dtype)
 
@@ -57,9 +62,7 @@ signbit = unary(
     out=False,
 )
 
-atan2 = binary(
-    "atan2", transcendental.atan2, "Return the angle whose tangent is `x / y`.", out=False
-)
+atan2 = binary("atan2", _atan2, "Return the angle whose tangent is `x / y`.", out=False)
 logaddexp = binary("logaddexp", _logaddexp, "Return `log(exp(x) + exp(y))`.", out=False)
 copysign = binary("copysign", _copysign, "Return `x` with the sign of `y`.", out=False)
 nextafter = binary(

@@ -16,11 +16,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Tensor]
 
 # Each parameter with the keywords that stand for it, unless the function has those as well.
+# `max`, `min`, `sort` and `split` take none, as in Paddle: PyTorch's return something else.
 _ALIASES = {
     "x": ("input", "tensors"),
     "y": ("other",),
     "axis": ("dim",),
-    "keepdim": ("keepdims",),
     "shape": ("size",),
 }
 # Functions declare these for the sake of their signatures, and `api` carries them out.
@@ -96,10 +96,14 @@ def store(target: Tensor, value: Tensor) -> Tensor:
     """Make `target` hold `value`, whatever shape and dtype it had. A trainable leaf stays one."""
     trainable = not target.stop_gradient and current(target)._edge is None
     with set_grad_enabled(context.grad_enabled and not trainable):
-        if value.dtype is target.dtype and symbolic.same_shape(value.dims, target.dims):
-            mutation.write(target, value)
-        else:
-            mutation.rebind(target, lambda former: ops.copy(value))
+        return _replace(target, value)
+
+
+def _replace(target: Tensor, value: Tensor) -> Tensor:
+    if value.dtype is target.dtype and symbolic.same_shape(value.dims, target.dims):
+        mutation.write(target, value)
+    else:
+        mutation.rebind(target, lambda former: ops.copy(value))
     return target
 
 
@@ -148,9 +152,17 @@ def either(
     return named(_reporting_as(choose, name), name, usual.__module__, usual.__doc__)
 
 
-def in_place(function: Function, *, retypes: bool = False) -> Function:
-    """Build `add_` from `add`. With `retypes` the shape or dtype may change."""
+def in_place(function: Function, *, retypes: bool = False, adapts: bool = False) -> Function:
+    """Build `add_` from `add`.
+
+    With `retypes` the tensor becomes the result, as for `reshape_`. With `adapts` it does so only
+    where the result has another shape or dtype, and is written to otherwise.
+    """
     changed = mutation.in_place(function, retypes=retypes)
+    if adapts:
+        changed = functools.wraps(changed)(
+            lambda x, *args, **kwargs: _replace(x, function(ops.copy(x), *args, **kwargs))
+        )
     signature = inspect.signature(function)
     kept = [p for p in signature.parameters.values() if p.name != "out"]
 
@@ -163,6 +175,12 @@ def in_place(function: Function, *, retypes: bool = False) -> Function:
     vars(call)["__signature__"] = signature.replace(parameters=kept)
     vars(call)["keyword_aliases"] = getattr(function, "keyword_aliases", {})
     return named(call, changed.__name__, function.__module__, changed.__doc__)
+
+
+def check(condition: Any, message: str) -> None:
+    """Raise a ValueError unless a condition holds, which may be known only when a graph runs."""
+    if condition is not True:
+        symbolic.require(condition, invalid(ValueError, message))
 
 
 def one_of(value: Any, choices: Any, what: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of
+from sampan.tensor.spellings import api, check, one_of
 
 
 @api
@@ -53,7 +53,7 @@ class _Ranked:
         others = [a for a in range(x.ndim) if a not in axes]
         sizes = [x.dims[a] for a in others]
         length = math.prod(x.dims[a] for a in axes)
-        symbolic.require(length > 0, invalid(ValueError, "there are no elements to rank"))
+        check(length > 0, "there are no elements to rank")
         self.rows = ops.reshape(ops.transpose(x, [*others, *axes]), [*sizes, length])
         self.order = ops.argsort(self.rows, -1)
         self.shape = [1 if a in axes else n for a, n in enumerate(x.dims)] if keepdim else sizes
@@ -118,7 +118,7 @@ def _quantile(ranked: _Ranked, q: Any, interpolation: str) -> Tensor:
     one_of(interpolation, _ROUNDINGS, "interpolation")
     shares = ops.as_tensor(q, dtypes.float64)
     inside = ops.reduce_all((shares >= 0) & (shares <= 1))
-    symbolic.require(ops.item(inside), invalid(ValueError, "q must lie between 0 and 1"))
+    check(ops.item(inside), "q must lie between 0 and 1")
     rank = ops.cast(ranked.numbers - 1, dtypes.float64) * shares
     down, up = _ROUNDINGS[interpolation]
     result = low = ops.as_float(ranked.value(down(rank)))

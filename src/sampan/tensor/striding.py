@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.reinterpretation import bitcast
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.shaping import flat, reshape
-from sampan.tensor.spellings import api, spelled
+from sampan.tensor.spellings import api, check, spelled
 
 
 @spelled(spread="shape_or_dtype", size="shape_or_dtype", dtype="shape_or_dtype")
@@ -47,7 +47,8 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
     """Copy windows of `size` that start `step` apart along `axis` onto a new last axis."""
     axis = ops.normalize_axis(axis, x.ndim)
     total = x.dims[axis]
-    error = invalid(ValueError, f"the windows do not fit axis {axis} of {show_shape(x.dims)}")
-    symbolic.require((size <= total) & (step > 0), error)
+    check(
+        (size <= total) & (step > 0), f"the windows do not fit axis {axis} of {show_shape(x.dims)}"
+    )
     starts = ops.expand_dims(ops.iota((total - size) // step + 1) * step, 1)
     return ops.move_axis(ops.gather(x, [starts + ops.iota(size)], axis), axis + 1, -1)

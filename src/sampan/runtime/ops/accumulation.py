@@ -66,7 +66,11 @@ def _values_gradient(grad: Tensor, out: Tensor, x: Tensor, values: Tensor, *at: 
 
 
 SCATTER_PRODUCT = define(
-    "scatter_product", same_type, _scatter_product, each(_source_gradient, _values_gradient), "inputs"
+    "scatter_product",
+    same_type,
+    _scatter_product,
+    each(_source_gradient, _values_gradient),
+    "inputs",
 )
 
 

@@ -12,7 +12,7 @@ from sampan.runtime.dtypes import Kind
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, TensorType, define, each, widened
 from sampan.runtime.ops.conversion import as_float, as_tensor, promoted, promoted_pair
-from sampan.runtime.ops.creation import zeros_like
+from sampan.runtime.ops.creation import scalar, zeros_like
 from sampan.runtime.ops.shapes import broadcast_shapes
 from sampan.runtime.tensor import Tensor
 
@@ -230,4 +230,6 @@ _CLIP = elementwise(
 
 def clip(x: Tensor, low: Any, high: Any) -> Tensor:
     """Limit `x` to a range. The gradient passes at the limits themselves."""
+    if type(low) in (int, float) and type(high) in (int, float) and (dtype := x.dtype).is_inexact:
+        return apply(_CLIP, x, scalar(low, dtype), scalar(high, dtype))
     return apply(_CLIP, *promoted(x, low, high))

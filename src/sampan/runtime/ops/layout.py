@@ -76,7 +76,8 @@ def _free_size(old: Shape, new: Shape, axis: int) -> Any:
 def expand_dims(x: Tensor, *axes: int) -> Tensor:
     """Return a view with an axis of size 1 at each of these positions of the result."""
     shape = list(x.dims)
-    for axis in sorted(normalize_axis(axis, len(shape) + len(axes)) for axis in axes):
+    ndim = len(shape) + len(axes)
+    for axis in sorted([normalize_axis(axis, ndim) for axis in axes]):
         shape.insert(axis, 1)
     return apply(RESHAPE, x, shape=tuple(shape))
 

@@ -12,7 +12,9 @@ def _bitcast_type(x: TensorType, dtype: DType) -> TensorType:
     if x.dtype.itemsize == dtype.itemsize:
         return TensorType(x.shape, dtype)
     if not x.ndim or symbolic.differ(x.shape[-1] * x.dtype.itemsize % dtype.itemsize, 0):
-        raise invalid(ValueError, f"the last axis of {x} does not hold whole {dtype.label} elements")
+        raise invalid(
+            ValueError, f"the last axis of {x} does not hold whole {dtype.label} elements"
+        )
     return TensorType((*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize), dtype)
 
 

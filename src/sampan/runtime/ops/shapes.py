@@ -29,6 +29,8 @@ def agreed_size(sizes: Iterable[Any]) -> Any:
 
 def normalize_axis(axis: Any, ndim: int) -> int:
     """Count an axis from the front. A 0-D tensor accepts 0 and -1."""
+    if type(axis) is int and -ndim <= axis < ndim:
+        return axis % ndim
     if isinstance(axis, float):
         raise invalid(TypeError, f"an axis must be an integer, but got {axis!r}")
     index, count = int(axis), max(ndim, 1)
@@ -40,6 +42,8 @@ def normalize_axis(axis: Any, ndim: int) -> int:
 
 def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """Turn one axis or several into a sorted tuple. None and an empty list mean every axis."""
+    if type(axes) is int and ndim:
+        return (normalize_axis(axes, ndim),)
     if hasattr(axes, "tolist"):
         axes = axes.tolist()
     if axes is None or (isinstance(axes, (list, tuple, range)) and not axes):

@@ -14,7 +14,17 @@ from sampan.runtime.op import Array
 from sampan.runtime.ops.conversion import as_float, promoted
 from sampan.runtime.ops.creation import cast
 from sampan.runtime.ops.elementwise import (
-    REAL, Rule, binary, conjugate, elementwise, exp, log, sign, sqrt, unary, where,
+    REAL,
+    Rule,
+    binary,
+    conjugate,
+    elementwise,
+    exp,
+    log,
+    sign,
+    sqrt,
+    unary,
+    where,
 )
 from sampan.runtime.tensor import Tensor
 
@@ -39,7 +49,9 @@ atanh = _smooth("atanh", np.arctanh, lambda x: 1 / (1 - x * x))
 def _from_scipy(name: str) -> Callable[..., Array]:
     def kernel(*arrays: Array) -> Array:
         function = getattr(importlib.import_module("scipy.special"), name)
-        return np.asarray(function(*(a.astype("f8", casting="same_kind") for a in arrays)), arrays[0].dtype)
+        return np.asarray(
+            function(*(a.astype("f8", casting="same_kind") for a in arrays)), arrays[0].dtype
+        )
 
     return kernel
 
@@ -88,7 +100,9 @@ gammaincc = _of_floats(
     None,
     lambda grad, out, a, x: -grad * exp((a - 1) * log(x) - x - lgamma(a)),
 )
-copysign: Rule = _of_floats("copysign", np.copysign, lambda grad, out, x, y: grad * sign(x) * copysign(1, y))
+copysign: Rule = _of_floats(
+    "copysign", np.copysign, lambda grad, out, x, y: grad * sign(x) * copysign(1, y)
+)
 nextafter = _of_floats("nextafter", np.nextafter)
 gcd = binary("gcd", np.gcd, kinds=(Kind.INTEGER,))
 binary_exponent = unary("binary_exponent", lambda x: np.frexp(x)[1].astype(x.dtype), kinds=REAL)
