@@ -1,6 +1,7 @@
 """The neural primitives: shape rules against kernels, and gradients against finite differences."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sampan.runtime.backward import gradients
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import OPS, TensorType
 from sampan.runtime.ops import activation, convolution, normalization, pooling, recurrent, resize
+from sampan.runtime.ops.error_function import error_function
 
 MODULES = (activation, convolution, normalization, pooling, recurrent, resize)
 RNG = np.random.default_rng(0)
@@ -34,6 +36,7 @@ CONVOLUTIONS = [
     ((2, 3, 8, 9), (6, 1, 3, 3), geometry((2, 2), ((1, 1), (0, 1)), (1, 1), 3)),
     ((2, 4, 9, 9), (5, 4, 1, 1), geometry((1, 1), ((0, 0), (0, 0)), (1, 1), 1)),
     ((3, 4, 5, 5), (1, 4, 1, 1), geometry((2, 2), ((1, 1), (0, 0)), (1, 1), 1)),
+    ((1, 40, 27, 24), (2, 40, 3, 3), geometry((1, 1), ((1, 1), (1, 1)), (1, 1), 1)),
     ((1, 2, 4, 5, 6), (2, 2, 2, 3, 2), geometry((1, 2, 3), ((1, 1),) * 3, (1, 1, 1), 1)),
 ]
 WINDOW = {"kernel": (3, 2), "strides": (2, 2), "pads": ((1, 1), (0, 0)), "ceil_mode": True}
@@ -57,6 +60,7 @@ CASES = [
     ("avg_pool", [r(2, 2, 2, 5)], {**CLIPPED, "exclusive": False}),
     ("avg_pool_grad", [r(2, 2, 4, 3)], {**WINDOW, "exclusive": False, "size": (6, 5)}),
     ("moments", [r(3, 2, 4)], {"axes": (0, 2)}),
+    ("moments", [r(1, 2, 9, 8)], {"axes": (0, 2, 3)}),
     ("batch_norm", [r(3, 2, 4), r(2), r(2), r(2), r(2) ** 2 + 1], {"epsilon": 1e-3}),
     ("layer_norm", [r(3, 2, 4), r(2, 4), r(2, 4)], {"axis": 1, "epsilon": 1e-3}),
     *[(name, [r(3, 9) * 3], {}) for name in ("relu", "silu", "hardswish", "softplus")],
@@ -154,3 +158,9 @@ def test_a_short_sequence_runs_as_if_alone(cell, reverse):
     for found, expected in [(y[:2, 0], alone[:, 0]), *((a[0], b[0]) for a, b in zip(last, ends))]:
         np.testing.assert_allclose(found.numpy(), expected.numpy())
     assert not y[2:, 0].numpy().any()
+
+
+def test_the_float32_error_function_is_exact_to_rounding():
+    x = np.concatenate([np.linspace(-6, 6, 70001), [1e-30, 1e30, -np.inf, np.nan]]).astype("f4")
+    np.testing.assert_allclose(error_function(x), list(map(math.erf, x)), rtol=4e-7)
+    assert error_function(np.float32([-5, 5])).tolist() == [-1, 1]

@@ -27,7 +27,8 @@ def _called_api(frame: FrameType | None) -> str:
         if module.startswith("sampan.compiler"):
             if api:
                 break
-        elif not module.startswith(_INTERNAL):
+        # A wrapper bears the name of its function, but lives in another module.
+        elif not module.startswith(_INTERNAL) and not api.endswith(f".{name}"):
             api = _public_name(module, frame.f_code.co_qualname) or api
         frame = frame.f_back
     return api

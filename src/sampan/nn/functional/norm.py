@@ -52,7 +52,7 @@ def batch_norm(
     channels, running = source.dims[1:2], (running_mean, running_var)
     by_batch = training if use_global_stats is None else not use_global_stats
     if by_batch:
-        statistics = normalization.moments(source, (0, *range(2, x.ndim)))
+        statistics = normalization.moments(source)
     else:
         held = (r if r.stop_gradient else mutation.detach(r) for r in running)
         statistics = [ops.cast(r, source.dtype) for r in held]
@@ -125,7 +125,7 @@ def group_norm(
     count = batch * num_groups
     groups = ops.reshape(source, (1, count, channels // num_groups * math.prod(size)))
     plain = [ops.full((count,), value, source.dtype) for value in (1, 0)]
-    statistics = normalization.moments(groups, (0, 2))
+    statistics = normalization.moments(groups)
     y = normalization.batch_norm(groups, *plain, *statistics, float(epsilon))
     y = ops.reshape(y, source.dims)
     y = y if weight is None else y * per_channel(weight, y)

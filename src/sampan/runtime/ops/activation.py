@@ -28,6 +28,7 @@ from sampan.runtime.ops.elementwise import (
     tanh,
     where,
 )
+from sampan.runtime.ops.error_function import error_function
 from sampan.runtime.ops.reduction import reduce_sum
 from sampan.runtime.ops.shapes import normalize_axis
 from sampan.runtime.tensor import Tensor
@@ -52,9 +53,14 @@ def _only(grad: Tensor, condition: Tensor) -> Tensor:
     return grad * cast(condition, grad.dtype)
 
 
+def _relu(x: Array) -> Array:
+    # NumPy clips several times faster than it takes a maximum with a number.
+    return x.clip(0, np.inf) if x.dtype.kind == "f" else np.maximum(x, np.zeros((), x.dtype))
+
+
 RELU = elementwise(
     "relu",
-    lambda x: np.maximum(x, np.zeros((), x.dtype)),
+    _relu,
     lambda grad, out, x: _only(grad, out > 0),
     saves="outputs",
     kinds=REAL,
@@ -144,9 +150,7 @@ def _gelu(x: Array, approximate: bool) -> Array:
         result *= x
         np.tanh(result, out=result)
     else:
-        from scipy import special
-
-        result = special.erf(x * math.sqrt(0.5))
+        result = error_function(x * math.sqrt(0.5))
     result += 1
     result *= x
     result *= 0.5
@@ -167,7 +171,8 @@ gelu = _activation("gelu", _gelu, _gelu_gradient)
 
 
 def _shifted(x: Array, axis: int) -> Array:
-    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)  # type: ignore[no-any-return]
+    peaks: Array = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    return x - peaks
 
 
 def _softmax(x: Array, axis: int) -> Array:

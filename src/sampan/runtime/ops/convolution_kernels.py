@@ -14,6 +14,8 @@ from sampan.runtime.ops.windows import Pads, interior, padded, padded_size, taps
 
 # Elements of columns to make at a time, so that the product finds them in the cache.
 _BLOCK = 1 << 17
+# With fewer columns than this, a product spends its time on packing the weight.
+_POSITIONS = 512
 
 
 def _batch_goes_last(batch: int, counts: Shape, kernel: Shape) -> bool:
@@ -50,17 +52,25 @@ def _windows(x: Array, kernel: Shape, counts: Shape, strides: Shape, dilations: 
 def _blocks(outer: int, groups: int, elements: int) -> Iterator[tuple[int, slice]]:
     """Cut the work into runs of groups, each group having so many elements of columns."""
     step = max(_BLOCK // elements, 1)
-    for position in range(outer):
+    for sample in range(outer):
         for start in range(0, groups, step):
-            yield position, slice(start, start + step)
+            yield sample, slice(start, start + step)
 
 
-def _columns(windows: Array, groups: int, depth: int) -> Iterator[tuple[int, slice, Array]]:
-    """Yield blocks of [group, depth, position], with where they belong."""
+def _columns(windows: Array, groups: int, depth: int) -> Iterator[tuple[int, slice, slice, Array]]:
+    """Yield blocks of [group, depth, position], each after its sample, groups and positions."""
     grouped = windows.reshape(len(windows), groups, -1, *windows.shape[2:])
-    for position, part in _blocks(len(windows), groups, grouped[0, 0].size):
-        block = np.ascontiguousarray(grouped[position, part])
-        yield position, part, block.reshape(len(block), depth, -1)
+    # A large image is also cut into bands along its first axis.
+    axis, elements = windows.ndim // 2 + 2, grouped[0, 0].size
+    height = grouped.shape[axis]
+    row = elements // depth // height
+    band = -(-max(_BLOCK // depth, _POSITIONS) // row)
+    for sample, part in _blocks(len(windows), groups, elements):
+        for top in range(0, height, band):
+            rows = (*[slice(None)] * (axis - 2), slice(top, top + band))
+            block = np.ascontiguousarray(grouped[(sample, part, *rows)])
+            span = slice(top * row, (top + band) * row)
+            yield sample, part, span, block.reshape(len(block), depth, -1)
 
 
 def convolve(
@@ -79,8 +89,8 @@ def convolve(
     result = np.empty((len(source), filters, *counts, source.shape[-1]), x.dtype)
     rows = result.reshape(len(source), groups, filters // groups, -1)
     windows = _windows(source, kernel, counts, strides, dilations)
-    for position, part, columns in _columns(windows, groups, matrices.shape[2]):
-        _product(matrices[part], columns, rows[position, part])
+    for sample, part, span, columns in _columns(windows, groups, matrices.shape[2]):
+        _product(matrices[part], columns, rows[sample, part, :, span])
     return _restored(result, last)
 
 
@@ -100,8 +110,9 @@ def convolve_transposed(
         return np.zeros((len(y), width * groups, *size), y.dtype)
     spans = [dilation * (k - 1) for k, dilation in zip(kernel, dilations, strict=True)]
     margins = tuple((span - a, span - b) for span, (a, b) in zip(spans, pads, strict=True))
-    thin = len(weight) == groups or math.prod(kernel) == 1
-    if thin and set(strides) == {1} and min(map(min, margins)) >= 0:
+    # Without strides this is a plain convolution, which pays unless the weight dwarfs the images.
+    cheap = len(weight) == groups or math.prod(kernel) == 1 or weight.size < y.size
+    if cheap and set(strides) == {1} and min(map(min, margins)) >= 0:
         flipped = np.flip(weight, tuple(range(2, weight.ndim)))
         swapped = flipped.reshape(groups, -1, width, *kernel).swapaxes(1, 2)
         return convolve(
@@ -115,11 +126,11 @@ def convolve_transposed(
     result = np.zeros((outer, groups * width, *padded_size(size, pads), inner), y.dtype)
     grouped = result.reshape(outer, groups, width, *result.shape[2:])
     places = list(taps(counts, kernel, strides, dilations))
-    for position, part in _blocks(outer, groups, matrices.shape[1] * rows.shape[-1]):
-        columns = _product(matrices[part], rows[position, part])
+    for sample, part in _blocks(outer, groups, matrices.shape[1] * rows.shape[-1]):
+        columns = _product(matrices[part], rows[sample, part])
         columns = columns.reshape(-1, width, len(places), *counts, inner)
         for tap, place in enumerate(places):
-            target = grouped[(position, part, slice(None), *place)]
+            target = grouped[(sample, part, slice(None), *place)]
             target += columns[:, :, tap]
     return _restored(result[interior(size, pads)], last)
 
@@ -137,9 +148,10 @@ def weight_gradient(
     rows = rows.reshape(len(source), groups, filters // groups, -1)
     result = np.empty((groups, filters // groups, width * math.prod(kernel)), x.dtype)
     windows = _windows(source, kernel, counts, strides, dilations)
-    for position, part, columns in _columns(windows, groups, result.shape[2]):
-        if position:
-            result[part] += _product(rows[position, part], columns.swapaxes(1, 2))
+    for sample, part, span, columns in _columns(windows, groups, result.shape[2]):
+        factors = rows[sample, part, :, span], columns.swapaxes(1, 2)
+        if sample or span.start:
+            result[part] += _product(*factors)
         else:
-            _product(rows[position, part], columns.swapaxes(1, 2), result[part])
+            _product(*factors, result[part])
     return result.reshape(filters, width, *kernel)

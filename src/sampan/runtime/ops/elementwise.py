@@ -13,6 +13,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, TensorType, define, each, widened
 from sampan.runtime.ops.conversion import as_float, as_tensor, promoted, promoted_pair
 from sampan.runtime.ops.creation import scalar, zeros_like
+from sampan.runtime.ops.error_function import error_function
 from sampan.runtime.ops.shapes import broadcast_shapes
 from sampan.runtime.tensor import Tensor
 
@@ -197,13 +198,7 @@ sigmoid = unary(
 )
 
 
-def _erf(x: Array) -> Array:
-    from scipy.special import erf
-
-    return erf(x)  # type: ignore[no-any-return]
-
-
-erf = unary("erf", widened(_erf), lambda grad, out, x: grad * exp(-x * x) * (2 / math.pi**0.5))
+erf = unary("erf", widened(error_function), lambda grad, out, x: grad * exp(-x * x) * (2 / math.pi**0.5))
 
 _WHERE = elementwise(
     "where",

@@ -2,8 +2,7 @@
 
     batch_norm(x, scale, bias, mean, variance, epsilon=...)   vectors along axis 1, as in ONNX
     layer_norm(x, scale, bias, axis=..., epsilon=...)         scale and bias of x.shape[axis:]
-    moments(x, axes=...) -> mean, biased variance             without the reduced axes; an engine
-        can compute them as m = mean(x) and mean((x - m) ** 2)
+    moments(x, axes=...) -> mean, biased variance             over `axes`, which are all but 1
 
 All the inputs of an op have one dtype.
 """
@@ -17,7 +16,7 @@ from sampan.runtime import symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, define, show_shape, widened
-from sampan.runtime.ops.creation import broadcast_to
+from sampan.runtime.ops.creation import broadcast_to, full, zeros_like
 from sampan.runtime.ops.elementwise import sqrt
 from sampan.runtime.ops.layout import expand_dims
 from sampan.runtime.ops.reduction import Axes, reduce_mean, reduce_sum
@@ -33,18 +32,36 @@ def _check_parameters(x: TensorType, parameters: tuple[TensorType, ...], shape: 
 
 
 def _moments_type(x: TensorType, axes: Axes) -> list[TensorType]:
-    kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-    return [TensorType(kept, x.dtype)] * 2
+    return [TensorType(x.shape[1:2], x.dtype)] * 2
+
+
+def _in_rows(x: Array, *vectors: Array) -> tuple[Array, ...]:
+    """Shape `x` and vectors along its axis 1 so that they broadcast in long runs, which is fast."""
+    size = math.prod(x.shape[2:])
+    if len(x) > 1 and size < 4096:
+        return x.reshape(len(x), x.shape[1] * size), *(vector.repeat(size) for vector in vectors)
+    return x.reshape(*x.shape[:2], size), *(vector[:, None] for vector in vectors)
 
 
 def _moments(x: Array, axes: Axes) -> list[Array]:
-    count = math.prod(x.shape[axis] for axis in axes)
-    every = list(range(x.ndim))
-    kept = [axis for axis in every if axis not in axes]
-    mean = np.add.reduce(x, axes, keepdims=True) / count
-    centred = x - mean
-    variance = np.einsum(centred, every, centred, every, kept) / count
-    return [mean.reshape(variance.shape), variance]
+    rows, count = (x.shape[1], math.prod(x.shape[2:])), len(x) * math.prod(x.shape[2:])
+    mean = np.einsum("ij->i", np.add.reduce(x, 0).reshape(rows)) / count
+    centred = np.subtract(*_in_rows(x, mean)).reshape(len(x), *rows)
+    if rows[1] < 64:
+        squares = np.einsum("ij->i", np.einsum("nij,nij->ij", centred, centred))
+    else:
+        squares = np.add.reduce(np.vecdot(centred, centred), 0)
+    return [mean, squares / count]
+
+
+def _affine(x: Tensor, slope: Tensor, offset: Tensor) -> Tensor:
+    """Return `x * slope + offset` by channels, in the op that is fastest at it."""
+    return batch_norm(x, slope, offset, zeros_like(slope), full(slope.dims, 1, slope.dtype), 0.0)
+
+
+def _channel_sums(x: Tensor) -> Tensor:
+    # The batch goes first because it adds up whole images, however small they are.
+    return reduce_sum(reduce_sum(x, 0), range(1, x.ndim - 1)) if x.ndim > 2 else reduce_sum(x, 0)
 
 
 def _moments_gradient(
@@ -56,7 +73,7 @@ def _moments_gradient(
         return [broadcast_to(expand_dims(for_mean / count, *axes), x.dims)]
     slope = for_variance * 2 / count
     offset = -slope * outputs[0] if for_mean is None else for_mean / count - slope * outputs[0]
-    return [x * expand_dims(slope, *axes) + expand_dims(offset, *axes)]
+    return [_affine(x, slope, offset)]
 
 
 MOMENTS = define(
@@ -64,9 +81,9 @@ MOMENTS = define(
 )
 
 
-def moments(x: Tensor, axes: Axes) -> list[Tensor]:
-    """Return the mean and the biased variance over sorted `axes`, of which there is one or more."""
-    return apply(MOMENTS, x, axes=tuple(axes))  # type: ignore[no-any-return]
+def moments(x: Tensor) -> list[Tensor]:
+    """Return the mean and the biased variance of each channel."""
+    return apply(MOMENTS, x, axes=(0, *range(2, x.ndim)))  # type: ignore[no-any-return]
 
 
 def _batch_norm_type(x: TensorType, *vectors: TensorType, epsilon: float) -> TensorType:
@@ -82,10 +99,10 @@ def _batch_norm(
     if not scale.shape == bias.shape == mean.shape == variance.shape == (x.shape[1],):
         raise ValueError("the channels do not agree")
     slope = scale / np.sqrt(variance + epsilon)
-    shape = (-1, *[1] * (x.ndim - 2))
-    result: Array = x * slope.reshape(shape)
-    result += (bias - mean * slope).reshape(shape)
-    return result
+    rows, slopes, offsets = _in_rows(x, slope, bias - mean * slope)
+    result: Array = rows * slopes
+    result += offsets
+    return result.reshape(x.shape)
 
 
 def _batch_norm_gradient(
@@ -98,8 +115,8 @@ def _batch_norm_gradient(
     for_x = grad * expand_dims(slope, *axes) if needed[0] else None
     if not any(needed[1:]):
         return [for_x]
-    for_bias = reduce_sum(grad, axes)
-    for_scale = reduce_sum(grad * (x - expand_dims(mean, *axes)), axes) * inverse
+    for_bias = _channel_sums(grad)
+    for_scale = (_channel_sums(grad * x) - for_bias * mean) * inverse
     for_mean = -for_bias * slope if needed[3] else None
     for_variance = for_scale * slope * inverse * -0.5 if needed[4] else None
     return [for_x, for_scale, for_bias, for_mean, for_variance]
