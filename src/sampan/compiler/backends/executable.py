@@ -1,38 +1,116 @@
-"""Compiles a program for an engine."""
+"""Compiles a program for an engine, or for export."""
 
-import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from sampan.compiler.backends.numpy_source import Runner, numpy_runner
-from sampan.compiler.ir.program import Node, Program, copied
+from sampan.compiler.backends.onnx import lower
+from sampan.compiler.backends.onnx.export import standalone_model
+from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
+from sampan.compiler.backends.partition import Partitioner, host_program
+from sampan.compiler.ir.program import Program
+from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
-from sampan.runtime.ops.creation import CONSTANT
 
 BACKENDS = ("auto", "onnxruntime", "numpy")
 
 
-@dataclasses.dataclass(eq=False, slots=True)
 class Executable:
-    """A compiled program. `run(arrays)` gives new arrays, and can serve many threads at once."""
+    """A compiled program, which can serve many threads at once."""
 
-    run: Runner
-    # The program as it runs, after the passes.
-    program: Program
-    backend: str
-    # Why each op that an engine left to NumPy was left.
-    fallbacks: dict[str, str]
+    def __init__(
+        self,
+        program: Program,
+        backend: str,
+        native: Runner | None = None,
+        fallbacks: dict[str, str] | None = None,
+    ) -> None:
+        # The program as it runs, after the passes.
+        self.program, self.backend = program, backend
+        # Why each op that the engine left to NumPy was left.
+        self.fallbacks = fallbacks or {}
+        # How many calls the engine gave up on and NumPy answered, and the latest reason.
+        self.reruns, self.rerun_reason = 0, ""
+        self._reference: Runner | None = None if native else numpy_runner(program)
+        self._native = native
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """Return the outputs, which share memory with nothing. The inputs are only read."""
+        reason = ""
+        if self._native is not None:
+            try:
+                return self._native(arrays)
+            except Exception as error:
+                reason = str(error)
+        # Nothing has been changed yet, so NumPy can start over: it raises eager's exception, or
+        # gives the answer in a corner that the engine gets wrong.
+        self._reference = self._reference or numpy_runner(self.program)
+        results = self._reference(arrays)
+        if self._native is not None:
+            self.reruns, self.rerun_reason = self.reruns + 1, reason
+        return results
 
 
 def compile_program(
-    program: Program, backend: str = "auto", constants: dict[int, Array] | None = None
+    program: Program,
+    backend: str = "auto",
+    constants: Mapping[int, Array] | None = None,
+    threads: int | None = None,
 ) -> Executable:
-    """Compile `program`, with copies of `constants` in place of the inputs at their positions."""
+    """Compile `program`, with copies of `constants` in place of the inputs at their positions.
+
+    `threads` takes the place of SAMPAN_NUM_THREADS for this program.
+    """
     if backend not in BACKENDS:
         raise ValueError(f"the back end must be one of {', '.join(BACKENDS)}, but got {backend!r}")
-    program = copied(program.inputs, program.nodes, program.outputs)
-    for position, array in sorted((constants or {}).items(), reverse=True):
-        value = program.inputs.pop(position)
-        value.node = Node(CONSTANT, [], {"value": np.array(array, order="C")}, [value])
-        program.nodes.insert(0, value.node)
-    return Executable(numpy_runner(program), program, "numpy", {})
+    if threads is not None and threads < 1:
+        raise ValueError(f"the number of threads must be at least 1, but got {threads}")
+    program = optimize(program, constants)
+    _copy_borrowed(program, constants or {})
+    if backend == "numpy":
+        return Executable(program, "numpy")
+    lowered, partitioner = lower(program), Partitioner(threads)
+    native: Runner | None
+    if lowered.refused or any(value.dtype not in ELEMENT_TYPES for value in program.outputs):
+        native = numpy_runner(host_program(program, lowered, partitioner))
+    else:
+        session = partitioner.start(program, lowered)
+        native = session.run if session else None
+    if not partitioner.sessions:
+        return Executable(program, "numpy", None, partitioner.fallbacks)
+    engines = "onnxruntime+numpy" if partitioner.fallbacks else "onnxruntime"
+    return Executable(program, engines, native, partitioner.fallbacks)
+
+
+def _owner(array: Any) -> int:
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else id(array)
+
+
+def _copy_borrowed(program: Program, constants: Mapping[int, Array]) -> None:
+    """Copy the constants that still lie in the caller's memory. Folded ones do not."""
+    borrowed = set(map(_owner, constants.values()))
+    copies: dict[int, tuple[Array, Array]] = {}
+    for node in program.walk():
+        if node.op.name == "constant" and _owner(array := node.attrs["value"]) in borrowed:
+            if id(array) not in copies:
+                copies[id(array)] = array, np.array(array, order="C")
+            node.attrs["value"] = copies[id(array)][1]
+
+
+def to_onnx(
+    program: Program,
+    constants: Mapping[int, Array] | None = None,
+    names: tuple[Sequence[str], Sequence[str]] | None = None,
+) -> Any:
+    """Return an `onnx.ModelProto` of standard ops, or raise NotImplementedError listing why not.
+
+    `names` has the names of the inputs that are not among `constants`, and those of the outputs.
+    """
+    program = optimize(program, constants)
+    inputs, outputs = names or (
+        [f"input_{position}" for position in range(len(program.inputs))],
+        [f"output_{position}" for position in range(len(program.outputs))],
+    )
+    return standalone_model(program, inputs, outputs)

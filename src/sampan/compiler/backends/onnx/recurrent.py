@@ -1,0 +1,40 @@
+"""The lowering of a recurrent layer."""
+
+from sampan.compiler.backends.onnx.emitter import Emitter, Wire
+from sampan.compiler.backends.onnx.table import SINGLE, lowers
+from sampan.runtime import dtypes
+from sampan.runtime.ops.recurrent import state_count
+
+# For each cell: ONNX's op, which of our gates it takes in turn, and its attributes.
+_CELLS = {
+    "lstm": ("LSTM", [0, 3, 1, 2], {}),
+    "gru": ("GRU", [1, 0, 2], {"linear_before_reset": 1}),
+    "tanh": ("RNN", [0], {"activations": ["Tanh"]}),
+    "relu": ("RNN", [0], {"activations": ["Relu"]}),
+}
+
+
+@lowers("recurrent", only=SINGLE)
+def _recurrent(g: Emitter, x: Wire, *rest: Wire, cell: str, reverse: bool) -> list[Wire]:
+    op, order, attrs = _CELLS[cell]
+    end, hidden = 4 + state_count(cell), rest[1].shape[1]
+    weight_ih, weight_hh, *biases = (
+        g.reshape(g("Gather", g.reshape(w, (len(order), -1)), order), (1, *w.shape))
+        for w in rest[:4]
+    )
+    # The engine forgets the state of a sequence that has no steps.
+    g.require((x.shape[0] > 0) & (x.shape[1] > 0))
+    lengths = None
+    if rest[end:]:
+        lengths = g.cast(g("Min", rest[end], x.shape[0]), dtypes.int32)
+        g.fail_if(g("Less", rest[end], 1))
+    states = [g("Unsqueeze", state, [0]) for state in rest[4:end]]
+    y, *last = g.emit(
+        op,
+        [x, weight_ih, weight_hh, g("Concat", *biases, axis=1), lengths, *states],
+        [x.dtype] * (1 + len(states)),
+        hidden_size=hidden,
+        direction="reverse" if reverse else "forward",
+        **attrs,  # type: ignore[arg-type]
+    )
+    return [g("Squeeze", y, [1]), *(g("Squeeze", state, [0]) for state in last)]

@@ -1,0 +1,161 @@
+"""Runs a lowered program in ONNX Runtime, with a bounded number of thread pools."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.backends.interrupts import run_interruptibly
+from sampan.compiler.backends.onnx import Lowered
+from sampan.compiler.backends.onnx.emitter import SCALAR_DTYPES
+from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
+from sampan.compiler.backends.threads import gains_from_threads, thread_count
+from sampan.compiler.ir.program import Program
+from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.op import Array
+
+# Each session with threads has a pool of its own, since a global pool would be forced on other
+# libraries too. A new session takes the pool of the one that has waited longest, and that one
+# runs on a single thread until a pool is free or has been idle for this many seconds.
+MAX_POOLS, _IDLE = 12, 30.0
+
+_FATAL_ONLY = 4
+# The first pads max pooling with the wrong number, and the second drops the check of indices.
+_UNSOUND_REWRITES = ["Pad_Fusion", "GatherToSliceFusion"]
+
+_lock = threading.RLock()
+_pooled: weakref.WeakSet[Session] = weakref.WeakSet()
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+class Session:
+    """One ONNX model, which any number of threads may run at once."""
+
+    def __init__(self, program: Program, lowered: Lowered, threads: int | None = None) -> None:
+        graph = lowered.proto.graph
+        for name, array in lowered.weights.items():
+            code, place = ELEMENT_TYPES[DTYPES[array.dtype]], {"key": "location", "value": "memory"}
+            fields = {"data_location": "EXTERNAL", "external_data": [place]}
+            graph.initializer.add(name=name, data_type=code, dims=array.shape, **fields)
+        self._model = lowered.proto.SerializeToString()
+        self._weights = {name: np.ascontiguousarray(x) for name, x in lowered.weights.items()}
+        self._inputs, self._outputs = lowered.inputs, [entry.name for entry in graph.output]
+        self._unused = None in self._inputs
+        self.symbols = tuple(lowered.symbols.values())
+        self._scalars = [(name, SCALAR_DTYPES[s.kind].numpy) for name, s in lowered.symbols.items()]
+        self._count = len(program.outputs)
+        self._loops = any(node.op.name == "while" for node in program.walk())
+        self._fixed_sizes = b"size_" not in self._model
+        self._wanted = (threads or thread_count()) if gains_from_threads(program) else 1
+        self.threads, self._last_run = 1, time.monotonic()
+        self._engine: Any = None
+        self._start(claims_pool=True)
+        _sessions.add(self)
+
+    def run(self, arrays: Sequence[Array], scalars: Sequence[Any] = ()) -> list[Array]:
+        """Return the outputs, given the inputs and the values of `symbols`."""
+        engine = self._engine
+        if self._wanted > 1:
+            self._last_run = time.monotonic()
+        if engine is None or self.threads < self._wanted:
+            engine = self._start()
+        feed = dict(zip(self._inputs, arrays))
+        if self._unused:
+            del feed[None]
+        if scalars:
+            feed.update(
+                {name: np.array(x, dtype) for (name, dtype), x in zip(self._scalars, scalars)}
+            )
+        if self._loops:
+            results = run_interruptibly(engine.run, self._outputs, feed, _run_options())
+        else:
+            results = engine.run(self._outputs, feed, engine.options)
+        return results if self._count else []  # type: ignore[no-any-return]
+
+    def _start(self, claims_pool: bool = False) -> Any:
+        """Return the engine, made anew if there is none or it can now have its threads."""
+        with _lock:
+            threads = self._wanted if self._wanted > 1 and self._take_pool(claims_pool) else 1
+            if self._engine is None or threads != self.threads:
+                self._engine, self.threads = self._new_engine(threads), threads
+            return self._engine
+
+    def _take_pool(self, by_force: bool) -> bool:
+        if self not in _pooled and len(_pooled) >= MAX_POOLS:
+            oldest = min(_pooled, key=lambda session: session._last_run)
+            if not by_force and time.monotonic() - oldest._last_run < _IDLE:
+                return False
+            _pooled.remove(oldest)
+            oldest._engine = None
+        _pooled.add(self)
+        return True
+
+    def _new_engine(self, threads: int) -> _Engine:
+        runtime = _runtime()
+        options = runtime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        # The engine keeps a memory plan for every set of input sizes that it has seen.
+        options.enable_mem_pattern = self._fixed_sizes
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        weights = list(map(runtime.OrtValue.ortvalue_from_numpy, self._weights.values()))
+        if weights:
+            options.add_external_initializers(list(self._weights), weights)
+        session = runtime.InferenceSession(
+            self._model,
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=_UNSOUND_REWRITES,
+            enable_fallback=0,
+        )
+        return _Engine(session, weights)
+
+
+class _Engine:
+    """An InferenceSession, with the memory that it reads its weights from."""
+
+    def __init__(self, session: Any, weights: list[Any]) -> None:
+        self._session, self._weights = session, weights
+        # The public `run` only adds checks, which take as long as a small graph.
+        self.run, self.options = session._sess.run, _run_options()
+
+
+@functools.cache
+def _runtime() -> Any:
+    import onnxruntime
+
+    return onnxruntime
+
+
+def _run_options() -> Any:
+    options = _runtime().RunOptions()
+    options.log_severity_level = _FATAL_ONLY
+    return options
+
+
+def _after_fork() -> None:
+    # The pools' threads stayed with the parent, and freeing an engine would wait for them for ever.
+    # So the child abandons the engines, and makes its own when it first runs one.
+    global _lock
+    _lock = threading.RLock()
+    _pooled.clear()
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session._engine))
+        session._engine = None
+
+
+if hasattr(os, "register_at_fork"):
+    # No engine may be half made at a fork: its locks would stay held in the child.
+    os.register_at_fork(
+        before=lambda: _lock.acquire(),
+        after_in_parent=lambda: _lock.release(),
+        after_in_child=_after_fork,
+    )
