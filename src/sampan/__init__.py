@@ -83,6 +83,9 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "text": "sampan.text",
+    "inference": "sampan.inference",
+    "jit": "sampan.jit",
     "get_autocast_gpu_dtype": "sampan.amp:get_autocast_gpu_dtype",
     "get_autocast_cpu_dtype": "sampan.amp:get_autocast_cpu_dtype",
     "get_autocast_dtype": "sampan.amp:get_autocast_dtype",
@@ -123,11 +126,14 @@ if _typing.TYPE_CHECKING:
         api_tracer,
         autograd,
         distributed,
+        inference,
         io,
+        jit,
         metric,
         nn,
         optimizer,
         regularizer,
+        text,
         utils,
         vision,
     )

@@ -33,9 +33,13 @@ class Graph:
     """
 
     def __init__(
-        self, program: Program, parameters: Sequence[int] = (), backend: str = "auto"
+        self,
+        program: Program,
+        parameters: Sequence[int] = (),
+        backend: str = "auto",
+        threads: int | None = None,
     ) -> None:
-        self.program, self.calls = program, 0
+        self.program, self.calls, self.threads = program, 0, threads
         self._requested, self._parameters = backend, list(parameters)
         self._varying = sorted(set(range(len(program.inputs))) - set(parameters))
         self._lock = threading.RLock()
@@ -73,9 +77,12 @@ class Graph:
         self.calls += 1
         return outputs
 
+    def _compile(self, constants: dict[int, Array] | None) -> Executable:
+        return compile_program(self.program, self._requested, constants, self.threads)
+
     def _unbaked(self) -> Executable:
         with self._lock:
-            self._plain = self._plain or compile_program(self.program, self._requested)
+            self._plain = self._plain or self._compile(None)
             return self._plain
 
     def _bake(self, inputs: Sequence[Tensor]) -> Executable | None:
@@ -92,7 +99,7 @@ class Graph:
             baked.calls += 1
             if baked.executable is None and baked.calls > self._patience:
                 constants = {position: payload(inputs[position]) for position in self._parameters}
-                baked.executable = compile_program(self.program, self._requested, constants)
+                baked.executable = self._compile(constants)
             return baked.executable
 
     def _entry(self, storages: list[Storage], versions: list[int]) -> _Baked:

@@ -1,0 +1,215 @@
+"""A saved model: finding its files, loading them, and running it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from sampan.compiler.graph import Graph
+from sampan.formats import legacy_decoding, pir_decoding
+from sampan.formats.description import Declared, Description, ModelError
+from sampan.formats.parameters import read_parameters
+from sampan.formats.reading import Reading, read
+from sampan.runtime import mutation, symbolic
+from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.op import Array, show_shape
+from sampan.runtime.tensor import Tensor
+
+PathLike = str | os.PathLike[str]
+SUFFIXES = {"pir": ".json", "legacy": ".pdmodel"}
+WEIGHTS = ".pdiparams"
+# How many programs one model keeps beside the first: for training, and for undeclared sizes.
+MAX_VARIANTS = 8
+_LFS_POINTER = b"version https://git-lfs"
+
+
+@dataclasses.dataclass
+class Model:
+    """The contents of a model's two files."""
+
+    source: str
+    format: str
+    description: Description
+    weights: dict[str, Array]
+
+    def read(self, training: bool = False, opened: Sequence[tuple[int, int]] = ()) -> Reading:
+        """Build the program. It takes the weights in their order here."""
+        types = {name: Declared(DTYPES[a.dtype], a.shape) for name, a in self.weights.items()}
+        with blaming(self.source):
+            return read(self.description, types, training, opened)
+
+    def declared(self, names: Sequence[str]) -> list[Declared]:
+        """Return the types that the file gives to variables."""
+        with blaming(self.source):
+            return [self.description.types[name] for name in names]
+
+
+@contextlib.contextmanager
+def blaming(source: PathLike) -> Iterator[None]:
+    """Turn whatever goes wrong with a file's contents into one error that names the file."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(str(error), source) from error.__cause__
+    except OSError as error:
+        raise ModelError(f"it cannot be read: {error.strerror}", source) from error
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as e:
+        raise ModelError(f"it is damaged ({type(e).__name__}: {e})", source) from e
+
+
+def locate(path: PathLike) -> Path:
+    """Find the program file, given it, its weights, their common prefix or their folder."""
+    given = Path(path)
+    if given.is_file() and given.suffix != WEIGHTS:
+        return given
+    prefix = os.fspath(given).removesuffix(WEIGHTS)
+    found = [file for suffix in SUFFIXES.values() if (file := Path(prefix + suffix)).is_file()]
+    if not found and given.is_dir():
+        paired = (file for file in given.glob("*.json") if file.with_suffix(WEIGHTS).exists())
+        found = [*given.glob("*.pdmodel"), *paired, *given.glob("__model__")]
+        found = found or list(given.glob("inference.json"))
+        if len(stems := sorted({file.stem for file in found})) > 1:
+            raise ModelError(
+                f"the folder holds several models ({', '.join(stems)}); name one", path
+            )
+    if not found:
+        expected = "a .json or .pdmodel file, the path of one without its suffix, or its folder"
+        raise ModelError(f"there is no model here; expected {expected}", path)
+    # Both formats share one file of weights, which is the newer program's.
+    return max(found, key=lambda file: file.stat().st_mtime_ns)
+
+
+def weights_file(program: Path) -> Path:
+    """Return where the weights of a program file lie."""
+    plain = program.name == "__model__"
+    return program.with_name("__params__") if plain else program.with_suffix(WEIGHTS)
+
+
+def _refuse_stand_ins(start: bytes) -> None:
+    if not start:
+        raise ModelError("the file is empty")
+    if start.startswith(_LFS_POINTER):
+        raise ModelError("it is a Git LFS pointer and not the data; fetch that with `git lfs pull`")
+
+
+def decode(data: bytes) -> tuple[str, Description]:
+    """Decode a program of either format, and say which it is."""
+    _refuse_stand_ins(data)
+    # A legacy file starts with a line feed and a length, which may happen to read as "{".
+    text = data[:4096].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if text.startswith(b"{") and text[1:].lstrip()[:1] in b'"}':
+        return "pir", pir_decoding.decode(data)
+    return "legacy", legacy_decoding.decode(data)
+
+
+def _read_weights(file: BinaryIO, description: Description) -> dict[str, Array]:
+    _refuse_stand_ins(file.read(len(_LFS_POINTER)))
+    variables = description.parameters.items()
+    return read_parameters(file, {name: description.types[key] for name, key in variables})
+
+
+def load_program(path: PathLike) -> Model:
+    """Load a model's program alone."""
+    file = locate(path)
+    with blaming(file):
+        return Model(str(file), *decode(file.read_bytes()), {})
+
+
+def load_model(path: PathLike, weights: PathLike | None = None) -> Model:
+    """Load a model. Its weights are looked for beside it unless `weights` names their file."""
+    model = load_program(path)
+    if model.description.parameters:
+        file = Path(weights) if weights else weights_file(Path(model.source))
+        with blaming(file):
+            if not file.exists():
+                raise ModelError(
+                    f"this file, which holds the weights of {model.source}, is missing"
+                )
+            with file.open("rb") as opened:
+                model.weights = _read_weights(opened, model.description)
+    return model
+
+
+def model_from_bytes(program: bytes, weights: bytes) -> Model:
+    """Load a model from the contents of its two files."""
+    with blaming("the model buffer"):
+        model = Model("the model buffer", *decode(program), {})
+    if model.description.parameters:
+        with blaming("the buffer of weights"):
+            model.weights = _read_weights(io.BytesIO(weights), model.description)
+    return model
+
+
+class ModelGraph(Graph):
+    """Runs a model on its inputs followed by its weights.
+
+    Like Paddle it takes other sizes than the file declares, wherever the ops allow them.
+    """
+
+    def __init__(self, model: Model, threads: int | None = None) -> None:
+        self.model, self._reading = model, model.read()
+        self._types = model.declared(model.description.body.arguments)
+        self._variants: dict[tuple[object, ...], tuple[Graph, Reading]] = {}
+        count = len(self._types)
+        weights = range(count, count + len(model.weights))
+        super().__init__(self._reading.program, weights, threads=threads)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ModelGraph, (self.model, self.threads)
+
+    def __call__(self, inputs: Sequence[Tensor], training: bool = False) -> list[Tensor]:
+        opened = self._undeclared_sizes(inputs)
+        if training or opened:
+            graph, reading = self._variant(training, opened)
+        else:
+            graph, reading = super(), self._reading  # type: ignore[assignment]
+        inputs = [*inputs, *reading.outside]
+        results = graph.__call__(inputs)
+        count = len(results) - len(reading.updated)
+        with no_grad():
+            for position, value in zip(reading.updated, results[count:]):
+                mutation.write(inputs[position], value)
+        return results[:count]
+
+    def _undeclared_sizes(self, inputs: Sequence[Tensor]) -> tuple[tuple[int, int], ...]:
+        names, given = self.model.description.input_names, len(inputs) - len(self._parameters)
+        if given != len(names):
+            raise ValueError(f"the model takes the inputs {names}, but got {given} inputs")
+        opened = []
+        for position, (x, type) in enumerate(zip(inputs, self._types)):
+            if x.dtype is not type.dtype or x.ndim != len(type.shape):
+                raise self._misfit(position, x)
+            for axis, (size, declared) in enumerate(zip(x.dims, type.shape)):
+                if declared >= 0 and symbolic.differ(size, declared):
+                    opened.append((position, axis))
+        return tuple(opened)
+
+    def _misfit(self, position: int, x: Tensor) -> ValueError:
+        name, given = self.model.description.input_names[position], show_shape(x.dims)
+        expected = f"the input {name!r} of {self.model.source} is {self._types[position]}"
+        return ValueError(f"{expected}, but got {x.dtype.label}{given}")
+
+    def _variant(
+        self, training: bool, opened: tuple[tuple[int, int], ...]
+    ) -> tuple[Graph, Reading]:
+        with self._lock:
+            if (training, opened) not in self._variants:
+                reading = self.model.read(training, opened)
+                if len(self._variants) == MAX_VARIANTS:
+                    del self._variants[next(iter(self._variants))]
+                graph = Graph(reading.program, self._parameters, threads=self.threads)
+                self._variants[training, opened] = graph, reading
+            return self._variants[training, opened]

@@ -1,0 +1,141 @@
+"""Ops that work element by element, and products."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sampan import tensor
+from sampan.formats.operators.table import add_rows, plain
+from sampan.runtime import ops, symbolic
+from sampan.runtime.tensor import Tensor
+
+_UNARY = (
+    "abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfinv exp expm1 floor "
+    "lgamma digamma log log10 log1p log2 logical_not reciprocal rsqrt sign sin sinh sqrt square tan "
+    "tanh trunc real imag conj isnan=isnan_v2 isinf=isinf_v2 isfinite=isfinite_v2"
+)
+add_rows({f"{n}(X) -> Out": getattr(tensor, n.partition("=")[0]) for n in _UNARY.split()})
+
+
+def _aligned(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """The legacy `axis` says where the operand with fewer axes starts in the other."""
+
+    def compute(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+        rank = max(x.ndim, y.ndim)
+        if axis >= 0:
+            x, y = (
+                ops.expand_dims(t, *range(t.ndim, rank - axis)) if 0 < t.ndim < rank - axis else t
+                for t in (x, y)
+            )
+        return function(x, y)
+
+    return compute
+
+
+def _divide(x: Tensor, y: Tensor) -> Tensor:
+    if not (x.dtype.is_integer and y.dtype.is_integer):
+        return x / y
+    return abs(x) // abs(y) * (1 - 2 * ops.cast(ops.not_equal(x < 0, y < 0), x.dtype))
+
+
+_BINARY = {
+    "add=elementwise_add": ops.add,
+    "subtract=elementwise_sub": ops.subtract,
+    "multiply=elementwise_mul": ops.multiply,
+    "divide=elementwise_div": _divide,
+    "floor_divide=elementwise_floordiv": ops.floor_divide,
+    "remainder=elementwise_mod": ops.remainder,
+    "elementwise_pow": ops.power,
+    "maximum=elementwise_max": ops.maximum,
+    "minimum=elementwise_min": ops.minimum,
+    "fmax=elementwise_fmax": tensor.fmax,
+    "fmin=elementwise_fmin": tensor.fmin,
+    "heaviside=elementwise_heaviside": tensor.heaviside,
+    "equal": ops.equal,
+    "not_equal": ops.not_equal,
+    "less_than": ops.less,
+    "less_equal": ops.less_equal,
+    "greater_than": ops.greater,
+    "greater_equal": ops.greater_equal,
+}
+add_rows({f"{name}(X Y; -=axis) -> Out": _aligned(f) for name, f in _BINARY.items()})
+
+_PAIRS = "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor equal_all dot bmm"
+add_rows({f"{name}(X Y) -> Out": getattr(tensor, name) for name in [*_PAIRS.split(), "kron"]})
+
+
+def _scale(x: Tensor, scale: Any, bias: float = 0.0, bias_after_scale: bool = True) -> Tensor:
+    scale = plain(scale)
+    if isinstance(scale, Tensor):
+        scale = ops.cast(scale, x.dtype)
+    elif not x.dtype.is_inexact:
+        scale = symbolic.build("int", scale)
+    bias = bias if x.dtype.is_inexact else int(bias)
+    x = x + bias if bias and not bias_after_scale else x
+    x = x * scale if isinstance(scale, Tensor) or not symbolic.same(scale, 1) else x
+    return x + bias if bias and bias_after_scale else x
+
+
+def _clip(x: Tensor, low: Any, high: Any) -> Tensor:
+    # An absent limit is written as the extreme of a dtype, which may not be that of `x`.
+    extreme = 3e38 if x.dtype.is_inexact else 2**31 - 2**7
+    low, high = (
+        None if type(n) in (int, float) and abs(n) >= extreme else ops.as_tensor(n, x.dtype)
+        for n in (plain(low), plain(high))
+    )
+    return tensor.clip(x, low, high)
+
+
+def _power(x: Tensor, exponent: Tensor | None = None, y: float = 1.0) -> Tensor:
+    return ops.power(x, ops.as_tensor(y if exponent is None else plain(exponent), x.dtype))
+
+
+def _matmul(
+    x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, alpha: float = 1.0
+) -> Tensor:
+    return _scale(tensor.matmul(x, y, transpose_x, transpose_y), alpha)
+
+
+def _flat_product(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
+    rows, columns = x.dims[:x_num_col_dims], y.dims[y_num_col_dims:]
+    left = ops.reshape(x, (*rows, math.prod(x.dims[x_num_col_dims:])))
+    product = ops.matmul(left, ops.reshape(y, (-1, math.prod(columns))))
+    return ops.reshape(product, (*rows, *columns))
+
+
+def _closeness(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, y, rtol, atol, equal_nan=False: function(
+        x, y, plain(rtol), plain(atol), equal_nan
+    )
+
+
+add_rows(
+    {
+        "scale(X scale:float<ScaleTensor; bias bias_after_scale) -> Out": _scale,
+        "increment(X; value=step) -> Out": lambda x, value=1.0: _scale(x, 1, value),
+        "clip(X min:float<Min max:float<Max) -> Out": _clip,
+        "pow(X FactorTensor; y=factor) -> Out": _power,
+        "round(X; decimals) -> Out": tensor.round,
+        "logit(X; eps) -> Out": lambda x, eps=0.0: tensor.logit(x, eps or None),
+        "stanh(X; scale_a scale_b) -> Out": tensor.stanh,
+        "cast(X; dtype=out_dtype -=in_dtype) -> Out": lambda x, dtype, **_: ops.cast(x, dtype),
+        "add_n=sum(X*) -> Out": lambda terms: functools.reduce(ops.add, terms),
+        "atan2(X1 X2) -> Out": tensor.atan2,
+        "lerp(X Y Weight) -> Out": tensor.lerp,
+        "where(Condition X Y) -> Out": ops.where,
+        "masked_fill=-(X Mask Value) -> Out": lambda x, mask, value: ops.where(
+            mask, ops.cast(value, x.dtype), x
+        ),
+        "isclose(Input Other rtol<Rtol atol<Atol; equal_nan) -> Out": _closeness(tensor.isclose),
+        "allclose(Input Other rtol<Rtol atol<Atol; equal_nan) -> Out": _closeness(tensor.allclose),
+        "matmul=matmul_v2(X Y; transpose_x=trans_x transpose_y=trans_y) -> Out": _matmul,
+        "legacy_matmul=matmul(X Y; transpose_x=transpose_X transpose_y=transpose_Y alpha) -> Out": (
+            _matmul
+        ),
+        "matmul_with_flatten=mul(X Y; x_num_col_dims y_num_col_dims) -> Out": _flat_product,
+        "mv(X Vec) -> Out": ops.matmul,
+        "addmm(Input X Y; beta=Beta alpha=Alpha) -> Out": tensor.addmm,
+        "einsum(Operands*; equation) -> Out": lambda xs, equation: tensor.einsum(equation, *xs),
+    }
+)

@@ -1,0 +1,109 @@
+"""Ops that make tensors, and those that only pass a value on."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sampan import tensor
+from sampan.formats.operators.table import add_rows, integer, integers, plain
+from sampan.runtime import dtypes, generator, ops, symbolic
+from sampan.runtime.dtypes import DType
+from sampan.runtime.ops.shapes import replaced
+from sampan.runtime.tensor import Tensor
+
+
+def _full(value: Any, shape: Any, dtype: DType, str_value: str = "", **_: Any) -> Tensor:
+    # The legacy `value` is a float32, so the exact number comes as text.
+    if str_value and not isinstance(value, Tensor):
+        value = int(str_value) if str_value.lstrip("-").isdigit() else float(str_value)
+    filler, shape = ops.as_tensor(plain(value), dtype), integers(shape)
+    return ops.broadcast_to(filler, shape) if shape else filler
+
+
+def _full_like(x: Tensor, value: Any, dtype: DType | None = None) -> Tensor:
+    return _full(value, x.dims, dtype or x.dtype)
+
+
+def _full_by_batch(
+    x: Tensor, shape: Any, input_dim_idx: int = 0, output_dim_idx: int = 0, **attrs: Any
+) -> Tensor:
+    return _full(shape=replaced(shape, output_dim_idx, x.dims[input_dim_idx]), **attrs)
+
+
+def _values(*_: Tensor, shape: Any, dtype: DType, place: Any = None, **lists: Any) -> Tensor:
+    values = next(filter(None, lists.values()), [])
+    return ops.constant(np.array(values).astype(dtype.numpy).reshape(shape))
+
+
+def _arange(start: Tensor, end: Tensor, step: Tensor, dtype: Any = None, **_: Any) -> Tensor:
+    return tensor.arange(*map(ops.as_number, (start, end, step)), dtype=dtype or start.dtype)
+
+
+def _eye(rows: Any, columns: Any, dtype: DType) -> Tensor:
+    rows, columns = integer(rows), integer(columns, -1)
+    return tensor.eye(rows, rows if symbolic.same(columns, -1) else columns, dtype)
+
+
+def _shape(x: Tensor, dtype: DType) -> Tensor:
+    return ops.as_tensor(list(x.dims), dtype)
+
+
+def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0) -> Tensor:
+    low, high = plain(low), plain(high)
+    return generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
+
+
+def _assert(condition: Tensor, *_: Any) -> tuple[()]:
+    error = ValueError("an assert statement of the exported model failed")
+    symbolic.require(symbolic.truth(ops.item(condition)), error)
+    return ()
+
+
+_SHAPE = "shape:longs<ShapeTensor|ShapeTensorList*"
+_LISTS = "-=fp32_values:floats -=fp64_values:doubles -=int32_values -=int64_values:longs"
+add_rows(
+    {
+        "full=fill_constant(; shape:array/longs value:double/float dtype place=-:place"
+        " -=str_value) -> Out": lambda **attrs: _full(**attrs),
+        f"full_with_tensor=fill_constant(value<ValueTensor {_SHAPE}; dtype -=str_value) -> Out": (
+            _full
+        ),
+        "full_int_array=-(; value:longs dtype place:place) -> Out": lambda value, dtype, **_: (
+            ops.as_tensor(value, dtype)
+        ),
+        "full_like=fill_any_like(X value<; dtype) -> Out": _full_like,
+        "fill_zeros_like(X) -> Out": ops.zeros_like,
+        "fill=fill_any(X value<) -> Out": _full_like,
+        "full_batch_size_like=fill_constant_batch_size_like(Input; shape dtype value"
+        " input_dim_idx output_dim_idx -=str_value) -> Out": _full_by_batch,
+        f"empty({_SHAPE}; dtype) -> Out": lambda shape, dtype: _full(0, shape, dtype),
+        "empty_like=-(X; dtype) -> Out": lambda x, dtype=None: _full_like(x, 0, dtype),
+        f"assign_value(; shape dtype values:doubles/scalars place=-:place {_LISTS}"
+        " -=bool_values) -> Out": _values,
+        "arange=range(Start End Step; dtype=- place=-:place) -> Out": _arange,
+        "linspace(Start Stop Num; dtype) -> Out": lambda start, stop, count, dtype: tensor.linspace(
+            plain(start), plain(stop), integer(count), dtype
+        ),
+        "eye(num_rows< num_columns<; dtype) -> Out": _eye,
+        "shape(Input) -> Out": lambda x: _shape(x, dtypes.int32),
+        "shape64=-(Input) -> Out": lambda x: _shape(x, dtypes.int64),
+        "numel=size(Input) -> Out": lambda x: ops.scalar(math.prod(x.dims), dtypes.int64),
+        "is_empty(X) -> Out": lambda x: ops.scalar(math.prod(x.dims) == 0, dtypes.bool_),
+        f"uniform=uniform_random({_SHAPE} min:float< max:float<; dtype seed place=-:place)"
+        " -> Out": lambda *operands, dtype, seed=0, place=None: _uniform(*operands, dtype, seed),
+        f"gaussian=gaussian_random({_SHAPE}; mean std seed dtype place=-:place) -> Out": (
+            lambda shape, mean, std, dtype, seed=0, place=None: (
+                generator.draw("normal", integers(shape), dtype, seed=seed) * std + mean
+            )
+        ),
+        f"randint({_SHAPE}; low high dtype) -> Out": lambda shape, low, high, dtype: tensor.randint(
+            low, high, integers(shape), dtype
+        ),
+        "assign(X) -> Out": lambda x: x,
+        "assign_out_=-(X Out) -> Out": lambda x, _: x,
+        "share_data(X) -> Out": lambda x: x,
+        "memcpy(X) -> Out": lambda x: x,
+        "assert=Assert(Cond Data*) ->": _assert,
+    }
+)

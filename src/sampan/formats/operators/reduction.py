@@ -1,0 +1,113 @@
+"""Ops that combine, order or search the elements along axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sampan import tensor
+from sampan.formats.operators.table import add_rows, integer, integers
+from sampan.runtime import dtypes, ops
+from sampan.runtime.dtypes import DType
+from sampan.runtime.tensor import Tensor
+
+
+def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def compute(
+        x: Tensor,
+        axes: Any = None,
+        axis: Any = None,
+        keepdim: bool = False,
+        reduce_all: bool = False,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        chosen = None if reduce_all else integers(axis if axes is None else axes) or None
+        return function(x if dtype is None else ops.cast(x, dtype), axis=chosen, keepdim=keepdim)
+
+    return compute
+
+
+def _position(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def compute(
+        x: Tensor, axis: Any, keepdims: bool = False, flatten: bool = False, dtype: Any = None
+    ) -> Tensor:
+        return function(x, None if flatten else integer(axis), keepdims, dtype or dtypes.int64)
+
+    return compute
+
+
+def _norm(
+    x: Tensor, porder: float = 2.0, axis: int = -1, keepdim: bool = False, asvector: bool = False
+) -> Tensor:
+    from sampan.linalg import vector_norm
+
+    return vector_norm(x, porder, None if asvector else axis, keepdim)
+
+
+def _frobenius(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+    return ops.sqrt(ops.reduce_sum(x * x, axis, keepdim))
+
+
+def _normalize(x: Tensor, axis: int = 1, epsilon: float = 1e-10) -> tuple[Tensor, Tensor]:
+    norm = ops.sqrt(ops.reduce_sum(x * x, axis, True) + epsilon)
+    return x / norm, norm
+
+
+def _cumsum(
+    x: Tensor, axis: Any, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    x, axis = (tensor.flatten(x), 0) if flatten or not x.ndim else (x, integer(axis, -1))
+    x = tensor.flip(x, axis) if reverse else x
+    total = ops.cumsum(x, axis) - x if exclusive else ops.cumsum(x, axis)
+    return tensor.flip(total, axis) if reverse else total
+
+
+def _cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    if exclusive or reverse:
+        raise ValueError("the attributes exclusive and reverse are not supported")
+    return tensor.cumprod(x, dim)
+
+
+def _sort(x: Tensor, axis: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
+    order = ops.argsort(x, axis, descending)
+    return ops.take_along_axis(x, order, axis), order
+
+
+def _top(x: Tensor, k: Any, axis: int = -1, largest: bool = True, **_: Any) -> tuple[Any, ...]:
+    return tuple(tensor.topk(x, integer(k), axis, largest))
+
+
+def _unique(x: Tensor, axis: Any = (), dtype: Any = None) -> tuple[Any, ...]:
+    return tuple(tensor.unique(x, True, True, True, axis[0] if axis else None, dtype or "int64"))
+
+
+_KEEP = "keepdim=keep_dim"
+_ALL = f"{_KEEP} -=reduce_all"
+_SEARCH = "(X axis:long<; keepdims flatten dtype) -> Out"
+add_rows(
+    {
+        f"sum=reduce_sum(X dim<; dtype=out_dtype {_ALL}) -> Out": _reduction(tensor.sum),
+        f"mean=reduce_mean(X dim<; {_ALL}) -> Out": _reduction(tensor.mean),
+        f"max=reduce_max(X dim<; {_ALL}) -> Out": _reduction(tensor.max),
+        f"min=reduce_min(X dim<; {_ALL}) -> Out": _reduction(tensor.min),
+        f"prod=reduce_prod(X dim<; {_KEEP} reduce_all) -> Out": _reduction(tensor.prod),
+        f"amax=reduce_amax(X; axis=dim {_ALL}) -> Out": _reduction(tensor.amax),
+        f"amin=reduce_amin(X; axis=dim {_ALL}) -> Out": _reduction(tensor.amin),
+        f"all=reduce_all(X; axis=dim {_ALL}) -> Out": _reduction(tensor.all),
+        f"any=reduce_any(X; axis=dim {_ALL}) -> Out": _reduction(tensor.any),
+        f"frobenius_norm(X dim<; {_KEEP} reduce_all) -> Out": _reduction(_frobenius),
+        "logsumexp(X; axis keepdim reduce_all) -> Out": _reduction(tensor.logsumexp),
+        "mean_all=mean(X) -> Out": ops.reduce_mean,
+        "p_norm(X; porder axis keepdim asvector) -> Out": _norm,
+        "norm(X; axis epsilon) -> Out Norm": _normalize,
+        f"argmax=arg_max{_SEARCH}": _position(tensor.argmax),
+        f"argmin=arg_min{_SEARCH}": _position(tensor.argmin),
+        "cumsum(X axis<; flatten exclusive reverse) -> Out": _cumsum,
+        "cumprod(X; dim exclusive reverse) -> Out": _cumprod,
+        "argsort(X; axis descending stable=-) -> Out Indices": _sort,
+        "topk=top_k_v2|top_k(X k<K; axis largest sorted) -> Out Indices": _top,
+        "unique(X; axis dtype) -> Out Indices Index Counts": _unique,
+        "searchsorted(SortedSequence Values; out_int32 right) -> Out": tensor.searchsorted,
+        "bincount(X Weights minlength<) -> Out": lambda x, weights, least: tensor.bincount(
+            x, weights, integer(least)
+        ),
+    }
+)

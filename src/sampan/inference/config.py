@@ -1,0 +1,174 @@
+"""What a predictor is made from: the model's files, a thread count, and Paddle's many switches."""
+
+import enum
+import operator
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from sampan.formats.model import Model, PathLike, load_model, model_from_bytes
+
+
+class PrecisionType(enum.IntEnum):
+    """The precisions that Paddle's accelerators offer."""
+
+    Float32, Int8, Half, Bfloat16 = range(4)
+
+
+class PlaceType(enum.IntEnum):
+    """The kinds of device."""
+
+    UNK, CPU, GPU, XPU, CUSTOM = -1, 0, 1, 2, 4
+
+
+def _switch(name: str, fixed: bool | None = None) -> Callable[..., None]:
+    def switch(self: "Config", x: bool = True) -> None:
+        self._switches[name] = bool(x) if fixed is None else fixed
+
+    return switch
+
+
+def _state(name: str, default: bool = False) -> Callable[["Config"], bool]:
+    return lambda self: self._switches.get(name, default)
+
+
+def _hint(self: object, *args: Any, **kwargs: Any) -> None:
+    """Tunes Paddle's own passes, caches or logs and changes no result, so it has no effect here."""
+
+
+def _absent(what: str) -> Callable[..., None]:
+    def refuse(self: "Config", *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError(
+            f"paddle.inference.Config: {what} is not available, since Sampan's predictor runs on "
+            "the CPU; ask for the CPU instead (in PaddleOCR: use_gpu=False)"
+        )
+
+    return refuse
+
+
+def _lower_precision(what: str) -> Callable[..., None]:
+    def warn(self: "Config", *args: Any, **kwargs: Any) -> None:
+        warnings.warn(f"Sampan has no {what} mode; the model runs as it was saved", stacklevel=2)
+
+    return warn
+
+
+class PassBuilder:
+    """Paddle's list of passes. Sampan chooses its own, so the list is empty."""
+
+    append_pass = insert_pass = delete_pass = set_passes = turn_on_debug = _hint
+
+    def all_passes(self) -> list[str]:
+        """Return no passes."""
+        return []
+
+
+class Config:
+    """`Config(program, weights)`, `Config(folder, prefix)`, `Config(folder)` or a copy of one."""
+
+    Precision = PrecisionType
+
+    def __init__(self, model: "PathLike | Config" = "", params: PathLike | None = None) -> None:
+        self._folder = self._program = self._weights = ""
+        self._buffers: tuple[bytes, bytes] | None = None
+        self._threads: int | None = None
+        self._switches: dict[str, bool] = {}
+        if isinstance(model, Config):
+            vars(self).update(vars(model), _switches=dict(model._switches))
+        else:
+            self.set_model(model, params)
+
+    def set_model(self, model: PathLike, params: PathLike | None = None) -> None:
+        """Name the model, in any of the ways that the constructor takes."""
+        self._folder = self._program = self._weights = ""
+        if params is None:
+            self._folder = os.fspath(model)
+        elif os.path.isdir(model):
+            self._program = os.path.join(model, params)
+        else:
+            self._program, self._weights = os.fspath(model), os.fspath(params)
+
+    def set_prog_file(self, path: PathLike) -> None:
+        """Name the `.json` or `.pdmodel` file."""
+        self._program = os.fspath(path)
+
+    def set_params_file(self, path: PathLike) -> None:
+        """Name the `.pdiparams` file."""
+        self._weights = os.fspath(path)
+
+    def set_model_buffer(
+        self, program: bytes | str, program_size: int, params: bytes, params_size: int
+    ) -> None:
+        """Give the contents of the two files instead of their paths."""
+        program = program.encode() if isinstance(program, str) else bytes(program)
+        self._buffers = program[:program_size], bytes(params[:params_size])
+
+    def model_dir(self) -> str:
+        return self._folder
+
+    def prog_file(self) -> str:
+        return self._program
+
+    def params_file(self) -> str:
+        return self._weights
+
+    def model_from_memory(self) -> bool:
+        return self._buffers is not None
+
+    def _load(self) -> Model:
+        if self._buffers is not None:
+            return model_from_bytes(*self._buffers)
+        if not (self._program or self._folder):
+            raise ValueError("paddle.inference.Config names no model; call set_model() first")
+        return load_model(self._program or self._folder, self._weights)
+
+    def set_cpu_math_library_num_threads(self, cpu_math_library_num_threads: int) -> None:
+        """Set the threads of one run. Without this, SAMPAN_NUM_THREADS or the processors decide."""
+        count = operator.index(cpu_math_library_num_threads)
+        if count < 1:
+            raise ValueError(f"the number of threads must be at least 1, but got {count}")
+        self._threads = count
+
+    def cpu_math_library_num_threads(self) -> int:
+        """Return the threads of one run."""
+        from sampan.compiler.backends import thread_count
+
+        return self._threads or thread_count()
+
+    def pass_builder(self) -> PassBuilder:
+        """Return Paddle's list of passes."""
+        return PassBuilder()
+
+    def summary(self) -> str:
+        """Describe the settings that have an effect."""
+        model = "in memory" if self._buffers else self._program or self._folder
+        return f"model: {model}\ndevice: cpu\nthreads: {self.cpu_math_library_num_threads()}\n"
+
+    # These tune Paddle's own engine. Each is remembered for its getter, and has no other effect.
+    enable_mkldnn = enable_onednn = _switch("onednn", True)
+    disable_mkldnn = disable_onednn = _switch("onednn", False)
+    mkldnn_enabled = onednn_enabled = _state("onednn", True)
+    enable_onnxruntime, disable_onnxruntime = _switch("ort", True), _switch("ort", False)
+    onnxruntime_enabled = _state("ort")
+    switch_ir_optim, ir_optim = _switch("ir_optim"), _state("ir_optim", True)
+    enable_new_ir, new_ir_enabled = _switch("new_ir"), _state("new_ir")
+    disable_glog_info, glog_info_disabled = _switch("quiet", True), _state("quiet")
+    switch_use_feed_fetch_ops, use_feed_fetch_ops_enabled = _switch("feed"), _state("feed")
+    switch_specify_input_names, specify_input_name = _switch("names"), _state("names")
+
+    disable_gpu = enable_memory_optim = delete_pass = enable_custom_passes = _hint
+    enable_new_executor = enable_ort_optimization = set_optimization_level = enable_cinn = _hint
+    set_mkldnn_cache_capacity = set_onednn_cache_capacity = set_mkldnn_op = set_onednn_op = _hint
+    disable_mkldnn_fc_passes = disable_onednn_fc_passes = switch_ir_debug = _hint
+    set_optim_cache_dir = use_optimized_model = _hint
+
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _lower_precision("bfloat16")
+    enable_mkldnn_int8 = enable_onednn_int8 = _lower_precision("int8")
+
+    enable_use_gpu = _absent("a GPU")
+    enable_xpu, enable_ipu = _absent("an XPU"), _absent("an IPU")
+    enable_custom_device, enable_openvino_engine = _absent("this device"), _absent("OpenVINO")
+    enable_tensorrt_engine = enable_tuned_tensorrt_dynamic_shape = _absent("TensorRT")
+    set_trt_dynamic_shape_info = collect_shape_range_info = _absent("TensorRT")
+    use_gpu = use_xpu = tensorrt_engine_enabled = mkldnn_int8_enabled = _state("absent")

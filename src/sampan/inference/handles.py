@@ -1,0 +1,80 @@
+"""Handles to a predictor's inputs and outputs. What they hold is private to each thread."""
+
+import enum
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.formats.description import Declared
+from sampan.runtime import dtypes, ops, tensor
+
+
+class DataType(enum.IntEnum):
+    """The element types of handles."""
+
+    FLOAT32, INT64, INT32, UINT8, INT8, FLOAT16, BOOL, FLOAT64, BFLOAT16 = range(9)
+
+
+def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    """Return the size of one element."""
+    return dtypes.as_dtype(dtype.name.lower()).itemsize
+
+
+class _Held(threading.local):
+    tensor: "tensor.Tensor | None" = None
+    shape: list[int] | None = None
+
+
+class Tensor:
+    """A named input or output. It stays valid for the life of its predictor."""
+
+    def __init__(self, name: str, declared: Declared) -> None:
+        self._name, self._declared, self._held = name, declared, _Held()
+
+    def name(self) -> str:
+        """Return the name that the model's file gives it."""
+        return self._name
+
+    def reshape(self, shape: Sequence[int]) -> None:
+        """Announce the shape of the data to come. `copy_from_cpu` takes that of its array."""
+        self._held.shape = list(ops.as_ints(shape))
+
+    def copy_from_cpu(self, data: Any) -> None:
+        """Hold a copy of an array for this thread's next runs."""
+        if not isinstance(data, np.ndarray):
+            raise TypeError(f"copy_from_cpu takes a NumPy array, but got a {type(data).__name__}")
+        self._hold(ops.as_tensor(data))
+
+    def share_external_data(self, data: Any) -> None:
+        """Hold a tensor itself, so that runs see later changes to it."""
+        if not isinstance(data, tensor.Tensor):
+            raise TypeError(f"share_external_data takes a tensor, but got a {type(data).__name__}")
+        self._hold(data)
+
+    def _hold(self, value: "tensor.Tensor | None") -> None:
+        self._held.tensor, self._held.shape = value, None
+
+    def _value(self) -> "tensor.Tensor":
+        if self._held.tensor is None:
+            raise RuntimeError(
+                f"the handle {self._name!r} holds nothing in this thread: "
+                "fill every input with copy_from_cpu(), and then call run()"
+            )
+        return self._held.tensor
+
+    def copy_to_cpu(self) -> np.ndarray[Any, Any]:
+        """Return a copy of what it holds."""
+        return self._value().numpy()
+
+    def shape(self) -> list[int]:
+        """Return the shape of what it holds, or until then the one that the file declares."""
+        held = self._held
+        return list(
+            held.shape or (self._declared.shape if held.tensor is None else held.tensor.dims)
+        )
+
+    def type(self) -> DataType:
+        """Return the element type."""
+        return DataType[self._declared.dtype.name]

@@ -1,0 +1,102 @@
+"""The predictor. One can serve many threads, each of which sees only its own inputs and outputs."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from sampan.formats.description import Declared
+from sampan.formats.model import ModelGraph
+from sampan.inference.config import Config
+from sampan.inference.handles import Tensor
+from sampan.runtime import ops, tensor
+from sampan.runtime.context import eager_only
+from sampan.runtime.grad_mode import no_grad
+
+
+class Predictor:
+    """Runs a saved model. It compiles on its first run, once for all sizes of input."""
+
+    def __init__(self, config: Config) -> None:
+        self._attach(ModelGraph(config._load(), config._threads))
+
+    def _attach(self, graph: ModelGraph, weights: list[tensor.Tensor] | None = None) -> None:
+        description = graph.model.description
+        self._graph = graph
+        self._weights = weights or list(map(tensor.wrap, graph.model.weights.values()))
+        inputs = zip(description.input_names, graph.model.declared(description.body.arguments))
+        self._inputs = [Tensor(name, type) for name, type in inputs]
+        self._outputs = [
+            Tensor(name, Declared.of(value.type))
+            for name, value in zip(description.output_names, graph.program.outputs)
+        ]
+
+    def __getstate__(self) -> ModelGraph:
+        return self._graph
+
+    __setstate__ = _attach
+
+    def get_input_names(self) -> list[str]:
+        """Return the names of the inputs, in the order that `run` takes them."""
+        return [handle.name() for handle in self._inputs]
+
+    def get_output_names(self) -> list[str]:
+        """Return the names of the outputs, in order."""
+        return [handle.name() for handle in self._outputs]
+
+    def get_input_handle(self, name: str) -> Tensor:
+        """Return the handle of an input."""
+        return _named(self._inputs, name, "input")
+
+    def get_output_handle(self, name: str) -> Tensor:
+        """Return the handle of an output, which may be taken before any run."""
+        return _named(self._outputs, name, "output")
+
+    def run(self, inputs: Sequence[Any] | None = None) -> Any:
+        """Run on what the input handles hold, or on `inputs` and then return the outputs too."""
+        eager_only("running a predictor")
+        for handle in self._outputs:
+            # A run that fails must not leave the results of the one before it.
+            handle._hold(None)
+        given = [h._value() for h in self._inputs] if inputs is None else map(ops.as_tensor, inputs)
+        with no_grad():
+            outputs = self._graph([*given, *self._weights])
+        for handle, output in zip(self._outputs, outputs):
+            handle._hold(output)
+        return True if inputs is None else outputs
+
+    def clone(self) -> Self:
+        """Return a predictor with handles of its own, which shares the weights and compiled code."""
+        twin = object.__new__(type(self))
+        twin._attach(self._graph, self._weights)
+        return twin
+
+    def try_shrink_memory(self) -> None:
+        """Do nothing: a run keeps no intermediate tensors."""
+
+    clear_intermediate_tensor = try_shrink_memory
+
+
+def _named(handles: list[Tensor], name: str, kind: str) -> Tensor:
+    for handle in handles:
+        if handle.name() == name:
+            return handle
+    names = [handle.name() for handle in handles]
+    raise ValueError(f"the model has no {kind} named {name!r}; its {kind}s are {names}")
+
+
+def create_predictor(config: Config) -> Predictor:
+    """Load the model that `config` names."""
+    return Predictor(config)
+
+
+class PredictorPool:
+    """Clones of one predictor."""
+
+    def __init__(self, config: Config, size: int = 1) -> None:
+        first = Predictor(config)
+        self._predictors = [first.clone() for _ in range(size)]
+
+    def retrieve(self, idx: int) -> Predictor:
+        """Return one of the predictors."""
+        return self._predictors[idx]
+
+    retrive = retrieve
