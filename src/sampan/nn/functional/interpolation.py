@@ -30,7 +30,7 @@ _MODES = {
 
 
 def _numbers(value: Any) -> list[Any]:
-    listed = isinstance(value, (list, tuple)) or getattr(value, "ndim", 0)
+    listed = isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
     return [ops.as_number(item) for item in (value if listed else [value])]
 
 

@@ -82,9 +82,7 @@ def binary_cross_entropy(
     p = mutation.detach(input)
     _refuse_any((p < 0) | (p > 1), "the input must be probabilities, from 0 to 1")
     yes, no = (ops.maximum(ops.log(q), -100) for q in (p, 1 - p))
-    loss = (label - 1) * no - label * yes
-    if not input.stop_gradient:
-        loss = loss + _bounded_slope(input, p, mutation.detach(label))
+    loss = (label - 1) * no - label * yes + _bounded_slope(input, p, mutation.detach(label))
     return reduced(_weighted(loss, weight), reduction)
 
 

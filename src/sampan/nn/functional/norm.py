@@ -52,15 +52,15 @@ def batch_norm(
     channels, running = source.dims[1:2], (running_mean, running_var)
     by_batch = training if use_global_stats is None else not use_global_stats
     if by_batch:
-        statistics = normalization.moments(source)
+        mean, variance = normalization.moments(source)
     else:
         held = (r if r.stop_gradient else mutation.detach(r) for r in running)
-        statistics = [ops.cast(r, source.dtype) for r in held]
+        mean, variance = (ops.cast(r, source.dtype) for r in held)
     scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
-    y = normalization.batch_norm(source, scale, shift, *statistics, float(epsilon))
+    y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
     if by_batch:
         with no_grad():
-            for old, new in zip(running, statistics, strict=True):
+            for old, new in zip(running, (mean, variance), strict=True):
                 mutation.assign(old, old * momentum + new * (1 - momentum))
     return channels_back(ops.cast(y, x.dtype), last)
 
@@ -124,9 +124,9 @@ def group_norm(
     # To batch norm, the groups of all samples are the channels of a single one.
     count = batch * num_groups
     groups = ops.reshape(source, (1, count, channels // num_groups * math.prod(size)))
-    plain = [ops.full((count,), value, source.dtype) for value in (1, 0)]
-    statistics = normalization.moments(groups)
-    y = normalization.batch_norm(groups, *plain, *statistics, float(epsilon))
+    ones, zeros = (ops.full((count,), value, source.dtype) for value in (1, 0))
+    mean, variance = normalization.moments(groups)
+    y = normalization.batch_norm(groups, ones, zeros, mean, variance, float(epsilon))
     y = ops.reshape(y, source.dims)
     y = y if weight is None else y * per_channel(weight, y)
     y = y if bias is None else y + per_channel(bias, y)

@@ -87,7 +87,7 @@ def temporal_shift(
         raise invalid(ValueError, f"shift_ratio must be from 0 to 0.5, but got {shift_ratio}")
     clips = ops.reshape(x, (_divided(x.dims[0], seg_num, "the batch"), seg_num, *x.dims[1:]))
     padded = ops.pad(clips, [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)])
-    first, second = int(x.dims[1] * shift_ratio), int(x.dims[1] * 2 * shift_ratio)
+    first, second = (symbolic.build("int", x.dims[1] * n * shift_ratio) for n in (1, 2))
     parts = [padded[:, :-2, :first], padded[:, 2:, first:second], clips[:, :, second:]]
     return channels_back(ops.reshape(ops.concat(parts, 2), x.dims), last)
 

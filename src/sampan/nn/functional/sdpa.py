@@ -18,8 +18,8 @@ def heads_first(query: Tensor, *others: Tensor, grouped: bool = True) -> list[Te
     for x in (query, *others):
         expect_axes(x, query.ndim, what="query, key and value")
         own, x = x.dims[-2], ops.move_axis(x, -2, -3)
-        if symbolic.differ(own, heads):
-            if not grouped or symbolic.differ(heads % own, 0):
+        if not symbolic.same(own, heads):
+            if symbolic.differ(heads % own if grouped else heads - own, 0):
                 counts = f"{show_shape([heads])} query heads cannot share {show_shape([own])}"
                 raise invalid(ValueError, f"{counts} key or value heads")
             x = ops.gather(x, [ops.iota(heads) // (heads // own)], -3)

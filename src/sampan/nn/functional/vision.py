@@ -19,7 +19,8 @@ def affine_grid(
     """Return the grid for `grid_sample` that maps [batch, channel, *size] through `theta`."""
     shape = ops.as_ints(out_shape)
     size, rank = shape[2:], len(shape) - 2
-    if rank not in (2, 3) or theta.dims[1:] != (rank, rank + 1):
+    matrix = (rank, rank + 1)
+    if rank not in (2, 3) or theta.ndim != 3 or any(map(symbolic.differ, theta.dims[1:], matrix)):
         given = f"{show_shape(theta.dims)} and {show_shape(shape)}"
         expected = "theta of [N, 2, 3] for 4 sizes or of [N, 3, 4] for 5"
         raise invalid(ValueError, f"expected {expected}, but got {given}")

@@ -21,7 +21,7 @@ _POSITIONS = 512
 def _batch_goes_last(batch: int, counts: Shape, kernel: Shape) -> bool:
     if math.prod(kernel) == 1:
         return math.prod(counts) < 64
-    return math.prod(counts) < 64 or (batch >= 4 and counts[-1] <= 2 * batch)
+    return math.prod(counts) < 64 or (batch >= 4 and counts[-1] <= min(2 * batch, 16))
 
 
 def _arranged(x: Array, last: bool) -> Array:

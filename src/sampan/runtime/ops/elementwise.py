@@ -198,7 +198,9 @@ sigmoid = unary(
 )
 
 
-erf = unary("erf", widened(error_function), lambda grad, out, x: grad * exp(-x * x) * (2 / math.pi**0.5))
+erf = unary(
+    "erf", widened(error_function), lambda grad, out, x: grad * exp(-x * x) * (2 / math.pi**0.5)
+)
 
 _WHERE = elementwise(
     "where",

@@ -44,9 +44,10 @@ def _ctc(emissions: Array, states: Array, lengths: Array, label_lengths: Array) 
     skips = np.where(states[:, 2:] != states[:, :-2], 0, -np.inf)
     left = 2 * label_lengths[:, None] - np.arange(width)
     final = np.where((left == 0) | (left == 1), 0, -np.inf)
+    first = np.where(np.arange(width) < 2, 0, -np.inf)
     forward, backward = np.full((2, *scores.shape), -np.inf)
     for time in range(steps):
-        arrived = _advance(forward[time - 1], skips) if time else np.log(np.arange(width) < 2)
+        arrived = _advance(forward[time - 1], skips) if time else first
         forward[time] = arrived + scores[time]
     ahead = np.full((batch, width), -np.inf)
     for time in range(steps)[::-1]:
