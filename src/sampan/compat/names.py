@@ -5,6 +5,7 @@ Importing this module puts a finder in place, so that no module of the API has t
 
 import importlib
 import importlib.util
+import pkgutil
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from sampan.compat.private_paths import PRIVATE_PATHS
+from sampan.compat.private_paths import PRIVATE_NAMES, PRIVATE_PATHS
 
 # These hold no Paddle names, and a module `__getattr__` would slow their hot attribute reads.
 INTERNAL_PACKAGES = frozenset({"cli", "compiler", "formats", "runtime"})
@@ -38,7 +39,7 @@ def lacking(name: str) -> str:
     )
 
 
-def missing_attribute(module_name: str, attribute: str) -> ModuleType:
+def missing_attribute(module_name: str, attribute: str) -> Any:
     """Every API module's `__getattr__`: a submodule not yet imported, or a clear error."""
     name = f"{module_name}.{attribute}"
     module = sys.modules.get(module_name)
@@ -48,6 +49,13 @@ def missing_attribute(module_name: str, attribute: str) -> ModuleType:
     for path, original in PRIVATE_PATHS.items():
         if original == module_name and _private_spec(f"sampan.{path}.{attribute}"):
             return importlib.import_module(f"sampan.{path}.{attribute}")
+    own_path = module_name.removeprefix("sampan.")
+    if f"{own_path}.{attribute}" in PRIVATE_NAMES:
+        return pkgutil.resolve_name(PRIVATE_NAMES[f"{own_path}.{attribute}"])
+    # Where a module of Sampan's has won over a row, the row supplies what that module lacks.
+    beaten = vars(sys.modules.get(PRIVATE_PATHS.get(own_path, ""), module))
+    if attribute in beaten:
+        return beaten[attribute]
     if importlib.util.find_spec(name) is None:
         raise AttributeError(lacking(name), name=attribute, obj=module)
     return importlib.import_module(name)

@@ -6,8 +6,9 @@ To provide one, write a module under `sampan/compat/` (or pick an existing one) 
 
 The path then works in imports, as an attribute and in pickles, under `paddle` and `sampan` alike,
 and its module loads on first use. A parent without a row (`base`) is an empty package. A module of
-Sampan's own tree wins over a row, and a function keeps its name when a row shares it
-(`amp.auto_cast`). For a name that must import and cannot work, see `placeholders`.
+Sampan's own tree wins over a row, which then supplies the names that it lacks, and a function keeps
+its name when a row shares it (`amp.auto_cast`). For a name that must import and cannot work, see
+`placeholders`.
 """
 
 
@@ -15,6 +16,21 @@ def _homes(public: str, package: str, modules: str) -> dict[str, str]:
     """Paddle defines its public classes in these modules, so pickles and imports name them."""
     return {f"{package}.{module}": f"sampan.{public}" for module in modules.split()}
 
+
+def _shared(module: str, paths: str) -> dict[str, str]:
+    """One module of `sampan.compat` stands for all these paths."""
+    return dict.fromkeys(paths.split(), f"sampan.compat.{module}")
+
+
+# Single names that Paddle also has in a module of Sampan's own tree.
+PRIVATE_NAMES: dict[str, str] = {
+    "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
+    "framework.Variable": "sampan.compat.internals:Variable",
+    "framework._current_expected_place": "sampan.runtime.place:CPUPlace",
+    "framework._no_check_dy2st_diff": "contextlib:nullcontext",
+    "nn.layer.norm._BatchNormBase": "sampan.nn.layer.batch_norm:_BatchNormBase",
+    "nn.spectral_norm": "sampan.nn.utils:spectral_norm",
+}
 
 PRIVATE_PATHS: dict[str, str] = {
     **_homes("nn", "nn", "clip decode"),
@@ -31,6 +47,19 @@ PRIVATE_PATHS: dict[str, str] = {
     "io.dataloader.worker": "sampan.io.workers",
     "distributed.communication.group": "sampan.distributed.groups",
     **_homes("amp.casting", "amp", "auto_cast"),
+    "nn.loss": "sampan.nn.layer.loss",
+    "nn.modules": "sampan.nn",
+    **_homes("nn", "nn.modules", "container module"),
+    **_shared("legacy_ops", "_C_ops _legacy_C_ops"),
+    **_shared("internals", "common_ops_import framework.io base base.data_feeder base.dygraph"),
+    **_shared("internals", "base.framework base.layer_helper base.param_attr"),
+    **_shared("core", "base.core base.libpaddle framework.core"),
+    **_shared("fleet", "distributed.fleet distributed.fleet.fleet distributed.fleet.utils"),
+    **_shared("parallel_layers", "distributed.fleet.meta_parallel"),
+    **_shared("parallel_layers", "distributed.fleet.meta_parallel.parallel_layers"),
+    **_shared("parallel_layers", "distributed.fleet.utils.sequence_parallel_utils"),
+    **_shared("fused", "incubate incubate.nn incubate.nn.functional"),
+    **_shared("fused", "incubate.nn.layer.fused_dropout_add incubate.nn.layer.fused_linear"),
     **_homes("metric", "metric", "metrics"),
     **_homes("vision.transforms", "vision.transforms", "transforms"),
 }

@@ -92,6 +92,8 @@ class TensorAttributes:
     """The state of a Tensor, and the methods that have no function of the same name."""
 
     persistable: bool = False
+    # Code passes this to initializers; it has a meaning only in Paddle's old static graphs.
+    block = None
 
     def __init__(
         self: Tensor,

@@ -139,6 +139,13 @@ class SyncBatchNorm(_BatchNormBase):
     ) -> None:
         attrs = weight_attr, bias_attr
         super().__init__(num_features, momentum, epsilon, *attrs, data_format, None, name)
+        # Paddle's checkpoints have a frozen parameter in the place of an absent one.
+        for label, value in (("weight", 1.0), ("bias", 0.0)):
+            if getattr(self, label) is None:
+                attr = ParamAttr(initializer=Constant(value), trainable=False)
+                setattr(
+                    self, label, self.create_parameter([num_features], attr, self._dtype, not value)
+                )
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

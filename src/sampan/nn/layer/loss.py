@@ -1,7 +1,7 @@
 """Losses for regression and classification."""
 
 from sampan.nn import functional as F
-from sampan.nn.layer.arguments import check_reduction
+from sampan.nn.layer.arguments import check_choice, check_reduction
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.tensor import Tensor
 
@@ -142,7 +142,7 @@ class KLDivLoss(Layer):
 
     def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__()
-        check_reduction(reduction)
+        check_choice("reduction", reduction, ("mean", "batchmean", "sum", "none"))
         self.reduction, self.log_target = reduction, log_target
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:

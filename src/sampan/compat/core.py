@@ -1,0 +1,44 @@
+"""The names that model code takes from Paddle's native module, `paddle.base.core`."""
+
+import types
+
+from sampan.compat.placeholders import placeholder
+from sampan.device import (
+    CUDAPinnedPlace,
+    CUDAPlace,
+    XPUPlace,
+    is_compiled_with_cuda,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from sampan.runtime import dtypes
+from sampan.runtime.dtypes import DType as DataType
+from sampan.runtime.place import CPUPlace, Place
+from sampan.runtime.tensor import Tensor
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPinnedPlace",
+    "CUDAPlace",
+    "DataType",
+    "Place",
+    "VarDesc",
+    "XPUPlace",
+    "eager",
+    "is_compiled_with_cuda",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
+]
+
+_OLD_NAMES = {"FP16": "float16", "BF16": "bfloat16", "FP32": "float32", "FP64": "float64"}
+_OLD_NAMES |= {
+    label.upper(): label
+    for label in ("bool", "uint8", "int8", "int16", "int32", "int64", "complex64", "complex128")
+}
+
+VarDesc = types.SimpleNamespace(
+    VarType=types.SimpleNamespace(**{old: dtypes.DTYPES[new] for old, new in _OLD_NAMES.items()})
+)
+eager = types.SimpleNamespace(
+    Tensor=Tensor, _run_custom_op=placeholder("paddle.base.core.eager._run_custom_op")
+)

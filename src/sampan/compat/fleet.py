@@ -1,0 +1,22 @@
+"""What models use of `paddle.distributed.fleet` when they are not split over devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sampan.compat.placeholders import placeholder
+from sampan.runtime.context import call_user
+
+get_hybrid_communicate_group = placeholder("paddle.distributed.fleet.get_hybrid_communicate_group")
+DistributedStrategy = placeholder("paddle.distributed.fleet.DistributedStrategy")
+
+
+def recompute(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    use_reentrant: bool = True,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Call `function`. Results and gradients are Paddle's, but no memory is saved."""
+    return call_user(function, *args, **kwargs)

@@ -1,0 +1,56 @@
+"""Fleet's names for models that are split over devices. Only the random states work."""
+
+import contextlib
+from collections.abc import Iterator
+
+from sampan.compat.placeholders import placeholder
+from sampan.framework.random import get_rng_state, set_rng_state
+from sampan.framework.random import seed as set_seed
+
+_LAYERS = "ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer RowParallelLinear"
+_LAYERS += " SharedLayerDesc VocabParallelEmbedding"
+_SEQUENCES = "AllGatherOp ColumnSequenceParallelLinear GatherOp ReduceScatterOp ScatterOp"
+_SEQUENCES += " RowSequenceParallelLinear mark_as_sequence_parallel_parameter"
+_SEQUENCES += " register_sequence_parallel_allreduce_hooks"
+
+globals().update(
+    (name, placeholder(f"paddle.distributed.fleet.{module}.{name}"))
+    for module, names in (("meta_parallel", _LAYERS), ("utils.sequence_parallel_utils", _SEQUENCES))
+    for name in names.split()
+)
+
+
+class RNGStatesTracker:
+    """Named streams of random numbers."""
+
+    def __init__(self) -> None:
+        self.states_: dict[str, object] = {}
+
+    def add(self, name: str, seed: int) -> None:
+        """Start the stream `name` from a seed."""
+        if name in self.states_:
+            raise ValueError(f"the random state {name!r} exists already")
+        self.states_[name] = get_rng_state()
+        with self.rng_state(name):
+            set_seed(seed)
+
+    @contextlib.contextmanager
+    def rng_state(self, name: str = "model_parallel_rng") -> Iterator[None]:
+        """Draw from the stream `name` inside the block."""
+        if name not in self.states_:
+            raise ValueError(f"there is no random state {name!r}; add() makes one")
+        outer = get_rng_state()
+        set_rng_state(self.states_[name])
+        try:
+            yield
+        finally:
+            self.states_[name] = get_rng_state()
+            set_rng_state(outer)
+
+
+_TRACKER = RNGStatesTracker()
+
+
+def get_rng_state_tracker() -> RNGStatesTracker:
+    """Return the tracker of this process."""
+    return _TRACKER
