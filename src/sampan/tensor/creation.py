@@ -84,7 +84,7 @@ def _typed_constructor(name: str, dtype: DType) -> Function:
     def construct(*args: Any, **kwargs: Any) -> Tensor:
         if all(isinstance(size, int) for size in args) and "data" not in kwargs:
             return zeros(args or [0], dtype, **kwargs)
-        return as_tensor(*args, dtype=dtype, **kwargs)
+        return as_tensor(*args, **kwargs, dtype=dtype)  # type: ignore[misc]
 
     return named(construct, name, __name__, f"Make a {dtype.label} tensor from data or from sizes.")
 

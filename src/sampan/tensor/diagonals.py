@@ -56,7 +56,7 @@ def triu_indices(
 
 
 def _diagonal_of(x: Tensor, offset: int, axes: Sequence[int]) -> tuple[Tensor, list[Tensor], int]:
-    """The tensor with two axes moved to the end, the diagonal's places, and the first of those axes."""
+    """The arguments with which `ops.gather` reads a diagonal of two axes."""
     if x.ndim < 2:
         raise invalid(ValueError, f"expected at least 2 axes, but got {show_shape(x.dims)}")
     x = moveaxis(x, axes, (-2, -1))

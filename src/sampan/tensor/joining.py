@@ -104,7 +104,7 @@ def _axis_of(x: Tensor, axis: Any) -> tuple[int, int]:
 def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Tensor]:
     """Cut into a number of equal pieces, or into pieces of given sizes, of which one may be -1."""
     axis, total = _axis_of(x, axis)
-    if isinstance(num_or_sections, (list, tuple)) or getattr(num_or_sections, "ndim", 0):
+    if isinstance(num_or_sections, (list, tuple)) or getattr(num_or_sections, "ndim", 0) > 0:
         sizes = list(ops.as_ints(num_or_sections))
         for position, size in enumerate(sizes):
             if symbolic.same(size, -1):

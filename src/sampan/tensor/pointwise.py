@@ -30,6 +30,10 @@ def _sinc(x: Tensor) -> Tensor:
     return ops.where(x == 0, 1, ops.sin(angle) / angle)
 
 
+def _fraction(x: Tensor) -> Tensor:
+    return x - (toward_zero(x) if x.dtype.is_inexact else x)
+
+
 def _direction(x: Tensor) -> Tensor:
     return x / ops.where(x == 0, 1, ops.absolute(x)) if x.dtype.is_complex else ops.sign(x)
 
@@ -42,7 +46,7 @@ sign = unary("sign", ops.sign, "Return -1, 0 or 1; for a complex number, its dir
 sgn = unary("sgn", _direction, "`sign`, with a gradient for complex numbers.", out=False)
 floor = unary("floor", ops.floor, "Round down.")
 ceil = unary("ceil", ops.ceil, "Round up.")
-frac = unary("frac", lambda x: x - trunc(x), "Return what `trunc` drops.")
+frac = unary("frac", _fraction, "Return what `trunc` drops.")
 exp = unary("exp", ops.exp, "Return e to the power of `x`.")
 log = unary("log", ops.log, "Return the natural logarithm.")
 log2 = unary("log2", _logarithm(2), "Return the logarithm to base 2.")

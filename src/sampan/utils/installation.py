@@ -40,7 +40,7 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
 def deprecated(
     update_to: str = "", since: str = "", reason: str = "", level: int = 0
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Mark a function as deprecated: in its docstring, at level 1 by a warning, at 2 by an error."""
+    """Mark a function as deprecated: in its docstring, by a warning (level 1) or an error (2)."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         message = f"{function.__qualname__} is deprecated" + (since and f" since {since}")

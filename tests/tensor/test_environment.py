@@ -1,0 +1,114 @@
+"""Devices, process-wide settings, and `paddle.utils`."""
+
+import collections
+import hashlib
+
+import numpy as np
+import pytest
+
+import sampan as paddle
+from sampan import utils
+from sampan.runtime import printing
+
+
+def test_only_the_cpu_exists():
+    assert paddle.set_device("cpu") == paddle.CPUPlace() == paddle.ones([1]).place
+    assert paddle.get_default_device() == paddle.device(paddle.CPUPlace()) == "cpu"
+    assert not paddle.is_compiled_with_custom_device("npu") and not paddle.device.device_count()
+    assert paddle.device.get_available_device() == [] and paddle.get_cudnn_version() is None
+    with paddle.device_guard("cpu"):
+        paddle.device.synchronize()
+    for call in (paddle.set_device, paddle.device.synchronize, paddle.device.cuda.get_device_name):
+        with pytest.raises(ValueError, match="'cpu'"):
+            call("gpu:0")
+    with pytest.raises(RuntimeError, match="CUDAPlace is not available"):
+        paddle.CUDAPlace(0)
+
+
+def test_default_dtype():
+    paddle.set_default_dtype("float64")
+    try:
+        made = [paddle.to_tensor([1.0]), paddle.ones([1]), paddle.rand([1]), paddle.arange(2.0)]
+        assert {x.dtype for x in made} == {paddle.float64}
+        assert paddle.framework.get_default_dtype() == "float64"
+    finally:
+        paddle.set_default_dtype("float32")
+    with pytest.raises(TypeError, match="int32"):
+        paddle.set_default_dtype("int32")
+
+
+def test_print_options(monkeypatch):
+    monkeypatch.setattr(printing, "OPTIONS", printing.PrintOptions())
+    paddle.set_printoptions(2, linewidth=30)
+    text = str(paddle.to_tensor([1.555, -200, 1.001, 0.001, 7]))
+    assert text.endswith("[ 1.55, -200.,  1.00,\n         0.00,  7.  ])")
+    paddle.set_printoptions(sci_mode=True, threshold=2, edgeitems=1, linewidth=80)
+    assert str(paddle.to_tensor([1.5, 0, -200])).endswith("[ 1.50e+00, ..., -2.00e+02])")
+    with pytest.raises(TypeError, match="precision"):
+        paddle.set_printoptions("3")
+
+
+def test_batch():
+    assert list(paddle.batch(lambda: range(3), 2)()) == [[0, 1], [2]]
+    assert list(paddle.batch(lambda: range(3), 2, drop_last=True)()) == [[0, 1]]
+
+
+def test_structures():
+    pair = collections.namedtuple("pair", "first second")
+    nest = {"b": pair(1, "text"), "a": [2, (3,)]}
+    assert utils.flatten(nest) == [2, 3, 1, "text"] and utils.to_sequence(1) == [1]
+    doubled = utils.map_structure(lambda x, y: x + y, nest, nest)
+    assert repr(doubled) == "{'b': pair(first=2, second='texttext'), 'a': [4, (6,)]}"
+    utils.assert_same_structure(nest, doubled)
+    utils.assert_same_structure([1], (2,), check_types=False)
+    with pytest.raises(TypeError):
+        utils.assert_same_structure([1], (2,))
+    with pytest.raises(ValueError):
+        utils.assert_same_structure([1, [2]], [1, 2])
+    with pytest.raises(ValueError, match="4 leaves, but got 1"):
+        utils.pack_sequence_as(nest, [1])
+
+
+def test_unique_names():
+    with utils.unique_name.guard():
+        assert utils.unique_name.generate("fc") == "fc_0"
+        with utils.unique_name.guard("inner_"):
+            assert utils.unique_name.generate("fc") == "inner_fc_0"
+        assert utils.unique_name.generate("fc") == "fc_1"
+
+
+def test_installation_checks(capsys):
+    assert utils.try_import("numpy") is np
+    with pytest.raises(ImportError, match="'no_such_module'"):
+        utils.try_import("no_such_module")
+    utils.require_version("2.6", "3.10")
+    with pytest.raises(RuntimeError, match=r"3\.10 or later"):
+        utils.require_version("3.10")
+    with pytest.warns(DeprecationWarning, match="abs is deprecated since 2.0; use other"):
+        assert utils.deprecated("other", "2.0", level=1)(abs)(-1) == 1
+    utils.run_check()
+    assert "works" in capsys.readouterr().out
+
+
+def test_dlpack_capsules_and_copies():
+    x = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])
+    assert paddle.from_dlpack(paddle.to_dlpack(x)).tolist() == x.tolist()
+    paddle.from_dlpack(x, copy=True).zero_()
+    assert x.all()
+    paddle.from_dlpack(x, copy=False).zero_()
+    assert not x.any()
+    with pytest.raises(BufferError):
+        paddle.from_dlpack(x.T, copy=False)
+
+
+def test_weights_come_from_the_cache_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(utils.download, "WEIGHTS_HOME", str(tmp_path))
+    url = "https://weights.invalid/net.pdparams?version=1"
+    assert utils.download.is_url(url) and not utils.download.is_url("net.pdparams")
+    with pytest.raises(FileNotFoundError, match="does not download"):
+        utils.download.get_weights_path_from_url(url)
+    (tmp_path / "net.pdparams").write_bytes(b"weights")
+    found = utils.download.get_weights_path_from_url(url, hashlib.md5(b"weights").hexdigest())
+    assert found == str(tmp_path / "net.pdparams")
+    with pytest.raises(ValueError, match="MD5"):
+        utils.download.get_weights_path_from_url(url, "0")
