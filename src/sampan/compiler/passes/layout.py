@@ -17,12 +17,17 @@ def _transpose(node: Node, sweep: Sweep) -> Any:
     moved = [axis for axis in perm if not symbolic.same(x.shape[axis], 1)]
     if moved == sorted(moved):
         return ops.with_shape(wrap(x), node.outputs[0].shape)
-    between = x.node
-    if between and between.op.name in ELEMENTWISE and len(between.inputs) == 1:
-        (source,) = between.inputs
-        if sweep.sole(x, between.op.name) and producer(source, "transpose"):
-            return again(between, again(node, source))
     return None
+
+
+def _through_elementwise(node: Node, sweep: Sweep) -> Any:
+    """Move a transpose up past an op of one input, to join it with the one before that."""
+    (x,), joined = node.inputs, _transpose(node, sweep)
+    between = x.node and x.node.op.name in ELEMENTWISE and sweep.sole(x, x.node.op.name)
+    if joined is None and between and len(between.inputs) == 1:
+        (source,) = between.inputs
+        return again(between, again(node, source)) if producer(source, "transpose") else None
+    return joined
 
 
 def _reshape(node: Node, sweep: Sweep) -> Any:
@@ -38,4 +43,6 @@ def _reshape(node: Node, sweep: Sweep) -> Any:
     return None
 
 
-RULES: Rules = {"transpose": _transpose, "reshape": _reshape}
+# These two move nothing, and so cannot undo the work of a table that moves transposes down.
+JOINS: Rules = {"transpose": _transpose, "reshape": _reshape}
+RULES: Rules = {**JOINS, "transpose": _through_elementwise}

@@ -6,6 +6,7 @@ from sampan.compiler.ir.program import Node, Program, copied
 from sampan.compiler.passes import (
     activations,
     arithmetic,
+    batch_last,
     channel_affines,
     channel_padding,
     common_subexpressions,
@@ -16,6 +17,7 @@ from sampan.compiler.passes import (
     layout,
     markers,
     transposed_convolutions,
+    unfolding,
     weight_folding,
 )
 from sampan.compiler.passes.dead_code import remove_dead_code
@@ -42,18 +44,20 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
     program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
     _clean(program, markers.RULES)
     _sweep(program, activations.RULES, layer_norms.RULES, arithmetic.RULES)
-    present = {node.op.name for node in program.walk() if _has_weights(node)}
-    if present:
+    weighted = {node.op.name for node in program.walk() if _has_constant_weights(node)}
+    if weighted:
         _sweep(program, weight_folding.RULES)
-    if "conv_transpose" in present:
+    if "conv_transpose" in weighted:
         _sweep(program, transposed_convolutions.rules())
-    if present & {"conv", "conv_transpose"}:
+    if any(map(unfolding.pays, program.walk())):
+        _sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
+    if weighted & {"conv", "conv_transpose"}:
         rewrite(program, channel_affines.RULES)
         rewrite(program, channel_padding.RULES)
     return program
 
 
-def _has_weights(node: Node) -> bool:
+def _has_constant_weights(node: Node) -> bool:
     weighted = node.op.name in ("conv", "conv_transpose", "matmul", "layer_norm")
     return weighted and constant_of(node.inputs[1]) is not None
 
