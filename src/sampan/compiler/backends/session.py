@@ -27,9 +27,15 @@ from sampan.runtime.op import Array
 # runs on a single thread until a pool is free or has been idle for this many seconds.
 MAX_POOLS, _IDLE = 12, 30.0
 
+# Otherwise importing ONNX Runtime starts a thread that sends usage data to its maker, and for which
+# every forked child waits for ever when it exits.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 _FATAL_ONLY = 4
 # The first pads max pooling with the wrong number, and the second drops the check of indices.
 _UNSOUND_REWRITES = ["Pad_Fusion", "GatherToSliceFusion"]
+# The fused kernel takes several times as long as an addition and a layer norm.
+_SLOW_REWRITES = ["SkipLayerNormFusion"]
 
 _lock = threading.RLock()
 _pooled: weakref.WeakSet[Session] = weakref.WeakSet()
@@ -113,7 +119,7 @@ class Session:
             self._model,
             options,
             ["CPUExecutionProvider"],
-            disabled_optimizers=_UNSOUND_REWRITES,
+            disabled_optimizers=_UNSOUND_REWRITES + _SLOW_REWRITES,
             enable_fallback=0,
         )
         return _Engine(session, weights)
