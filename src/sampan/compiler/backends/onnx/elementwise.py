@@ -145,7 +145,7 @@ def floor_divide(g: Emitter, x: Wire, y: Wire) -> Wire:
     rest = g("Sub", x, g("Mul", whole, divisor))
     if _is_positive(y):
         return g("Sub", whole, g.cast(g("Less", rest, 0), x.dtype))
-    short = g("Less", g("Mul", g("Sign", rest), y), 0)
+    short = g("Less", g("Mul", g("Sign", rest), g("Sign", y)), 0)
     return g("Where", g("Equal", y, -1), g("Neg", x), g("Sub", whole, g.cast(short, x.dtype)))
 
 

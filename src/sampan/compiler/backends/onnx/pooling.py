@@ -113,6 +113,8 @@ def _avg_pool(g: Emitter, x: Wire, exclusive: bool, **window: Any) -> Wire:
     result = x
     for axis, matrix in enumerate(_averages(g, x.shape[2:], exclusive, x.dtype, window), 2):
         result = map_axis(g, result, len(x.shape), axis, matrix)
+    # The matrices would spread an infinity or a NaN beyond its windows.
+    g.leave_nan_to_numpy(result)
     return result
 
 
@@ -123,4 +125,5 @@ def _avg_pool_grad(g: Emitter, grad: Wire, size: Shape, exclusive: bool, **windo
         # A window that meets no element has no mean, and passes no gradient.
         shares = g("Transpose", g("Where", g("IsNaN", matrix), 0, matrix))
         result = map_axis(g, result, len(grad.shape), axis, shares)
+    g.leave_nan_to_numpy(result)
     return result

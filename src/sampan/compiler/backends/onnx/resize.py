@@ -1,6 +1,7 @@
 """Lowerings of resizing and its gradient."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -65,6 +66,11 @@ def _changes(
     g: Emitter, old: Shape, new: Shape, scales: Scales, mode: str, coordinates: str, dtype: Any
 ) -> Iterator[tuple[int, list[tuple[Wire, Any]]]]:
     """Yield each axis that may change, last first, with its taps as (source pixels, weights)."""
+    if symbolic.same_shape(old, new):
+        return
+    if scales and any(scale != 1 for scale in scales):
+        # An input that has the size already is copied, whatever the scales.
+        g.require(functools.reduce(operator.or_, map(operator.ne, old, new)))
     real = dtype if mode != "nearest" else dtypes.float32
     for axis in reversed(range(len(old))):
         scale = scales[axis] if scales else None

@@ -36,6 +36,7 @@ NUMPY_ONLY = {
     "random": "draws come from the eager generator",
     "while_gradient": "it keeps the state of every turn of the loop",
     "recurrent_grad": "ONNX has no gradient of a recurrent layer",
+    "row_ranks": "ONNX does not order rows as NumPy does",
     "search_sorted": "ONNX has no binary search",
     **dict.fromkeys(("complex", "conjugate", "imaginary_part"), "ONNX has no complex arithmetic"),
     **dict.fromkeys(("cumprod", "cummax", "logcumsumexp"), "ONNX has no scan but the sum"),

@@ -1,0 +1,151 @@
+"""Threads, processes and memory. What could hang runs in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import engines
+from sampan.compiler.backends import session, threads
+from sampan.runtime import ops
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+PRELUDE = """
+import gc, os, signal, sys, threading, time
+import numpy as np
+from engines import compiled, every_axis
+from sampan.compiler.ir import loop
+from sampan.runtime import ops
+
+x = np.ones((300, 300), "f4")
+large = lambda: compiled(lambda x: ops.matmul(x, x) + 1, x)
+thread_total = lambda: len(os.listdir("/proc/self/task"))
+megabytes = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+"""
+
+
+def run(script):
+    settings = {"PYTHONPATH": str(Path(engines.__file__).parent), threads.SETTING: "3"}
+    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(script)]
+    done = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_many_threads_share_one_executable():
+    executable = engines.compiled(lambda x: ops.matmul(x, x), np.eye(2), opened=engines.every_axis)
+
+    def call(n):
+        return executable.run([np.eye(n % 50 + 1) * n])[0].sum() == n * n * (n % 50 + 1)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(call, range(2000)))
+    assert not executable.reruns
+
+
+@linux
+def test_pools_are_few_and_go_with_their_executables():
+    run(f"""
+        compiled(ops.exp, x[0]).run([x[0]])
+        before = thread_total()
+        small = [compiled(ops.exp, x[0]) for _ in range(5)]
+        single = compiled(lambda x: ops.matmul(x, x), x, threads=1)
+        assert thread_total() == before
+        kept = [large() for _ in range({session.MAX_POOLS} + 5)]
+        assert all(each.run([x])[0][0, 0] == 301 and not each.reruns for each in kept)
+        assert thread_total() == before + 2 * {session.MAX_POOLS}
+        del kept[1:]
+        assert thread_total() == before
+        kept[0].run([x])
+        assert thread_total() == before + 2
+        assert "onnx" not in sys.modules
+    """)
+
+
+@linux
+def test_a_forked_child_runs_frees_and_exits():
+    run("""
+        used, unused, dropped = large(), large(), large()
+        used.run([x])
+        if not (child := os.fork()):
+            del dropped
+            assert all(each.run([x])[0][0, 0] == 301 and not each.reruns for each in (used, unused, large()))
+            sys.exit(7)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+        assert used.run([x])[0][0, 0] == 301
+    """)
+
+
+@linux
+def test_memory_is_flat_over_sizes_and_is_given_back():
+    run("""
+        def function(x):
+            y = ops.tanh(x)
+            return ops.reduce_sum(ops.concat([y, ops.exp(y)]) * ops.concat([x, y]), 0)
+
+        executable, rng = compiled(function, x, opened=every_axis), np.random.default_rng(0)
+        source = np.ones(2000 * 2000, "f4")
+        start = megabytes()
+        for _ in range(2):
+            executable.run([source.reshape(2000, 2000)])
+        peak = megabytes()
+        for rows, columns in rng.integers(1, 2000, (150, 2)):
+            executable.run([source[: rows * columns].reshape(rows, columns)])
+        assert megabytes() < peak + 30, (peak, megabytes())
+        del executable
+        assert megabytes() < start + 20, (start, megabytes())
+    """)
+
+
+@linux
+def test_ctrl_c_stops_a_native_loop():
+    run("""
+        endless = compiled(lambda n: loop(n > 0, [n], lambda n: [n > 0, n + 0.5]), np.array(1.0))
+        assert endless.backend == "onnxruntime"
+        for _ in range(2):
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            try:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                endless.run([np.array(1.0)])
+            except KeyboardInterrupt:
+                pass
+        assert endless.run([np.array(-1.0)]) == [-1] and not endless.reruns
+        assert signal.set_wakeup_fd(-1) == -1
+    """)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"pod/cpu.max": "300000 100000", "pod/app/cpu.max": "max 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_the_default_thread_count_keeps_to_the_container(files, expected, tmp_path, monkeypatch):
+    for name, text in {**files, "membership": "0::/pod/app"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
+    monkeypatch.delenv(threads.SETTING, raising=False)
+    assert threads.thread_count() == expected
+
+
+def test_the_setting_wins_and_must_be_a_count(monkeypatch):
+    monkeypatch.setenv(threads.SETTING, "5")
+    assert threads.thread_count() == 5
+    monkeypatch.setenv(threads.SETTING, "all")
+    with pytest.raises(ValueError, match="SAMPAN_NUM_THREADS must be a whole number.*'all'"):
+        threads.thread_count()
