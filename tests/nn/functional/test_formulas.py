@@ -92,6 +92,13 @@ def test_margin_cross_entropy():
     assert float(found) == pytest.approx(np.log(np.exp(scores).sum()) - scores[1])
 
 
+def test_label_smoothing_leaves_out_ignored_samples():
+    x = t(r(3, 4))
+    found = F.cross_entropy(x, t([1, 3, 2]), ignore_index=3, label_smoothing=0.1)
+    expected = F.cross_entropy(x[::2], t([1, 2]), label_smoothing=0.1)
+    assert float(found) == pytest.approx(float(expected))
+
+
 def test_in_place_forms_write_to_their_input():
     x, weight = t([-1.0, 2.0]), t([[3.0, 4.0], [6.0, 8.0]])
     assert F.silu(x, inplace=True) is x

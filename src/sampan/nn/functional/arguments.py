@@ -1,5 +1,6 @@
 """Reading the arguments that many functions share: sizes per axis, paddings and data formats."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +56,7 @@ def channels_back(x: Tensor, last: bool) -> Tensor:
 
 def per_channel(vector: Tensor, x: Tensor) -> Tensor:
     """Shape a vector so that it broadcasts along axis 1 of `x`, in the dtype of `x`."""
-    return ops.reshape(ops.cast(vector, x.dtype), (x.dims[1], *[1] * (x.ndim - 2)))
+    return ops.reshape(ops.cast(vector, x.dtype), (math.prod(vector.dims), *[1] * (x.ndim - 2)))
 
 
 def per_axis(value: Any, rank: int, what: str, least: int = 1) -> Shape:

@@ -19,8 +19,6 @@ from sampan.tensor import acos
 
 def _classes(scores: Tensor, label: Tensor, axis: int, ignore_index: int) -> tuple[Tensor, Tensor]:
     """Return the labels with a class axis of size 1, and which of them count."""
-    if not label.dtype.is_integer:
-        raise invalid(TypeError, f"expected integer labels, but got {label.dtype.label}")
     shape = replaced(scores.dims, axis, 1)
     kept = ops.expand_dims(label, axis) if label.ndim == scores.ndim - 1 else label
     if kept.ndim != scores.ndim or any(map(symbolic.differ, kept.dims, shape)):
@@ -56,13 +54,13 @@ def _weighted_mean(loss: Tensor, shares: Tensor) -> Tensor:
     return ops.reduce_sum(loss) / ops.where(ops.equal(total, 0), 1, total)
 
 
-def _smoothed(log_p: Tensor, label: Tensor, axis: int, ignore_index: int, share: float) -> Tensor:
-    count = log_p.dims[axis]
-    if not label.dtype.is_integer:
-        return label * (1 - share) + share / count
+def _distributions(
+    log_p: Tensor, label: Tensor, axis: int, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """Turn class ids into one-hot labels, and give the weight 0 to those that are ignored."""
     classes, counted = _classes(log_p, label, axis, ignore_index)
-    chosen = ops.cast(ops.equal(classes, along(ops.iota(count), axis, log_p.ndim)), log_p.dtype)
-    return ops.where(counted, chosen * (1 - share) + share / count, 0)
+    chosen = ops.equal(classes, along(ops.iota(log_p.dims[axis]), axis, log_p.ndim))
+    return ops.cast(chosen, log_p.dtype), ops.cast(counted, log_p.dtype)
 
 
 @labelled
@@ -90,7 +88,10 @@ def cross_entropy(
     log_p = activation.log_softmax(input, axis) if use_softmax else ops.log(input)
     shares: Tensor | None = None
     if label_smoothing > 0:
-        label = _smoothed(log_p, label, axis, ignore_index, label_smoothing)
+        if label.dtype.is_integer:
+            label, shares = _distributions(log_p, label, axis, ignore_index)
+        label = label * (1 - label_smoothing) + label_smoothing / input.dims[axis]
+        label = label if shares is None else label * shares
     if soft_label or label_smoothing > 0:
         expect_same_shape(input, label, "input and a soft label")
         label = ops.cast(label, log_p.dtype)
@@ -102,9 +103,8 @@ def cross_entropy(
             loss = loss * shares
     else:
         loss, shares = _hard_loss(log_p, label, weight, axis, ignore_index)
-        shares = None if weight is None and ignore_index < 0 else shares
         loss = ops.drop_dims(loss, axis) if label.ndim < input.ndim else loss
-    if reduction == "mean" and shares is not None:
+    if reduction == "mean" and shares is not None and (weight is not None or ignore_index >= 0):
         return _weighted_mean(loss, shares)
     return reduced(loss, reduction)
 

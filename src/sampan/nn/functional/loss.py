@@ -111,11 +111,15 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Return the cross entropy of `sigmoid(logit)`; `pos_weight` weighs the positive labels."""
+    """Return the cross entropy of `sigmoid(logit)`; `pos_weight` weighs the positive labels.
+
+    A label of -100 costs nothing.
+    """
     expect_same_shape(logit, label, "logit and label")
     loss = _logit_entropy(logit, label)
     if pos_weight is not None:
         loss = loss + activation.softplus(-logit) * label * (pos_weight - 1)
+    loss = ops.where(ops.equal(label, -100), 0, loss)
     return reduced(_weighted(loss, weight), reduction)
 
 

@@ -157,7 +157,7 @@ def _divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) 
     ):
         starts = np.arange(count) * stride - before
         low, high = (0, length) if exclusive else (-before, length + after)
-        per_axis.append(np.maximum(np.minimum(starts + width, high) - np.maximum(starts, low), 0))
+        per_axis.append(np.minimum(starts + width, high) - np.maximum(starts, low))
     return functools.reduce(np.multiply.outer, per_axis).astype(dtype)
 
 
