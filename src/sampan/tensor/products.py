@@ -179,7 +179,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
     return ops.reshape(product, (*rows, *columns))
 
 
-def _norm(x: Tensor, p: float, axes: Any, keepdim: bool = False) -> Tensor:
+def vector_norm(x: Tensor, p: float, axes: Any, keepdim: bool = False) -> Tensor:
     if p == 0:
         return ops.reduce_sum(abs(ops.sign(x)), axes, keepdim)
     if math.isinf(p):
@@ -192,7 +192,7 @@ def _norm(x: Tensor, p: float, axes: Any, keepdim: bool = False) -> Tensor:
 @api
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """Return the p-norm of `x - y`."""
-    return _norm(x - y, p, None)
+    return vector_norm(x - y, p, None)
 
 
 @spelled(x1="x", x2="y")
@@ -208,7 +208,7 @@ def cdist(
     _expect(min(x.ndim, y.ndim) > 1 and p >= 0, "rows of points and p >= 0", x, y)
     few = all((z.dims[-2] <= 25) is True for z in (x, y))
     if p != 2 or compute_mode.startswith("donot") or (few and compute_mode.endswith("necessary")):
-        return _norm(ops.expand_dims(x, -2) - ops.expand_dims(y, -3), p, -1)
+        return vector_norm(ops.expand_dims(x, -2) - ops.expand_dims(y, -3), p, -1)
     squares = ops.reduce_sum(x * x, -1, True) + ops.reduce_sum(y * y, -1, True).mT - 2 * (x @ y.mT)
     return ops.where(squares <= 0, 0, ops.sqrt(ops.where(squares <= 0, 1, squares)))
 
@@ -223,7 +223,7 @@ _COMPUTE_MODES = (
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """Scale down each slice along `axis` whose p-norm is above `max_norm`."""
     moved = ops.expand_dims(ops.move_axis(x, axis, 0), -1)
-    norms = _norm(moved, p, range(1, moved.ndim), True)
+    norms = vector_norm(moved, p, range(1, moved.ndim), True)
     scaled = moved * (max_norm / ops.where(norms > max_norm, norms, max_norm))
     return ops.move_axis(ops.drop_dims(scaled, -1), 0, axis)
 

@@ -6,7 +6,7 @@ from sampan.nn.functional.arguments import expect_axes
 from sampan.runtime import ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.products import _norm as vector_norm
+from sampan.tensor.products import vector_norm
 from sampan.tensor.spellings import api, spelled
 
 
