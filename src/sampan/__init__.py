@@ -83,6 +83,12 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "eigvalsh": "sampan.linalg:eigvalsh",
+    "norm": "sampan.linalg:norm",
+    "cholesky": "sampan.linalg:cholesky",
+    "signal": "sampan.signal",
+    "fft": "sampan.fft",
+    "linalg": "sampan.linalg",
     "text": "sampan.text",
     "inference": "sampan.inference",
     "jit": "sampan.jit",
@@ -126,13 +132,16 @@ if _typing.TYPE_CHECKING:
         api_tracer,
         autograd,
         distributed,
+        fft,
         inference,
         io,
         jit,
+        linalg,
         metric,
         nn,
         optimizer,
         regularizer,
+        signal,
         text,
         utils,
         vision,
@@ -147,6 +156,7 @@ if _typing.TYPE_CHECKING:
     from sampan.autograd import grad
     from sampan.distributed import DataParallel
     from sampan.formats.checkpoint import load, save
+    from sampan.linalg import cholesky, eigvalsh, norm
     from sampan.nn.functional import (
         adaptive_avg_pool1d,
         conv1d,

@@ -4,7 +4,7 @@
 2. Makers (see `makers`) give seeded inputs: `F.relu(f(2, 3))`, `seeded(nn.Linear(3, 2))(f(4, 3))`.
 3. Record on real Paddle: `PYTHON tests/recorded/record.py FAMILY`, and commit results/FAMILY.jsonl.
 4. Replay on Sampan: `pytest tests/recorded -k FAMILY`. Values, dtypes and gradients must agree.
-5. A trailing comment sets options: `# raises`, `# no gradient`, `# tolerance=0.01`.
+5. A last comment sets options: `# raises`, `# no gradient`, `# eager only`, `# tolerance=0.01`.
 """
 
 import ast

@@ -1,6 +1,7 @@
 """Arithmetic on two or more operands, with broadcasting and promotion."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DType
-from sampan.runtime.errors import invalid
+from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api, binary, check, one_of, spelled, store
 
@@ -141,8 +142,8 @@ def scale(
 
 def increment(x: Tensor, value: Any = 1.0, name: str | None = None) -> Tensor:
     """Add a number to a one-element tensor, in place."""
-    if any(symbolic.differ(size, 1) for size in x.dims):
-        raise invalid(ValueError, f"expected a tensor of one element, but got the shape {x.shape}")
+    message = f"expected a tensor of one element, but got the shape {show_shape(x.dims)}"
+    check(math.prod(x.dims) == 1, message)
     return store(x, x + ops.as_tensor(value, x.dtype))
 
 

@@ -85,7 +85,7 @@ def broadcast_shapes(*shapes: Any) -> list[int]:
 
 def check_shape(
     shape: Any,
-    op_name: str = "",
+    op_name: str,
     expected_shape_type: Any = (list, tuple, Tensor),
     expected_element_type: Any = (int, Tensor),
     expected_tensor_dtype: Any = ("int32", "int64"),

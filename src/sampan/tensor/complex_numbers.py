@@ -2,12 +2,12 @@
 
 import math
 
-from sampan.runtime import ops, symbolic
+from sampan.runtime import ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.transcendental import atan2, imaginary_part, make_complex, real_part
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, unary
+from sampan.tensor.spellings import api, check, unary
 
 
 def _angle(x: Tensor) -> Tensor:
@@ -43,8 +43,8 @@ def polar(
 
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     """Read the last axis, of size 2, as real and imaginary parts."""
-    if not x.ndim or symbolic.differ(x.dims[-1], 2):
-        raise invalid(ValueError, f"expected a last axis of size 2, but got {show_shape(x.dims)}")
+    message = f"expected a last axis of size 2, but got the shape {show_shape(x.dims)}"
+    check(x.ndim > 0 and x.dims[-1] == 2, message)
     return make_complex(x[..., 0], x[..., 1])
 
 

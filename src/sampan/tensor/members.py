@@ -19,7 +19,7 @@ from sampan.runtime.place import Place, require_cpu
 from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
 from sampan.tensor import creation, logic
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import Function, named, one_of, spelled, store
+from sampan.tensor.spellings import Function, api, named, one_of, spelled, store
 from sampan.tensor.striding import as_strided
 
 
@@ -139,11 +139,19 @@ class TensorConveniences:
     new_ones = _sibling("new_ones", creation.ones)
     new_empty = _sibling("new_empty", creation.empty)
 
+    @api
     def new_full(
-        self: Tensor, size: Any, fill_value: Any, *, dtype: DTypeLike | None = None, **options: Any
+        self: Tensor,
+        size: Any,
+        fill_value: Any,
+        *,
+        dtype: DTypeLike | None = None,
+        device: Any = None,
+        requires_grad: builtins.bool = False,
+        pin_memory: builtins.bool = False,
     ) -> Tensor:
         """`full` with this tensor's dtype."""
-        return creation.full(size, fill_value, dtype or self.dtype, **options)
+        return creation.full(size, fill_value, dtype or self.dtype)
 
     def fill_(x: Tensor, value: Any) -> Tensor:
         """Set every element to one number."""

@@ -12,7 +12,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.creation import meshgrid
-from sampan.tensor.joining import unbind
+from sampan.tensor.joining import unstack
 from sampan.tensor.shaping import flat
 from sampan.tensor.spellings import api, one_of, spelled
 
@@ -134,10 +134,9 @@ def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -> Tensor:
     """Return the cross product along `axis`; by default, along the first axis of size 3."""
     if axis in (9, None):
-        axis = next((i for i, size in enumerate(x.dims) if symbolic.same(size, 3)), 0)
+        axis = next((i for i, size in enumerate(x.dims) if size == 3), 0)
     assert axis is not None
-    a, b = unbind(x, axis), unbind(y, axis)
-    _expect(len(a) == len(b) == 3, "an axis of size 3", x, y)
+    a, b = unstack(x, axis, 3), unstack(y, axis, 3)
     return ops.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], axis)
 
 

@@ -31,10 +31,20 @@ def along(x: Tensor, axis: Any) -> tuple[Tensor, int]:
 def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
     """Give `x` another shape. One size may be -1, and a 0 copies the size of that axis."""
     sizes = ops.as_ints(shape)
+    if isinstance(shape, Tensor) and any(getattr(size, "low", 0) < 0 for size in sizes):
+        return ops.reshape(x, _resolved_when_run(x.dims, sizes))
     for size in sizes:
         if type(size) is int and not size:
             return ops.reshape(x, _copy_sizes(x.dims, sizes))
     return ops.reshape(x, sizes)
+
+
+def _resolved_when_run(old: Sequence[int], new: Sequence[int]) -> list[int]:
+    """The sizes for a shape tensor in which a graph cannot yet see which are 0 or -1."""
+    copied = [symbolic.select(n == 0, size, n) for n, size in zip(new, old, strict=False)]
+    sizes = [*copied, *new[len(old) :]]
+    free = math.prod(old) // symbolic.maximum(abs(math.prod(sizes)), 1)
+    return [symbolic.select(size == -1, free, size) for size in sizes]
 
 
 def _copy_sizes(old: Sequence[int], new: Sequence[int]) -> Sequence[int]:
