@@ -28,7 +28,7 @@ def _parameter(given: Tensor | None, default: int, shape: Shape, x: Tensor) -> T
     if given is None:
         return ops.full(shape, default, x.dtype)
     # Paddle keeps the parameters of a layer norm flat, whatever axes they cover.
-    flat = given.ndim != len(shape) and symbolic.same(math.prod(given.dims), math.prod(shape))
+    flat = given.ndim != len(shape) and not symbolic.differ(math.prod(given.dims), math.prod(shape))
     return ops.cast(ops.reshape(given, shape) if flat else given, x.dtype)
 
 
