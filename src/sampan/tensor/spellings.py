@@ -145,7 +145,7 @@ def either(
 
     @functools.wraps(usual)
     def choose(*args: Any, **kwargs: Any) -> Tensor:
-        if (len(args) > 1 and isinstance(args[1], int)) or not kwargs.keys().isdisjoint(marks):
+        if (len(args) > 1 and isinstance(args[1], int)) or (kwargs and kwargs.keys() & marks):
             return by_dim(*args, **kwargs)
         return usual(*args, **kwargs)
 

@@ -62,7 +62,7 @@ def _product_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim:
 
 
 def _mean(x: Array, axes: Axes, keepdim: bool) -> Array:
-    total = np.add.reduce(x, axes, keepdims=keepdim)
+    total = np.add.reduce(x, axes, None, None, keepdim)
     return total / math.prod([x.shape[axis] for axis in axes])  # type: ignore[no-any-return]
 
 

@@ -44,9 +44,11 @@ def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """Turn one axis or several into a sorted tuple. None and an empty list mean every axis."""
     if type(axes) is int and ndim:
         return (normalize_axis(axes, ndim),)
+    if axes is None:
+        return tuple(range(ndim))
     if hasattr(axes, "tolist"):
         axes = axes.tolist()
-    if axes is None or (isinstance(axes, (list, tuple, range)) and not axes):
+    if isinstance(axes, (list, tuple, range)) and not axes:
         return tuple(range(ndim))
     listed = axes if isinstance(axes, (list, tuple, range)) else [axes]
     found = sorted(normalize_axis(axis, ndim) for axis in listed)
