@@ -72,7 +72,9 @@ def _cells(array: Array, abridge: bool) -> Any:
     if array.ndim == 0:
         return _number(array.item())
     edge, rows = OPTIONS.edgeitems, range(len(array))
-    shown = [*rows[:edge], ..., *rows[len(rows) - edge :]] if abridge and len(rows) > 2 * edge else rows
+    shown = (
+        [*rows[:edge], ..., *rows[len(rows) - edge :]] if abridge and len(rows) > 2 * edge else rows
+    )
     return [... if row is ... else _cells(array[row, ...], abridge) for row in shown]
 
 

@@ -179,6 +179,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
 
 
 def vector_norm(x: Tensor, p: float, axes: Any, keepdim: bool = False) -> Tensor:
+    """Return the p-norm along some axes, with a gradient of 0 where it is 0."""
     if p == 0:
         return ops.reduce_sum(abs(ops.sign(x)), axes, keepdim)
     if math.isinf(p):
