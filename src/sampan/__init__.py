@@ -83,6 +83,7 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "static": "sampan.static",
     "eigvalsh": "sampan.linalg:eigvalsh",
     "norm": "sampan.linalg:norm",
     "cholesky": "sampan.linalg:cholesky",
@@ -127,6 +128,7 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from sampan import static
     from sampan import (
         amp,
         api_tracer,

@@ -291,7 +291,7 @@ class TensorConveniences:
     eigvals = _elsewhere("linalg", "eigvals")
     eigvalsh = _elsewhere("linalg", "eigvalsh")
     householder_product = _elsewhere("linalg", "householder_product")
-    inverse = _elsewhere("linalg", "inverse")
+    inverse = _elsewhere("linalg", "inv")
     lstsq = _elsewhere("linalg", "lstsq")
     lu = _elsewhere("linalg", "lu")
     lu_unpack = _elsewhere("linalg", "lu_unpack")
