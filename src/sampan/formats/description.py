@@ -78,7 +78,7 @@ class Block:
 
 @dataclasses.dataclass(slots=True)
 class Description:
-    """A model without its weights. The arguments and yields of `body` are its inputs and outputs."""
+    """A model without its weights. The arguments and yields of `body` are inputs and outputs."""
 
     body: Block = dataclasses.field(default_factory=Block)
     # What users call the inputs and outputs.

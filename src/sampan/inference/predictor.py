@@ -64,7 +64,7 @@ class Predictor:
         return True if inputs is None else outputs
 
     def clone(self) -> Self:
-        """Return a predictor with handles of its own, which shares the weights and compiled code."""
+        """Return a predictor with handles of its own, sharing the weights and compiled code."""
         twin = object.__new__(type(self))
         twin._attach(self._graph, self._weights)
         return twin

@@ -12,8 +12,8 @@ from sampan.runtime.tensor import Tensor
 
 _UNARY = (
     "abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfinv exp expm1 floor "
-    "lgamma digamma log log10 log1p log2 logical_not reciprocal rsqrt sign sin sinh sqrt square tan "
-    "tanh trunc real imag conj isnan=isnan_v2 isinf=isinf_v2 isfinite=isfinite_v2"
+    "lgamma digamma log log10 log1p log2 logical_not reciprocal rsqrt sign sin sinh sqrt square "
+    "tan tanh trunc real imag conj isnan=isnan_v2 isinf=isinf_v2 isfinite=isfinite_v2"
 )
 add_rows({f"{n}(X) -> Out": getattr(tensor, n.partition("=")[0]) for n in _UNARY.split()})
 

@@ -79,8 +79,8 @@ add_rows(
         " input_dim_idx output_dim_idx -=str_value) -> Out": _full_by_batch,
         f"empty({_SHAPE}; dtype) -> Out": lambda shape, dtype: _full(0, shape, dtype),
         "empty_like=-(X; dtype) -> Out": lambda x, dtype=None: _full_like(x, 0, dtype),
-        f"assign_value(; shape dtype values:doubles/scalars place=-:place {_LISTS}"
-        " -=bool_values) -> Out": _values,
+        f"assign_value(; shape dtype values=-:doubles place=-:place {_LISTS}"
+        " -=bool_values scalars=values) -> Out": _values,
         "arange=range(Start End Step; dtype=- place=-:place) -> Out": _arange,
         "linspace(Start Stop Num; dtype) -> Out": lambda start, stop, count, dtype: tensor.linspace(
             plain(start), plain(stop), integer(count), dtype

@@ -46,6 +46,13 @@ def _slice(
     return ops.index(x, _key(x.ndim, axes, starts, ends, steps, decrease_axis))
 
 
+def _legacy_strided_slice(x: Tensor, starts: Any, ends: Any, steps: Any, **attrs: Any) -> Any:
+    # Going backwards, Paddle 2 reads an end of -1 as "past the first element".
+    pairs = zip(integers(ends), integers(steps))
+    ends = [-_FAR if step < 0 and symbolic.same(end, -1) else end for end, step in pairs]
+    return _slice(x, starts, ends, steps, **attrs)
+
+
 def _crop(x: Tensor, shape: Any, offsets: Any) -> Tensor:
     return tensor.crop(x, integers(shape), integers(offsets) or None)
 
@@ -103,13 +110,15 @@ def _bounds(type: str, *names: str) -> str:
 
 _SET = f"{_bounds('longs', 'starts', 'ends', 'steps')}; axes:longs decrease_axes:longs"
 _SET += " none_axes:longs"
+_STRIDED = f"(Input {_bounds('ints', 'starts', 'ends', 'strides')}; axes -=infer_flags"
+_STRIDED += " -=decrease_axis) -> Out"
 _VALUES = "-=fp32_values -=fp64_values -=int32_values -=int64_values -=bool_values"
 add_rows(
     {
         f"slice(Input {_bounds('ints', 'starts', 'ends')}; axes:longs/ints"
         " infer_flags:longs/ints decrease_axis:longs/ints) -> Out": _slice,
-        f"strided_slice(Input {_bounds('ints', 'starts', 'ends', 'strides')}; axes"
-        " -=infer_flags -=decrease_axis) -> Out": _slice,
+        f"strided_slice{_STRIDED}": _slice,
+        f"legacy_strided_slice=strided_slice{_STRIDED}": _legacy_strided_slice,
         "crop=crop_tensor(X shape<Shape|ShapeTensor* offsets<Offsets|OffsetsTensor*) -> Out": _crop,
         f"set_value=-(Input {_SET} shape values) -> Out": lambda x, *bounds, **attrs: _set_value(
             x, None, *bounds, **attrs

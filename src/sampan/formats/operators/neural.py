@@ -335,7 +335,7 @@ def _rnn(
 
 add_rows(
     {
-        "rnn(Input PreState* WeightList* SequenceLength; dropout_prob is_bidirec input_size"
+        "rnn(Input PreState* WeightList* SequenceLength <; dropout_prob is_bidirec input_size"
         " hidden_size num_layers mode seed is_test) -> Out DropoutState State* Reserve": _rnn
     }
 )

@@ -1,0 +1,128 @@
+"""Writing a program and its weights as a model of Paddle or ONNX."""
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from sampan.compiler.backends import to_onnx
+from sampan.compiler.ir import Program
+from sampan.formats import legacy_encoding, pir_encoding
+from sampan.formats.description import Description, ModelError
+from sampan.formats.model import SUFFIXES, WEIGHTS, Model, PathLike
+from sampan.formats.parameters import write_parameters
+from sampan.formats.reading import unsupported_ops
+from sampan.formats.writing import describe
+from sampan.runtime import dtypes, generator
+from sampan.runtime.files import write_atomically
+from sampan.runtime.op import Array
+from sampan.runtime.tensor import Tensor, payload
+
+ENCODERS = {"pir": pir_encoding.encode, "legacy": legacy_encoding.encode}
+
+
+@dataclasses.dataclass
+class Export:
+    """A program with all that a file says about it. Inputs are named by their positions."""
+
+    program: Program
+    inputs: dict[int, str]
+    parameters: dict[int, str]
+    outputs: list[str]
+    weights: dict[str, Array]
+    trainable: set[str]
+
+    def describe(self) -> Description:
+        """Return the program in Paddle's ops."""
+        description = describe(self.program, self.inputs, self.parameters, self.outputs)
+        description.trainable = self.trainable
+        if missing := unsupported_ops(description):
+            listed = ", ".join(sorted(missing))
+            raise ModelError(f"the model cannot be saved, since Paddle has no op for: {listed}")
+        return description
+
+
+def export_of_model(model: Model) -> Export:
+    """Prepare a loaded model for saving under the same names."""
+    description, weights = model.description, model.weights
+    inputs = dict(enumerate(description.input_names))
+    parameters, outputs = dict(enumerate(weights, len(inputs))), description.output_names
+    return Export(model.read().program, inputs, parameters, outputs, weights, description.trainable)
+
+
+def export_of_program(
+    program: Program, tensors: Mapping[int, Tensor], input_names: Sequence[str], format: str
+) -> Export:
+    """Prepare a program whose inputs are `tensors` by position, and otherwise the user's."""
+    positions = (position for position in range(len(program.inputs)) if position not in tensors)
+    inputs = dict(zip(positions, input_names, strict=True))
+    outputs = [
+        f"{legacy_encoding.SCALED_OUTPUT}{position}.tmp_0"
+        if format == "legacy" and value.dtype is not dtypes.bool_
+        else f"fetch_name_{position}"
+        for position, value in enumerate(program.outputs)
+    ]
+    export, taken = Export(program, inputs, {}, outputs, {}, set()), {*input_names, *outputs}
+    for position, tensor in tensors.items():
+        if tensor is not generator.STATE:
+            name = tensor.name
+            while name in taken:
+                name = f"{name}_{position}"
+            taken.add(name)
+            export.parameters[position], export.weights[name] = name, payload(tensor)
+            export.trainable |= set() if tensor.stop_gradient else {name}
+    return export
+
+
+def save_model(export: Export, prefix: PathLike, format: str) -> Path:
+    """Write the files of a Paddle model, and return that of its program."""
+    prefix = os.fspath(prefix)
+    if not os.path.basename(prefix):
+        raise ValueError(f"expected a path like folder/name, without a suffix, but got {prefix!r}")
+    data = ENCODERS[format](export.describe())
+    writers: dict[str, Callable[[BinaryIO], object]] = {}
+    if export.weights:
+        writers[WEIGHTS] = lambda file: write_parameters(file, export.weights)
+    if export.weights and format == "legacy":
+        info = {
+            name: {
+                "stop_gradient": name not in export.trainable,
+                "trainable": name in export.trainable,
+            }
+            for name in export.weights
+        }
+        writers[f"{WEIGHTS}.info"] = lambda file: pickle.dump(info, file, 2)
+    writers[SUFFIXES[format]] = lambda file: file.write(data)
+    _write_together({Path(prefix + suffix): write for suffix, write in writers.items()})
+    return Path(prefix + SUFFIXES[format])
+
+
+def _write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
+    """Replace no file until all are written, and once one is replaced, replace them all."""
+    drafts = {path.with_name(f".{uuid.uuid4().hex}.tmp"): path for path in writers}
+    with contextlib.ExitStack() as stack:
+        for draft, path in drafts.items():
+            stack.callback(draft.unlink, missing_ok=True)
+            with write_atomically(draft) as file:
+                writers[path](file)
+        # The stack runs every callback even if one is interrupted, last first.
+        for draft, path in reversed(drafts.items()):
+            stack.callback(draft.replace, path.resolve())
+
+
+def save_onnx(export: Export, path: PathLike) -> Path:
+    """Write an ONNX file that holds the weights too."""
+    constants = {position: export.weights[name] for position, name in export.parameters.items()}
+    if len(constants) + len(export.inputs) < len(export.program.inputs):
+        raise ModelError("a model that draws random numbers cannot be saved as ONNX")
+    try:
+        model = to_onnx(export.program, constants, (list(export.inputs.values()), export.outputs))
+    except NotImplementedError as error:
+        raise ModelError(str(error)) from None
+    with write_atomically(path) as file:
+        file.write(model.SerializeToString())
+    return Path(path)

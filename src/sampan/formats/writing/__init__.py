@@ -1,0 +1,32 @@
+"""From a Program to a description: first decompose what Paddle lacks, then name each op."""
+
+from collections.abc import Mapping, Sequence
+
+from sampan.compiler.ir import Program
+from sampan.formats.description import Description
+from sampan.formats.writing.decomposition import decompose
+from sampan.formats.writing.rules import RULES
+from sampan.formats.writing.writer import Writer
+
+
+def describe(
+    program: Program,
+    inputs: Mapping[int, str],
+    parameters: Mapping[int, str],
+    outputs: Sequence[str],
+) -> Description:
+    """Describe a program, given names for its inputs by position and for its leading outputs.
+
+    An input without a name is the state of the random generator, which files do not hold. A
+    primitive that Paddle lacks becomes an op without a kind.
+    """
+    names = {**inputs, **parameters}
+    program = decompose(program, list(names), len(outputs))
+    writer = Writer(RULES, {*names.values(), *outputs})
+    description = writer.description
+    variables = [writer.declare(v.type, name) for v, name in zip(program.inputs, names.values())]
+    results = writer.run(program, variables)
+    description.body.arguments = description.input_names = list(inputs.values())
+    description.parameters = {name: name for name in parameters.values()}
+    description.body.yields, description.output_names = results, list(outputs)
+    return description

@@ -1,0 +1,156 @@
+"""Adds Paddle's ops to a description, and computes symbolic numbers from shapes as it goes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sampan.compiler.ir import Node, Program, Value
+from sampan.compiler.ir.builder import SCALAR_DTYPES
+from sampan.formats.description import Block, Declared, Description, Operation
+from sampan.runtime import dtypes, symbolic
+from sampan.runtime.dtypes import DType
+from sampan.runtime.op import TensorType
+from sampan.runtime.symbolic import Sym
+
+# `rule(writer, node, *variables, **attrs)` gives a variable for each result, or None if it cannot.
+Rule = Callable[..., Any]
+
+# Operations on symbolic numbers that are one op each. Any other has the same name in Paddle.
+_SCALAR_OPS = {"power": "elementwise_pow", "less": "less_than", "not": "logical_not"}
+_SCALAR_OPS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
+
+
+class Writer:
+    """The state of one description while it is being written."""
+
+    def __init__(self, rules: Mapping[str, Rule], reserved: set[str]) -> None:
+        self.description, self._rules, self._reserved = Description(), rules, reserved
+        self._block, self._serials = self.description.body, itertools.count()
+        # Where each unknown can be read, and the [1] tensor of each number computed so far.
+        self._sources: dict[int, tuple[str, int | None]] = {}
+        self._numbers: ChainMap[Any, str] = ChainMap()
+
+    def declare(self, type: TensorType | Declared, name: str = "") -> str:
+        """Add a variable."""
+        if not name:
+            names = (f"tmp_{serial}" for serial in self._serials)
+            name = next(name for name in names if name not in self._reserved)
+        self.description.types[name] = Declared.of(type) if isinstance(type, TensorType) else type
+        return name
+
+    def type(self, variable: str) -> Declared:
+        """Return the type of a variable."""
+        return self.description.types[variable]
+
+    def emit(self, kind: str, types: Any, /, *operands: Any, **attrs: Any) -> Any:
+        """Add an op. `types` is the type of its result, or a list with those of its results."""
+
+        def declared(item: Any) -> Any:
+            return list(map(declared, item)) if isinstance(item, list) else self.declare(item)
+
+        results = declared(types if isinstance(types, list) else [types])
+        self._block.operations.append(Operation(kind, list(operands), attrs, results))
+        return results if isinstance(types, list) else results[0]
+
+    def emit_control(self, kind: str, node: Node, operands: list[str], *blocks: Block) -> Any:
+        """Add `if` or `while`."""
+        results = self.emit(kind, [value.type for value in node.outputs], *operands)
+        self._block.operations[-1].blocks = list(blocks)
+        return results
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[Block]:
+        """Write into a new block for a while."""
+        outer = self._block, self._numbers
+        self._block, self._numbers = Block(), self._numbers.new_child()
+        yield self._block
+        self._block, self._numbers = outer
+
+    def run(self, program: Program, inputs: Sequence[str]) -> list[str]:
+        """Write the nodes of a program, and return the variables of its outputs."""
+        variables: dict[Value, str] = {}
+
+        def define(values: Sequence[Value], names: Sequence[str]) -> None:
+            for value, name in zip(values, names, strict=True):
+                variables[value] = name
+                self._sources.update(
+                    (unknown.serial, (name, axis)) for axis, unknown in value.binds
+                )
+
+        define(program.inputs, inputs)
+        for node in program.nodes:
+            operands, rule = [variables[x] for x in node.inputs], self._rules.get(node.op.name)
+            results = rule and rule(self, node, *operands, **node.attrs)
+            if results is None:
+                results = self.emit("", [value.type for value in node.outputs], *operands)
+                self._block.operations[-1].spelling = node.op.name
+            define(node.outputs, [results] if isinstance(results, str) else results)
+        return [variables[value] for value in program.outputs]
+
+    def full(self, shape: Sequence[int], value: Any, dtype: DType) -> str:
+        """Add a tensor filled with a plain number."""
+        text = repr(float(value) if dtype.is_inexact else int(value))
+        attrs = {"shape": list(shape), "value": float(value), "dtype": dtype, "str_value": text}
+        return self.emit("full", Declared(dtype, tuple(shape)), **attrs)
+
+    def cast(self, x: str, dtype: DType) -> str:
+        """Convert a variable, unless it has that dtype."""
+        old, shape = self.type(x)
+        if old is dtype:
+            return x
+        return self.emit("cast", Declared(dtype, shape), x, dtype=dtype, in_dtype=old)
+
+    def vector(self, numbers: Sequence[Any]) -> Any:
+        """Return a list of plain integers as it is, and otherwise an int32 tensor."""
+        if not any(isinstance(number, Sym) for number in numbers):
+            return list(numbers)
+        parts = [self.number(number) for number in numbers]
+        joined = self.emit("concat", Declared(dtypes.int64, (len(parts),)), parts, 0)
+        return self.cast(joined, dtypes.int32)
+
+    def number(self, value: Any) -> str:
+        """Return a tensor of the shape [1] that holds a number, symbolic or not."""
+        key = value.serial if isinstance(value, Sym) else repr(value)
+        if key not in self._numbers:
+            type = Declared(SCALAR_DTYPES[symbolic.kind_of(value)], (1,))
+            if not isinstance(value, Sym):
+                self._numbers[key] = self.full(type.shape, value, type.dtype)
+            elif value.op == "symbol":
+                self._numbers[key] = self._unknown(*self._sources[value.serial], type.dtype)
+            else:
+                self._numbers[key] = self._computed(value.op, type, *map(self.number, value.args))
+        return self._numbers[key]
+
+    def _unknown(self, x: str, axis: int | None, dtype: DType) -> str:
+        if axis is None:
+            element = self.emit("reshape", Declared(self.type(x).dtype, (1,)), x, [1])
+        else:
+            shape = self.emit("shape", Declared(dtypes.int32, (len(self.type(x).shape),)), x)
+            attrs = {"axes": [0], "infer_flags": [1], "decrease_axis": []}
+            type = Declared(dtypes.int32, (1,))
+            element = self.emit("slice", type, shape, [axis], [axis + 1], **attrs)
+        return self.cast(element, dtype)
+
+    def _computed(self, name: str, type: Declared, *args: str) -> str:
+        own = self.type(args[-1])
+        if name in ("float", "int"):
+            return self.cast(args[0], type.dtype)
+        if name in ("floor", "ceil", "round"):
+            attrs = {"decimals": 0} if name == "round" else {}
+            return self.cast(self.emit(name, own, *args, **attrs), type.dtype)
+        if name == "broadcast":
+            single = self.emit("equal", Declared(dtypes.bool_, (1,)), args[0], self.number(1))
+            return self.emit("where", type, single, args[1], args[0])
+        if name == "select":
+            sides = [self.cast(x, dtypes.float64) for x in args[1:]]
+            return self.cast(self.emit("where", self.type(sides[0]), args[0], *sides), type.dtype)
+        if name == "floor_divide":
+            # Paddle 2 rounds integers towards zero, and has no such op for floats.
+            left, right = (self.cast(x, dtypes.float64) for x in args)
+            quotient = self.emit("divide", self.type(left), left, right)
+            return self.cast(self.emit("floor", self.type(left), quotient), type.dtype)
+        return self.emit(_SCALAR_OPS.get(name, name), type, *args)
