@@ -33,6 +33,10 @@ def channels_last(x):
     return ops.transpose(y * 0.5 @ weight(x.dims[1], 6), (0, 3, 1, 2))
 
 
+def gated(x):
+    return x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True))
+
+
 WINDOW = {"kernel": (3, 3), "strides": (1, 1), "pads": ((1, 1),) * 2, "ceil_mode": False}
 KEEPING = [
     lambda x: x * 0.7,
@@ -44,7 +48,7 @@ KEEPING = [
     activation.relu,
     lambda x: x * ops.clip(x + 3, 0, 6) / 6,
     lambda x: x * ops.sigmoid(x),
-    lambda x: x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True)),
+    gated,
     lambda x: conv(x, x.dims[1], 3, 1, x.dims[1]),
     lambda x: conv(x, x.dims[1]),
     lambda x: pooling.max_pool(x, **WINDOW),
@@ -55,6 +59,7 @@ CHANGING = [
     *(lambda x, n=n: conv(x, n) for n in (1, 6, 16, 18)),
     lambda x: conv(x, 6, 3, 1),
     up_and_down,
+    lambda x: gated(conv(x, 40) + 0.1),
     channels_last,
 ]
 

@@ -39,7 +39,7 @@ def excited(x):
     return conv(x * ops.sigmoid(gate), 3)
 
 
-SHUFFLE = "reshape transpose reshape"
+SHUFFLE = "reshape transpose reshape transpose reshape"
 CASES = [
     (IMAGE, lambda x: norm(conv(x, 6, 3, 1)), "conv add"),
     (IMAGE, lambda x: (norm(conv(x, 6, 3, groups=2) + weight(6, 1, 1)) - 1) / 3, "conv add"),
@@ -50,6 +50,10 @@ CASES = [
     (IMAGE, lambda x: conv((x - 1e4) * 0.5, 6), "subtract multiply conv"),
     (IMAGE, lambda x: conv(x, 6) * 1e30, "conv multiply"),
     (IMAGE, lambda x: 2 / ops.exp(conv(x, 6)), "conv exp divide"),
+    (IMAGE, lambda x: conv(norm(conv(x, 9, 3, 1, stride=2)), 6), "conv add"),
+    (IMAGE, lambda x: conv(conv(x, 1), 6), "conv conv"),
+    (IMAGE, lambda x: conv(conv(x, 8), 6, 3, 1), "conv conv"),
+    (ROWS, lambda x: (x @ weight(4, 9) + 1) @ weight(9, 3), "matmul add"),
     (IMAGE, shared, "conv batch_norm"),
     (IMAGE, lambda x: conv(relu(conv(x, 8)) * 2 + 1, 8, 3, 1), "conv relu batch_norm conv"),
     (IMAGE, lambda x: norm(up(x * weight(4, 1, 1), 3, (3, 3), groups=2)), "conv_transpose add"),
@@ -83,6 +87,18 @@ def test_a_mask_of_infinities_is_not_scaled_into_a_bias():
         return (x @ weight(4, 2) + ops.constant(np.float32([0, -np.inf]))) * 2
 
     assert names(optimized(function, ROWS)) == "matmul add multiply"
+
+
+@pytest.mark.parametrize("open_axes", [(), (0, 2, 3)])
+@pytest.mark.parametrize("bias", [0, 1])
+def test_a_gate_scales_the_weights_of_a_widening_convolution(open_axes, bias):
+    def function(x):
+        y = conv(x, 16) + bias
+        return y * ops.sigmoid(conv(relu(ops.reduce_mean(y, (2, 3), True)), 16))
+
+    result = optimized(function, normal(2, 4, 16, 17), open_axes=open_axes)
+    assert names(result).startswith("mean conv")
+    assert names(result).endswith("multiply matmul reshape")
 
 
 def channels(program):

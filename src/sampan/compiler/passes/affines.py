@@ -58,7 +58,9 @@ def affine_of(node: Node | None) -> Affine | None:
     if not all(0 < array.size <= MAX_ELEMENTS for array in known):
         return None
     factors = _factors(node, unknown[0], *(array.astype(np.float64) for array in known))
-    return None if factors is None else _moderate(Affine(x, *map(np.asarray, factors)))
+    if factors is None:
+        return None
+    return _moderate(Affine(x, np.asarray(factors[0]), np.asarray(factors[1])))
 
 
 def _factors(node: Node, position: int, *known: Array) -> tuple[Any, Any] | None:

@@ -35,8 +35,9 @@ def _affine(node: Node, sweep: Sweep) -> Any:
     vectors = affine.along(1)
     if vectors is None:
         return None
-    parameters = (*vectors, np.zeros_like(vectors[0]), np.ones_like(vectors[0]))
-    return batch_norm(wrap(affine.x), *(constant(v, affine.x.dtype) for v in parameters), 0.0)
+    unit = np.ones_like(vectors[0])
+    scale, shift, mean, variance = (constant(v, affine.x.dtype) for v in (*vectors, 0 * unit, unit))
+    return batch_norm(wrap(affine.x), scale, shift, mean, variance, 0.0)
 
 
 RULES: Rules = {ANY: _mark, **dict.fromkeys(AFFINE_OPS, _affine)}

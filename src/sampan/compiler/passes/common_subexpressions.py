@@ -13,10 +13,10 @@ from sampan.runtime.symbolic import Sym
 MAX_COMPARED_BYTES = 256
 
 
-def _key(attr: Any) -> Hashable:
+def _key(attr: Any) -> Any:
     kind = type(attr)
     if kind is int:
-        return attr  # type: ignore[no-any-return]
+        return attr
     if kind is tuple or kind is list:
         return tuple(map(_key, attr))
     if kind is Sym:

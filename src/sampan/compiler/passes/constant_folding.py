@@ -22,7 +22,9 @@ def _fold(node: Node, sweep: Sweep) -> Any:
         if array is None:
             return None
         arrays.append(array)
-    if node.op is CONSTANT or node.blocks or binds_symbols(node) or list(scalars_in(node.attrs)):
+    if node.op is CONSTANT or node.blocks or binds_symbols(node):
+        return None
+    if next(scalars_in(node.attrs), None) is not None:
         return None
     limit = max(MAX_ELEMENTS, sum(array.size for array in arrays))
     sizes = [math.prod(value.shape) for value in node.outputs]

@@ -35,7 +35,7 @@ def _base(value: Value, exponent: float) -> Value | None:
 
 
 def _normalised(centred: Value, spread: Value | None) -> Any:
-    difference, total = producer(centred, "subtract"), spread and producer(spread, "add")
+    difference, total = producer(centred, "subtract"), producer(spread, "add") if spread else None
     if difference is None or total is None or not is_wide_float(centred):
         return None
     variance, epsilon = sorted(total.inputs, key=lambda value: number_of(value) is not None)

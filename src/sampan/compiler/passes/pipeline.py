@@ -8,6 +8,7 @@ from sampan.compiler.passes import (
     arithmetic,
     batch_last,
     channel_affines,
+    channel_gates,
     channel_padding,
     common_subexpressions,
     constant_folding,
@@ -49,6 +50,8 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
         _sweep(program, weight_folding.RULES)
     if "conv_transpose" in weighted:
         _sweep(program, transposed_convolutions.rules())
+    if "conv" in weighted:
+        _sweep(program, channel_gates.RULES, weight_folding.RULES)
     if any(map(unfolding.pays, program.walk())):
         _sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
     if weighted & {"conv", "conv_transpose"}:

@@ -27,8 +27,12 @@ def _shuffled(x: Tensor, factors: tuple[int, int], sweep: Sweep) -> Tensor:
     """Spread [N, C * rows * columns, H, W] out to [N, C, H * rows, W * columns]."""
     (batch, channels, height, width), (rows, columns) = x.dims, factors
     channels //= rows * columns
-    blocks = ops.reshape(x, (batch, channels, rows, columns, height, width))
-    blocks = ops.transpose(blocks, (0, 1, 4, 2, 5, 3))
+    # The engine is quick at a transpose that moves one axis, and slow at any other.
+    blocks = ops.reshape(x, (batch * channels, rows * columns, height * width))
+    blocks = ops.reshape(
+        ops.matrix_transpose(blocks), (batch * channels * height, width, rows, columns)
+    )
+    blocks = ops.transpose(blocks, (0, 2, 1, 3))
     result = ops.reshape(blocks, (batch, channels, height * rows, width * columns))
     sweep.memo[_shuffled, payload(result)] = x, factors
     return result

@@ -128,7 +128,8 @@ _UNFOLDERS = {"conv": _conv, "conv_weight": _conv_weight, "conv_transpose": _con
 def _unfold(node: Node, sweep: Sweep) -> Tensor | None:
     if not pays(node):
         return None
-    return _UNFOLDERS[node.op.name](*_forward(node), _places(node), node.attrs["groups"])
+    x, weight, y = _forward(node)
+    return _UNFOLDERS[node.op.name](x, weight, y, _places(node), node.attrs["groups"])
 
 
 RULES: Rules = dict.fromkeys(_UNFOLDERS, _unfold)

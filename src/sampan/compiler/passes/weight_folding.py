@@ -10,15 +10,28 @@ import numpy as np
 
 from sampan.compiler.ir.program import Node
 from sampan.compiler.passes.affines import AFFINE_OPS, Affine, affine_chain
-from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of
+from sampan.compiler.passes.rewriting import (
+    Rules,
+    Sweep,
+    again,
+    constant,
+    constant_of,
+    is_wide_float,
+)
 from sampan.runtime import symbolic
-from sampan.runtime.op import Array
+from sampan.runtime.op import Array, Shape
 from sampan.runtime.tensor import Tensor
 
 
 def is_unpadded(node: Node) -> bool:
     """Whether a convolution is certain to read nothing outside its input."""
     return all(symbolic.same(pad, 0) for pair in node.attrs["pads"] for pad in pair)
+
+
+def is_pointwise(node: Node) -> bool:
+    """Whether a convolution multiplies all the channels of each pixel by one matrix."""
+    steps = (*node.inputs[1].shape[2:], *node.attrs["strides"], node.attrs["groups"])
+    return is_unpadded(node) and all(symbolic.same(step, 1) for step in steps)
 
 
 def _channel_axis(node: Node) -> int:
@@ -79,10 +92,31 @@ def _into_layer_norm(source: Node, affine: Affine) -> Any:
     return again(source, x, *(constant(array, x.dtype) for array in parameters))
 
 
+def _joined(node: Node, weight: Array, earlier: Node) -> Any:
+    """Make one op of two in a row, where that is less work."""
+    first, x = _weight_of(earlier), earlier.inputs[0]
+    if first is None or not is_wide_float(x):
+        return None
+    if node.op.name == "matmul":
+        left, right = first, weight
+        shape: Shape = (len(first), weight.shape[1])
+    elif node.op.name == "conv" and is_pointwise(node) and earlier.attrs["groups"] == 1:
+        left, right = weight.reshape(len(weight), -1), first.reshape(len(first), -1)
+        shape = (len(weight), *first.shape[1:])
+    else:
+        return None
+    if math.prod(shape) >= first.size + weight.size:
+        return None
+    product = (left @ right).reshape(shape)
+    return again(earlier, x, constant(product, x.dtype)) if np.isfinite(product).all() else None
+
+
 def _from_input(node: Node, sweep: Sweep) -> Any:
     weight = _weight_of(node)
     if weight is None:
         return None
+    if earlier := sweep.sole(node.inputs[0], node.op.name):
+        return _joined(node, weight, earlier)
     affine = affine_chain(sweep.sole(node.inputs[0], *AFFINE_OPS), sweep)
     vectors = affine and affine.along(_channel_axis(node))
     if affine is None or vectors is None or not affine.movable:
