@@ -272,8 +272,8 @@ for name, function in [
     case(f"empty {name}", function, EMPTY, engine=None)
 
 for key in [
-    S[1,], S[-1, 2], S[:, -2], S[1:,], S[:-1, 1:3], S[::2, ::-1], S[-9:9:3, 0], S[3:1,], S[2:0:-1, 4::-2],
-    S[-9::-1,], S[:-9:-1, :, 1], S[1, 1:, ::-1], S[: 2**63 - 1,], S[:, :],
+    S[1,], S[-1, 2], S[:, -2], S[1:,], S[:-1, 1:3], S[::2, ::-1], S[-9:9:3, 0], S[3:1,],
+    S[2:0:-1, 4::-2], S[-9::-1,], S[:-9:-1, :, 1], S[1, 1:, ::-1], S[: 2**63 - 1,], S[:, :],
 ]:  # fmt: skip
     case(f"index {key}", lambda x, key=key: ops.index(x, key), f(4, 5, 2))
     case(

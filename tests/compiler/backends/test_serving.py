@@ -26,7 +26,8 @@ from sampan.runtime import ops
 x = np.ones((300, 300), "f4")
 large = lambda: compiled(lambda x: ops.matmul(x, x) + 1, x)
 thread_total = lambda: len(os.listdir("/proc/self/task"))
-megabytes = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+pages = lambda: int(open("/proc/self/statm").read().split()[1])
+megabytes = lambda: pages() * os.sysconf("SC_PAGESIZE") / 2**20
 """
 
 
@@ -76,7 +77,8 @@ def test_a_forked_child_runs_frees_and_exits():
         used.run([x])
         if not (child := os.fork()):
             del dropped
-            assert all(each.run([x])[0][0, 0] == 301 and not each.reruns for each in (used, unused, large()))
+            for each in (used, unused, large()):
+                assert each.run([x])[0][0, 0] == 301 and not each.reruns
             sys.exit(7)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
         assert used.run([x])[0][0, 0] == 301

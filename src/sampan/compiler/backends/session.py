@@ -32,6 +32,7 @@ MAX_POOLS, _IDLE = 12, 30.0
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _FATAL_ONLY = 4
+_SHARE_WEIGHTS = "session.use_external_initializer_file_buffers_directly"
 # The first pads max pooling with the wrong number, and the second drops the check of indices.
 _UNSOUND_REWRITES = ["Pad_Fusion", "GatherToSliceFusion"]
 # The fused kernel takes several times as long as an addition and a layer norm.
@@ -48,11 +49,11 @@ class Session:
     def __init__(self, program: Program, lowered: Lowered, threads: int | None = None) -> None:
         graph = lowered.proto.graph
         for name, array in lowered.weights.items():
-            code, place = ELEMENT_TYPES[DTYPES[array.dtype]], {"key": "location", "value": "memory"}
+            code, place = ELEMENT_TYPES[DTYPES[array.dtype]], {"key": "location", "value": name}
             fields = {"data_location": "EXTERNAL", "external_data": [place]}
             graph.initializer.add(name=name, data_type=code, dims=array.shape, **fields)
         self._model = lowered.proto.SerializeToString()
-        self._weights = {name: np.ascontiguousarray(x) for name, x in lowered.weights.items()}
+        self._weights = {name: x.ravel().view(np.uint8) for name, x in lowered.weights.items()}
         self._inputs, self._outputs = lowered.inputs, [entry.name for entry in graph.output]
         self._unused = None in self._inputs
         self.symbols = tuple(lowered.symbols.values())
@@ -112,9 +113,12 @@ class Session:
         # The engine keeps a memory plan for every set of input sizes that it has seen.
         options.enable_mem_pattern = self._fixed_sizes
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        weights = list(map(runtime.OrtValue.ortvalue_from_numpy, self._weights.values()))
-        if weights:
-            options.add_external_initializers(list(self._weights), weights)
+        options.add_session_config_entry(_SHARE_WEIGHTS, "1")
+        if weights := list(self._weights.values()):
+            sizes = list(map(len, weights))
+            options.add_external_initializers_from_files_in_memory(
+                list(self._weights), weights, sizes
+            )
         session = runtime.InferenceSession(
             self._model,
             options,

@@ -81,7 +81,7 @@ class Emitter:
     sequence of ints for an int64 vector. Numbers may be symbolic.
     """
 
-    node: Node  # the one being lowered
+    node: Any = None  # the IR's node that is being lowered
 
     def __init__(self, model: Model, parent: Emitter | None = None) -> None:
         self.model, self.proto = model, messages().GraphProto(name=f"graph_{next(model.serials)}")
@@ -102,7 +102,8 @@ class Emitter:
         outputs = [self.fresh(dtype) for dtype in results]
         node = self.proto.node.add(
             op_type=op,
-            name=f"{op}_{outputs[0].name}",
+            # It shows in the engine's errors and profiles.
+            name=f"{self.node.op.name if self.node else 'result'}.{outputs[0].name}",
             input=[self.name(x) if x else "" for x in inputs],
             output=[y.name for y in outputs],
         )

@@ -31,12 +31,20 @@ class Lowering(NamedTuple):
 
 LOWERINGS: dict[str, Lowering] = {}
 
+_LAPACK = "it needs LAPACK"
 # The ops that are left to NumPy on purpose, and why. Their blocks still run on the engine.
 NUMPY_ONLY = {
     "random": "draws come from the eager generator",
     "while_gradient": "it keeps the state of every turn of the loop",
     "recurrent_grad": "ONNX has no gradient of a recurrent layer",
     "row_ranks": "ONNX does not order rows as NumPy does",
+    "dft": "ONNX has no complex arithmetic",
+    **dict.fromkeys(("cholesky", "eig", "eigh", "lu", "qr", "row_order", "svd"), _LAPACK),
+    **dict.fromkeys(("det", "matrix_exp", "slogdet", "solve"), _LAPACK),
+    **dict.fromkeys(
+        ("region_argmax", "region_mean", "region_spread", "survivors", "multiclass_nms"),
+        "ONNX's ops on boxes have other rules",
+    ),
     "search_sorted": "ONNX has no binary search",
     **dict.fromkeys(("complex", "conjugate", "imaginary_part"), "ONNX has no complex arithmetic"),
     **dict.fromkeys(("cumprod", "cummax", "logcumsumexp"), "ONNX has no scan but the sum"),
@@ -115,9 +123,9 @@ def _lower_node(g: Emitter, node: Node, inputs: list[Wire]) -> list[Wire]:
     results = [g.cast(result, value.dtype) for result, value in pairs]
     for result, value in zip(results, node.outputs):
         # ONNX Runtime fuses and reuses more where it knows which open sizes are equal.
-        if (node.blocks or not is_static(value.shape)) and result.array is None:
-            if all(result.name != x.name for x in inputs):
-                describe(g.proto.value_info, result.name, value.dtype, value.shape)
+        is_new = result.array is None and all(result.name != x.name for x in inputs)
+        if is_new and (node.blocks or not is_static(value.shape)):
+            describe(g.proto.value_info, result.name, value.dtype, value.shape)
     return results
 
 

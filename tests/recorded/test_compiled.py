@@ -1,0 +1,67 @@
+"""Runs the recorded cases as one graph each, and compares values and gradients with eager's.
+
+A fixed sample runs by default. Set SAMPAN_ALL_CASES=1 to run every case in every way.
+"""
+
+import os
+import zlib
+
+import pytest
+
+import sampan
+from recorded import harness
+
+# The back end, whether the inputs' sizes are open, and one in how many cases the sample has.
+WAYS = {
+    "onnxruntime": ("onnxruntime", False, 3),
+    "open sizes": ("onnxruntime", True, 3),
+    "numpy": ("numpy", True, 6),
+}
+
+
+def sampled(case, way):
+    return (
+        os.environ.get("SAMPAN_ALL_CASES")
+        or zlib.crc32(f"{way}{case}".encode()) % WAYS[way][2] == 0
+    )
+
+
+CASES = [
+    pytest.param(case, way, id=f"{way}: {path.stem}: {case}")
+    for path in sorted((harness.HERE / "cases").glob("*.txt"))
+    for case in harness.cases(path.stem)
+    for way in WAYS
+    if "eager only" not in harness.options(case) and sampled(case, way)
+]
+
+
+def open_spec(x):
+    if not isinstance(x, sampan.Tensor):
+        return None
+    return sampan.static.InputSpec([None if size > 1 else size for size in x.shape], x.dtype)
+
+
+@pytest.mark.parametrize(("case", "way"), CASES)
+def test_case(case, way):
+    backend, opened, _ = WAYS[way]
+
+    def compiled(function):
+        def call(*inputs):
+            specs = list(map(open_spec, inputs)) if opened else None
+            static = sampan.jit.to_static(function, specs, backend=backend, full_graph=True)
+            results = static(*inputs)
+            (graph,) = sampan.jit.report(static).graphs
+            assert graph.calls == 1
+            assert "refused" not in str(graph.executable.fallbacks)
+            return results
+
+        return call
+
+    if "raises" in harness.options(case):
+        with pytest.raises(Exception) as expected:
+            harness.observe(sampan, case)
+        with pytest.raises(expected.type):
+            harness.observe(sampan, case, compiled)
+    else:
+        got, expected = harness.observe(sampan, case, compiled), harness.observe(sampan, case)
+        harness.assert_agree(got, expected, harness.tolerance(case))
