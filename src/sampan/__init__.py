@@ -83,6 +83,7 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "inverse": "sampan.linalg:inv",
     "static": "sampan.static",
     "eigvalsh": "sampan.linalg:eigvalsh",
     "norm": "sampan.linalg:norm",
@@ -128,7 +129,6 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan import static
     from sampan import (
         amp,
         api_tracer,
@@ -144,6 +144,7 @@ if _typing.TYPE_CHECKING:
         optimizer,
         regularizer,
         signal,
+        static,
         text,
         utils,
         vision,
@@ -159,6 +160,7 @@ if _typing.TYPE_CHECKING:
     from sampan.distributed import DataParallel
     from sampan.formats.checkpoint import load, save
     from sampan.linalg import cholesky, eigvalsh, norm
+    from sampan.linalg import inv as inverse
     from sampan.nn.functional import (
         adaptive_avg_pool1d,
         conv1d,

@@ -1,4 +1,4 @@
 """Models, operators and transforms for images."""
 
-from sampan.vision import models
+from sampan.vision import models, ops
 from sampan.vision.models import *
