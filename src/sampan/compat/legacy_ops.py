@@ -81,6 +81,7 @@ def multiclass_nms3(
         keep_top_k=keep_top_k,
         nms_eta=nms_eta,
         normalized=normalized,
+        by_score=shared,
     )
     index = picks // classes if shared else picks
     columns = [(picks % classes).astype(scores.dtype)[:, None], scores.flatten()[picks][:, None]]
@@ -117,7 +118,7 @@ def anchor_generator(
 
 
 @_paired
-def matrix_nms(bboxes: Tensor, scores: Tensor, **settings: Any) -> tuple[Tensor, Tensor, Tensor]:
+def matrix_nms(bboxes: Tensor, scores: Tensor, **settings: Any) -> Any:
     """`vision.ops.matrix_nms`, with the positions before the counts."""
     rows, counts, index = vision.ops.matrix_nms(bboxes, scores, return_index=True, **settings)
     return rows, index, counts
@@ -163,14 +164,9 @@ def distribute_fpn_proposals(
 
 @_paired
 def generate_proposals_v2(
-    *tensors: Tensor,
-    pre_nms_topN: int,
-    post_nms_topN: int,
-    pixel_offset: bool = True,
-    **settings: Any,
+    *tensors: Any, pre_nms_topN: int, post_nms_topN: int, **settings: Any
 ) -> Any:
     """`vision.ops.generate_proposals`."""
+    settings = {"pixel_offset": True, **settings, "return_rois_num": True}
     settings |= {"pre_nms_top_n": pre_nms_topN, "post_nms_top_n": post_nms_topN}
-    return vision.ops.generate_proposals(
-        *tensors, pixel_offset=pixel_offset, return_rois_num=True, **settings
-    )
+    return vision.ops.generate_proposals(*tensors, **settings)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from sampan.compat.placeholders import placeholder
 from sampan.framework.random import get_rng_state, set_rng_state
@@ -24,7 +25,7 @@ class RNGStatesTracker:
     """Named streams of random numbers."""
 
     def __init__(self) -> None:
-        self.states_: dict[str, object] = {}
+        self.states_: dict[str, Any] = {}
 
     def add(self, name: str, seed: int) -> None:
         """Start the stream `name` from a seed."""

@@ -14,4 +14,6 @@ def placeholder(name: str) -> Any:
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(lacking(name))
 
-    return type(name.rpartition(".")[2], (), {"__init__": refuse, "is_placeholder": True})
+    # Paddle's PyLayers are used through `apply`.
+    members = {"__init__": refuse, "apply": refuse, "is_placeholder": True}
+    return type(name.rpartition(".")[2], (), members)

@@ -24,6 +24,7 @@ def _shared(module: str, paths: str) -> dict[str, str]:
 
 # Single names that Paddle also has in a module of Sampan's own tree.
 PRIVATE_NAMES: dict[str, str] = {
+    "distributed.parallel.ParallelEnv": "sampan.distributed:ParallelEnv",
     "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
     "framework.Variable": "sampan.compat.internals:Variable",
     "framework._current_expected_place": "sampan.runtime.place:CPUPlace",
@@ -47,6 +48,7 @@ PRIVATE_PATHS: dict[str, str] = {
     "io.dataloader.worker": "sampan.io.workers",
     "distributed.communication.group": "sampan.distributed.groups",
     **_homes("amp.casting", "amp", "auto_cast"),
+    "static.amp": "sampan.compat.static_amp",
     "nn.loss": "sampan.nn.layer.loss",
     "nn.modules": "sampan.nn",
     **_homes("nn", "nn.modules", "container module"),
@@ -61,5 +63,5 @@ PRIVATE_PATHS: dict[str, str] = {
     **_shared("fused", "incubate incubate.nn incubate.nn.functional"),
     **_shared("fused", "incubate.nn.layer.fused_dropout_add incubate.nn.layer.fused_linear"),
     **_homes("metric", "metric", "metrics"),
-    **_homes("vision.transforms", "vision.transforms", "transforms"),
+    **_homes("vision.transforms", "vision.transforms", "functional transforms"),
 }

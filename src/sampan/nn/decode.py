@@ -150,7 +150,8 @@ def dynamic_decode(
     """
     eager_only("dynamic_decode()")
     inputs, states, finished = decoder.initialize(inits)
-    lengths, steps = ops.full(finished.dims, 0, dtypes.int64), []
+    lengths = ops.full(finished.dims, 0, dtypes.int64)
+    steps: list[Any] = []
     while not steps or not (
         finished.all() or (max_step_num is not None and len(steps) > max_step_num)
     ):

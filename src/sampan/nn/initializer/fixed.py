@@ -62,7 +62,8 @@ class Dirac(Initializer):
             raise ValueError(f"Dirac needs {wanted}, but got the shape {show_shape(shape)}")
         values = np.zeros(shape, dtype.numpy)
         block = np.eye(shape[0] // self._groups, shape[1])
-        values[..., *(size // 2 for size in shape[2:])] = np.tile(block, (self._groups, 1))
+        centre: Any = (..., *(size // 2 for size in shape[2:]))
+        values[centre] = np.tile(block, (self._groups, 1))
         return ops.constant(values)
 
 

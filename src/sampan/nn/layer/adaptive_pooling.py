@@ -52,6 +52,11 @@ class AdaptiveAvgPool2D(Layer):
     def forward(self, x: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(x, self._output_size, self._data_format)
 
+    @property
+    def output_size(self) -> Any:
+        """The size of the result."""
+        return self._output_size
+
 
 class AdaptiveMaxPool2D(Layer):
     """The maxima of `output_size` windows over two axes."""
@@ -105,6 +110,11 @@ class AdaptiveAvgPool3D(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.adaptive_avg_pool3d(x, self._output_size, self._data_format)
+
+    @property
+    def output_size(self) -> Any:
+        """The size of the result."""
+        return self._output_size
 
 
 class AdaptiveMaxPool3D(Layer):

@@ -119,10 +119,10 @@ class Conv1D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, False, 1
         window = stride, padding, padding_mode, 0, dilation, groups
         attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*sizes, False, 1, *window, *attrs, data_format, device, dtype)
+        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -152,10 +152,10 @@ class Conv2D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, False, 2
         window = stride, padding, padding_mode, 0, dilation, groups
         attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*sizes, False, 2, *window, *attrs, data_format, device, dtype)
+        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -185,10 +185,10 @@ class Conv3D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, False, 3
         window = stride, padding, padding_mode, 0, dilation, groups
         attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*sizes, False, 3, *window, *attrs, data_format, device, dtype)
+        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -214,9 +214,9 @@ class Conv1DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, True, 1
         window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*sizes, True, 1, *window, weight_attr, bias_attr, data_format)
+        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv1d_transpose(
@@ -250,9 +250,9 @@ class Conv2DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, True, 2
         window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*sizes, True, 2, *window, weight_attr, bias_attr, data_format)
+        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv2d_transpose(
@@ -286,9 +286,9 @@ class Conv3DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size
+        kind = in_channels, out_channels, kernel_size, True, 3
         window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*sizes, True, 3, *window, weight_attr, bias_attr, data_format)
+        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv3d_transpose(

@@ -88,7 +88,8 @@ class GroupNorm(Layer):
         super().__init__(dtype=dtype_label(dtype))
         self._num_groups, self._num_channels, self._epsilon = num_groups, num_channels, epsilon
         self._data_format = data_format
-        self._weight_attr, self._bias_attr = (weight_attr, bias_attr) if affine else (False, False)
+        self._weight_attr = weight_attr if affine else False
+        self._bias_attr = bias_attr if affine else False
         self.weight, self.bias = scale_and_shift(
             self, [num_channels], self._weight_attr, self._bias_attr, dtype, device
         )

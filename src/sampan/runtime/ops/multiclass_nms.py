@@ -7,22 +7,8 @@ import numpy as np
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Array, TensorType, define
+from sampan.runtime.ops.regions import surviving
 from sampan.runtime.tensor import Tensor
-
-
-def _survivors(boxes: Array, threshold: float, eta: float, extra: int) -> list[int]:
-    """Return the positions of the boxes, best first, that overlap no survivor too much."""
-    low, high = boxes[:, :2], boxes[:, 2:]
-    areas = np.where((high < low).any(1), 0, (high - low + extra).prod(1))
-    worst, kept = np.zeros(len(boxes), boxes.dtype), []
-    for position in range(len(boxes)):
-        if worst[position] <= threshold:
-            kept.append(position)
-            sides = np.minimum(high, high[position]) - np.maximum(low, low[position])
-            shared = np.where((sides < 0).any(1), 0, (sides + extra).prod(1))
-            worst = np.maximum(worst, shared / (areas + areas[position] - shared))
-            threshold *= eta if eta < 1 and threshold > 0.5 else 1
-    return kept
 
 
 def _best(scores: Array, count: int) -> Array:
@@ -41,6 +27,7 @@ def _select(
     keep_top_k: int,
     nms_eta: float,
     normalized: bool,
+    by_score: bool,
 ) -> list[Array]:
     found, classes, start = [], scores.shape[1], 0
     for size in sizes:
@@ -50,8 +37,9 @@ def _select(
             if label != background_label and len(rows):
                 rows = rows[_best(scores[rows, label], nms_top_k)]
                 candidates = boxes[rows, label % boxes.shape[1]]
-                kept = _survivors(candidates, nms_threshold, nms_eta, int(not normalized))
-                picks.append(rows[kept] * classes + label)
+                alike, margin = np.zeros_like(rows), int(not normalized)
+                kept = surviving(candidates, alike, nms_threshold, min(nms_eta, 1), margin)
+                picks.append((rows[kept] if by_score else np.sort(rows[kept])) * classes + label)
         flat = np.concatenate(picks)
         found.append(flat[np.sort(_best(scores.ravel()[flat], keep_top_k))])
         start += size
@@ -74,6 +62,7 @@ def select_boxes(boxes: Tensor, scores: Tensor, sizes: Tensor, **settings: Any) 
     """Return the flat positions in `scores` of the survivors, and their number in each image.
 
     `scores` is [boxes, classes] and `boxes` is [boxes, classes or 1, 4]; `sizes` says how many
-    belong to each image. Survivors are ordered by image, then class, then falling score.
+    belong to each image. Survivors are ordered by image, then class, then falling score with
+    `by_score` and position without it.
     """
     return apply(MULTICLASS_NMS, boxes, scores, sizes, **settings)  # type: ignore[no-any-return]

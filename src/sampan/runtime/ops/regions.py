@@ -127,15 +127,18 @@ REGION_ARGMAX = define(
 )
 
 
-def _survivors(boxes: Array, classes: Array, threshold: float, decay: float) -> Array:
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+def surviving(
+    boxes: Array, classes: Array, threshold: float, decay: float, margin: int = 0
+) -> Array:
+    """The kernel of SURVIVORS. A `margin` of 1 counts both end pixels in each side."""
+    areas = (boxes[:, 2:] - boxes[:, :2] + margin).prod(1)
     kept, worst = np.zeros(len(boxes), bool), np.zeros(len(boxes))
     for index, box in enumerate(boxes):
         if worst[index] > threshold:
             continue
         kept[index], later = True, slice(index + 1, None)
         sides = np.minimum(box[2:], boxes[later, 2:]) - np.maximum(box[:2], boxes[later, :2])
-        shared = sides.clip(0).prod(1) * (classes[later] == classes[index])
+        shared = np.where(sides < 0, 0, sides + margin).prod(1) * (classes[later] == classes[index])
         worst[later] = np.fmax(worst[later], shared / (areas[index] + areas[later] - shared))
         threshold *= decay if threshold > 0.5 else 1
     return kept
@@ -146,5 +149,5 @@ def _survivors(boxes: Array, classes: Array, threshold: float, decay: float) -> 
 SURVIVORS = define(
     "survivors",
     lambda boxes, classes, threshold, decay: TensorType(boxes.shape[:1], dtypes.bool_),
-    widened(_survivors),
+    widened(surviving),
 )
