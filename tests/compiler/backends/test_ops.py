@@ -271,6 +271,8 @@ for name, function in [
 ]:
     case(f"empty {name}", function, EMPTY, engine=None)
 
+case("broadcast to nothing", lambda x: ops.broadcast_to(x + 1, (0, 3)) * 2, f(1, 3), engine=None)
+
 for key in [
     S[1,], S[-1, 2], S[:, -2], S[1:,], S[:-1, 1:3], S[::2, ::-1], S[-9:9:3, 0], S[3:1,],
     S[2:0:-1, 4::-2], S[-9::-1,], S[:-9:-1, :, 1], S[1, 1:, ::-1], S[: 2**63 - 1,], S[:, :],
@@ -535,6 +537,11 @@ for cell, gates in recurrent.GATES.items():
             slope=False,
             opened=lambda position, axis: (position, axis) == (0, 0),
         )
+
+        if lengths is None:
+            case(
+                f"{cell} of no steps", layer, f(0, 3, 5), *weights, *rest, engine=None, slope=False
+            )
 
 
 def branching(x):

@@ -33,8 +33,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _FATAL_ONLY = 4
 _SHARE_WEIGHTS = "session.use_external_initializer_file_buffers_directly"
-# The first pads max pooling with the wrong number, and the second drops the check of indices.
-_UNSOUND_REWRITES = ["Pad_Fusion", "GatherToSliceFusion"]
+_UNSOUND_REWRITES = [
+    "Pad_Fusion",  # max pooling then ignores the padding
+    "GatherToSliceFusion",  # indices out of range go unnoticed
+    "ExpandElimination",  # a size of 1 is not broadcast to 0
+]
 # The fused kernel takes several times as long as an addition and a layer norm.
 _SLOW_REWRITES = ["SkipLayerNormFusion"]
 

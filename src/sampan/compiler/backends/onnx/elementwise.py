@@ -2,20 +2,32 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sampan.compiler.backends.onnx.emitter import SCALAR_RULES, Emitter, Wire, constant
 from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers, widen
-from sampan.runtime import dtypes
+from sampan.runtime import dtypes, symbolic
 
 Rule = Callable[..., Wire]
 
 
 def _direct(op: str) -> Rule:
-    return lambda g, *inputs: g(op, *inputs)
+    return lambda g, *inputs: g(op, *_ranked(g, inputs))
+
+
+def _ranked(g: Emitter, inputs: Sequence[Wire]) -> Sequence[Wire]:
+    """Give a 0-D operand axes where the other's last is 1: the engine would go one by one."""
+    shape = max((x.shape for x in inputs), key=len)
+    if len(shape) < 2 or not symbolic.same(shape[-1], 1) or symbolic.same(math.prod(shape), 1):
+        return inputs
+    ones = (1,) * len(shape)
+    return [
+        x if x.shape else g.reshape(x, ones) if x.array is None else constant(x.array.reshape(ones))
+        for x in inputs
+    ]
 
 
 _SAME_IN_ONNX = {

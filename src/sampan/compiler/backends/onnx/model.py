@@ -3,7 +3,13 @@
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends.onnx.emitter import SCALAR_DTYPES, Emitter, Model, describe
-from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES, IR_VERSION, OPSET, messages
+from sampan.compiler.backends.onnx.schema import (
+    ELEMENT_TYPES,
+    ENGINE_DOMAIN,
+    IR_VERSION,
+    OPSET,
+    messages,
+)
 from sampan.compiler.backends.onnx.table import add_outputs, lower_nodes
 from sampan.compiler.ir.program import Node, Program
 from sampan.runtime.op import Array
@@ -30,7 +36,10 @@ def lower(program: Program, portable: bool = False) -> Lowered:
     inputs = [g.fresh(value.dtype, value.shape) for value in program.inputs]
     outputs = lower_nodes(g, program, inputs)
     # A program that only checks still needs an output to be run for.
-    add_outputs(g, [x for x in outputs if x.dtype in ELEMENT_TYPES] or [g.scalar(True)])
+    outputs = [x for x in outputs if x.dtype in ELEMENT_TYPES] or [g.scalar(True)]
+    # An Identity copies what other nodes read too, such as an optimizer's new moments.
+    sums = {node.output[0] for node in g.proto.node if node.op_type == "Add" and not portable}
+    add_outputs(g, outputs, sums)
     read = _names_read(g.proto)
     names = [x.name if portable or x.name in read else None for x in inputs]
     for name, x in zip(names, inputs):
@@ -38,10 +47,12 @@ def lower(program: Program, portable: bool = False) -> Lowered:
             describe(g.proto.input, name, x.dtype, x.shape)
     for name, unknown in model.symbols.items():
         describe(g.proto.input, name, SCALAR_DTYPES[unknown.kind], ())
+    opsets = [{"domain": "", "version": OPSET}]
+    opsets += [] if portable else [{"domain": ENGINE_DOMAIN, "version": 1}]
     proto = messages().ModelProto(
         ir_version=IR_VERSION,
         producer_name="sampan",
-        opset_import=[{"domain": "", "version": OPSET}],
+        opset_import=opsets,
         graph=g.proto,
     )
     return Lowered(proto, model.weights, names, model.symbols, model.refused)

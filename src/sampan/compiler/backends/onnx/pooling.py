@@ -12,6 +12,7 @@ from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.pooling import covering_pads, pooled_size
+from sampan.runtime.ops.windows import Pads
 
 
 def _native(g: Emitter, size: Shape, window: dict[str, Any], cover: bool = True) -> Any:
@@ -44,12 +45,20 @@ def _native(g: Emitter, size: Shape, window: dict[str, Any], cover: bool = True)
     }
 
 
+def _require_a_window(
+    g: Emitter, size: Shape, kernel: Shape, strides: Shape, pads: Pads, ceil_mode: bool
+) -> None:
+    for length, width, stride, pair in zip(size, kernel, strides, pads):
+        g.require((length > 0) & (length + sum(pair) + stride > width))
+
+
 @lowers("max_pool", only=FLOATS)
 def _max_pool(g: Emitter, x: Wire, **window: Any) -> Wire:
     if attrs := _native(g, x.shape[2:], window):
         return g("MaxPool", x, **attrs)
     if len(x.shape) > 5:
         raise Unsupported("ONNX Runtime pools over at most three axes")
+    _require_a_window(g, x.shape[2:], **window)
     lowest = float(np.finfo(g.node.outputs[0].dtype.numpy).min)
     covered = pad(g, x, (*UNPADDED, *covering_pads(x.shape[2:], **window)), lowest)
     return g("MaxPool", covered, kernel_shape=window["kernel"], strides=window["strides"])
@@ -89,12 +98,12 @@ def _averages(
     g: Emitter, size: Shape, exclusive: bool, dtype: dtypes.DType, window: dict[str, Any]
 ) -> list[Wire]:
     """Return, for each spatial axis, the share of each element in each window's mean."""
+    _require_a_window(g, size, **window)
     matrices = []
     axes = zip(
         size, pooled_size(size, **window), window["kernel"], window["strides"], window["pads"]
     )
     for length, count, width, stride, (before, after) in axes:
-        g.require((length > 0) & (length + before + after + stride > width))
         starts = g("Unsqueeze", g("Sub", g("Mul", g.range(count), stride), before), [1])
         stops, places = g("Add", starts, width), g.range(length)
         inside = g("And", g("LessOrEqual", starts, places), g("Less", places, stops))

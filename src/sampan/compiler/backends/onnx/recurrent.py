@@ -1,8 +1,10 @@
 """The lowering of a recurrent layer."""
 
+import math
+
 from sampan.compiler.backends.onnx.emitter import Emitter, Wire
 from sampan.compiler.backends.onnx.table import SINGLE, lowers
-from sampan.runtime import dtypes
+from sampan.runtime import dtypes, symbolic
 from sampan.runtime.ops.recurrent import state_count
 
 # For each cell: ONNX's op, which of our gates it takes in turn, and its attributes.
@@ -22,11 +24,15 @@ def _recurrent(g: Emitter, x: Wire, *rest: Wire, cell: str, reverse: bool) -> li
         g.reshape(g("Gather", g.reshape(w, (len(order), -1)), order), (1, *w.shape))
         for w in rest[:4]
     )
-    # The engine forgets the state of a sequence that has no steps.
-    g.require((x.shape[0] > 0) & (x.shape[1] > 0))
+    # An empty input can kill the process, so a check beside the op is too late: this one feeds it.
+    g.require(hidden > 0)
+    if not all((size > 0) is True for size in x.shape):
+        g.require(math.prod(x.shape) > 0)
+        x = g.reshape(x, [symbolic.maximum(size, 1) for size in x.shape])
     lengths = None
     if rest[end:]:
         lengths = g.cast(g("Min", rest[end], x.shape[0]), dtypes.int32)
+        # The engine forgets the state of a sequence that has no steps.
         g.fail_if(g("Less", rest[end], 1))
     states = [g("Unsqueeze", state, [0]) for state in rest[4:end]]
     y, *last = g.emit(

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan.compiler.backends.onnx.elementwise import exact_integers
 from sampan.compiler.backends.onnx.emitter import Emitter, Wire
+from sampan.compiler.backends.onnx.schema import ENGINE_DOMAIN
 from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers
 from sampan.runtime import dtypes
 from sampan.runtime.op import Shape
@@ -90,6 +91,7 @@ def _extreme(op: str, g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
 
 
 def _position(op: str, g: Emitter, x: Wire, axis: int, keepdim: bool) -> Wire:
+    g.require(x.shape[axis] > 0)
     g.leave_nan_to_numpy(x)
     return g(op, x, axis=axis, keepdims=keepdim)
 
@@ -99,9 +101,31 @@ lowers("min")(functools.partial(_extreme, "ReduceMin"))
 lowers("argmax")(functools.partial(_position, "ArgMax"))
 lowers("argmin")(functools.partial(_position, "ArgMin"))
 lowers("cumsum")(lambda g, x, axis: g("CumSum", x, g.scalar(axis)))
-lowers("matmul")(lambda g, x, y: g("MatMul", x, y))
 lowers("softmax", only=FLOATS)(lambda g, x, axis: _along(g, "Softmax", x, axis))
 lowers("log_softmax", only=FLOATS)(lambda g, x, axis: _along(g, "LogSoftmax", x, axis))
+
+
+@lowers("matmul")
+def _matmul(g: Emitter, x: Wire, y: Wire) -> Wire:
+    # The engine may turn a MatMul into a Gemm only after it has merged transposes into those.
+    transposed = any(z.node and z.node.op.name == "transpose" for z in g.node.inputs)
+    filled = (math.prod(x.shape + y.shape) > 0) is True
+    plain = x.dtype in SINGLE and len(x.shape) == len(y.shape) == 2
+    return g("Gemm" if transposed and filled and plain else "MatMul", x, y)
+
+
+@lowers("attention", only=SINGLE)
+def _attention(g: Emitter, query: Wire, key: Wire, value: Wire, heads: int, scale: float) -> Wire:
+    if not g.model.portable:
+        g.require((math.prod(query.shape) > 0) & (key.shape[1] > 0))
+        result = g("MultiHeadAttention", query, key, value, num_heads=heads, scale=float(scale))
+        g.proto.node[-1].domain = ENGINE_DOMAIN
+        return result
+    q, k, v = (g("Reshape", x, [0, 0, heads, x.shape[2] // heads]) for x in (query, key, value))
+    q, v = (g("Transpose", x, perm=(0, 2, 1, 3)) for x in (q, v))
+    scores = g("Mul", g("MatMul", q, g("Transpose", k, perm=(0, 2, 3, 1))), scale)
+    mixed = g("Transpose", g("MatMul", g("Softmax", scores, axis=3), v), perm=(0, 2, 1, 3))
+    return g("Reshape", mixed, [0, 0, query.shape[2]])
 
 
 def _along(g: Emitter, op: str, x: Wire, axis: int) -> Wire:

@@ -8,6 +8,8 @@ from typing import Any
 from sampan.runtime import dtypes
 
 OPSET, IR_VERSION = 21, 10
+# The ops that only ONNX Runtime has.
+ENGINE_DOMAIN = "com.microsoft"
 
 # The dtypes that ONNX Runtime computes with, and their numbers in ONNX.
 ELEMENT_TYPES = {

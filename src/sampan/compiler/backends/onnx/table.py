@@ -1,6 +1,6 @@
 """The table from op to lowering, and the walk that applies it to the nodes of a program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from sampan.compiler.backends.onnx.emitter import Emitter, Unsupported, Wire, describe, is_static
@@ -129,7 +129,10 @@ def _lower_node(g: Emitter, node: Node, inputs: list[Wire]) -> list[Wire]:
     return results
 
 
-def add_outputs(g: Emitter, outputs: Sequence[Wire]) -> None:
-    """Make wires the outputs of a graph, each under a new name."""
+def add_outputs(g: Emitter, outputs: Sequence[Wire], keeping: Iterable[str] = ()) -> None:
+    """Make wires the outputs of a graph, each under a new name unless it is one of `keeping`."""
+    unused = set(keeping)
     for x in outputs:
-        describe(g.proto.output, g("Identity", x).name, x.dtype, x.shape)
+        name = x.name if x.name in unused else g("Identity", x).name
+        unused.discard(name)
+        describe(g.proto.output, name, x.dtype, x.shape)
