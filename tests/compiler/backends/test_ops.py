@@ -686,4 +686,4 @@ def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
 def test_the_table_covers_every_lowering():
     programs = [capture(*case.values[:2], case.values[3]) for case in CASES]
     covered = {node.op.name for program in programs for node in program.walk()}
-    assert set(LOWERINGS) - covered <= {"redirect"}
+    assert set(LOWERINGS) - covered <= {"redirect", "attention"}  # the passes test the latter

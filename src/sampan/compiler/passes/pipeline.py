@@ -6,6 +6,7 @@ from sampan.compiler.ir.program import Node, Program, copied
 from sampan.compiler.passes import (
     activations,
     arithmetic,
+    attention,
     batch_last,
     channel_affines,
     channel_gates,
@@ -44,7 +45,14 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
     program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in baked.items()]
     program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
     _clean(program, markers.RULES)
-    _sweep(program, activations.RULES, layer_norms.RULES, arithmetic.RULES)
+    _sweep(
+        program,
+        activations.RULES,
+        layer_norms.RULES,
+        arithmetic.RULES,
+        attention.RULES,
+        layout.JOINS,
+    )
     weighted = {node.op.name for node in program.walk() if _has_constant_weights(node)}
     if weighted:
         _sweep(program, weight_folding.RULES)
