@@ -143,6 +143,11 @@ def load_model(path: PathLike, weights: PathLike | None = None) -> Model:
     return model
 
 
+def load_named(folder: PathLike, program: str | None, weights: str | None) -> Model:
+    """Load a model whose files may have names of their own in a folder."""
+    return load_model(Path(folder, program or ""), weights and Path(folder, weights))
+
+
 def model_from_bytes(program: bytes, weights: bytes) -> Model:
     """Load a model from the contents of its two files."""
     with blaming("the model buffer"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan.formats.description import Declared
 from sampan.runtime import dtypes, ops, tensor
+from sampan.runtime.context import static_program
 
 
 class DataType(enum.IntEnum):
@@ -45,7 +46,8 @@ class Tensor:
         """Hold a copy of an array for this thread's next runs."""
         if not isinstance(data, np.ndarray):
             raise TypeError(f"copy_from_cpu takes a NumPy array, but got a {type(data).__name__}")
-        self._hold(ops.as_tensor(data))
+        program = static_program()
+        self._hold(program.now(ops.as_tensor, data) if program else ops.as_tensor(data))
 
     def share_external_data(self, data: Any) -> None:
         """Hold a tensor itself, so that runs see later changes to it."""

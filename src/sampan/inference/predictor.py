@@ -8,7 +8,7 @@ from sampan.formats.model import ModelGraph
 from sampan.inference.config import Config
 from sampan.inference.handles import Tensor
 from sampan.runtime import ops, tensor
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.grad_mode import no_grad
 
 
@@ -52,6 +52,8 @@ class Predictor:
 
     def run(self, inputs: Sequence[Any] | None = None) -> Any:
         """Run on what the input handles hold, or on `inputs` and then return the outputs too."""
+        if program := static_program():
+            return program.now(self.run, inputs)
         eager_only("running a predictor")
         for handle in self._outputs:
             # A run that fails must not leave the results of the one before it.

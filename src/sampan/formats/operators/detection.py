@@ -1,1 +1,168 @@
-"""Detection."""
+"""The ops of object detection."""
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan.compiler.ir import loop
+from sampan.formats.operators.table import add_rows
+from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.dispatch import apply
+from sampan.runtime.ops.regions import SURVIVORS
+from sampan.runtime.tensor import Tensor
+
+Results = tuple[Any, ...]
+
+
+def _vision(name: str) -> Any:
+    """Find an op late, since few models need `paddle.vision` and importing it takes time."""
+    return pkgutil.resolve_name(f"sampan.vision.ops:{name}")
+
+
+def _per_image(count: Any, function: Callable[[Any], Sequence[Tensor]]) -> Results:
+    """Join the rows that `function(image)` gives for each image of a batch."""
+    first = function(0)
+    if symbolic.same(count, 1):
+        return tuple(first)
+
+    def turn(image: Tensor, *joined: Tensor) -> list[Tensor]:
+        rows = [ops.concat(pair) for pair in zip(joined, function(ops.item(image)))]
+        return [image + 1 < count, image + 1, *rows]
+
+    second = ops.scalar(1, dtypes.int64)
+    return tuple(loop(second < count, [second, *first], turn)[1:])
+
+
+def _image(x: Tensor, image: Any) -> Tensor:
+    return ops.expand_dims(x[image], 0)
+
+
+def _multiclass_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    counts: Tensor | None,
+    score_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    nms_threshold: float = 0.3,
+    normalized: bool = True,
+    nms_eta: float = 1.0,
+    background_label: int = 0,
+) -> Results:
+    """Boxes [N, M, 4] have scores [N, classes, M]; boxes [M, classes, 4] have [M, classes]."""
+    if nms_eta < 1:
+        raise ValueError("an nms_eta below 1 is not supported")
+    own_boxes, classes = scores.ndim == 2, scores.dims[1]
+    counts = ops.as_tensor(scores.dims[:1]) if counts is None else counts
+
+    def select(image: Any) -> list[Tensor]:
+        if own_boxes:
+            start = ops.item(ops.reduce_sum(counts[:image]))
+            table = scores[start : start + ops.item(counts[image])].T
+        else:
+            start, table = image * boxes.dims[1], scores[image]
+        order = ops.argsort(table, 1, descending=True)[:, : nms_top_k if nms_top_k >= 0 else None]
+        ranked = ops.take_along_axis(table, order, 1)
+        wanted = (ranked > score_threshold) & (ops.iota(classes) != background_label)[:, None]
+        label, rank = ops.nonzero(wanted).T
+        score, row = ranked[label, rank], order[label, rank] + start
+        index = row * classes + label if own_boxes else row
+        found = ops.reshape(boxes, (-1, 4))[index]
+        reach = ops.as_tensor([0, 0, 1, 1], found.dtype) * (not normalized)
+        survive = apply(SURVIVORS, found + reach, label, threshold=nms_threshold, decay=1)
+        kept = ops.nonzero(survive)[:, 0]
+        if keep_top_k >= 0:
+            best = kept[ops.argsort(score[kept], 0, descending=True)[:keep_top_k]]
+            kept = best[ops.argsort(best, 0)]
+        columns = [ops.cast(label, score.dtype)[:, None], score[:, None], found]
+        return [
+            ops.concat(columns, 1)[kept],
+            ops.cast(index[kept][:, None], dtypes.int32),
+            ops.as_tensor(kept.dims, dtypes.int32),
+        ]
+
+    return _per_image((counts if own_boxes else scores).dims[0], select)
+
+
+def _matrix_nms(boxes: Tensor, scores: Tensor, **attrs: Any) -> Results:
+    def select(image: Any) -> list[Tensor]:
+        pair = _image(boxes, image), _image(scores, image)
+        rows, count, index = _vision("matrix_nms")(*pair, return_index=True, **attrs)
+        return [rows, index + image * boxes.dims[1], count]
+
+    return _per_image(boxes.dims[0], select)
+
+
+def _proposals(*inputs: Tensor, pre_nms_top_n: int, post_nms_top_n: int, **attrs: Any) -> Results:
+    def propose(image: Any) -> Any:
+        operands = *(_image(x, image) for x in inputs[:3]), *inputs[3:]
+        limits = pre_nms_top_n, post_nms_top_n
+        return _vision("generate_proposals")(*operands, *limits, return_rois_num=True, **attrs)
+
+    return _per_image(inputs[0].dims[0], propose)
+
+
+def _distribute(boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Results:
+    given = ops.as_tensor(boxes.dims[:1], dtypes.int32) if counts is None else counts
+    levels, restore, sizes = _vision("distribute_fpn_proposals")(boxes, rois_num=given, **attrs)
+    return levels, sizes, restore
+
+
+def _region_op(name: str) -> Callable[..., Tensor]:
+    def pool(x: Tensor, boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Any:
+        counts = ops.as_tensor(boxes.dims[:1], dtypes.int32) if counts is None else counts
+        size = attrs.pop("pooled_height"), attrs.pop("pooled_width")
+        return _vision(name)(x, boxes, counts, size, **attrs)
+
+    return pool
+
+
+def _prior_box(x: Tensor, image: Tensor, step_w: float, step_h: float, **attrs: Any) -> Results:
+    variance, attrs["max_sizes"] = attrs.pop("variances"), attrs.get("max_sizes") or None
+    return tuple(_vision("prior_box")(x, image, variance=variance, steps=(step_w, step_h), **attrs))
+
+
+def _box_coder(
+    priors: Tensor, spread: Any, target: Tensor, variance: Any = (), **attrs: Any
+) -> Any:
+    return _vision("box_coder")(
+        priors, (variance or None) if spread is None else spread, target, **attrs
+    )
+
+
+def _deformable(x: Tensor, offset: Tensor, weight: Tensor, mask: Any = None, **attrs: Any) -> Any:
+    geometry = [attrs.pop(name) for name in ("strides", "paddings", "dilations")]
+    return _vision("deform_conv2d")(x, offset, weight, None, *geometry, mask=mask, **attrs)
+
+
+_REGIONS = "(X ROIs RoisNum; pooled_height pooled_width spatial_scale"
+_LIMITS = "score_threshold nms_top_k keep_top_k normalized background_label"
+add_rows(
+    {
+        "multiclass_nms3=multiclass_nms3|multiclass_nms2|multiclass_nms(BBoxes Scores RoisNum;"
+        f" {_LIMITS} nms_threshold nms_eta) -> Out Index NmsRoisNum": _multiclass_nms,
+        f"matrix_nms(BBoxes Scores; {_LIMITS} post_threshold use_gaussian gaussian_sigma)"
+        " -> Out Index RoisNum": _matrix_nms,
+        "nms(Boxes; threshold=iou_threshold) -> KeepBoxesIdxs": lambda boxes, threshold: _vision(
+            "nms"
+        )(boxes, threshold),
+        "generate_proposals=generate_proposals_v2(Scores BboxDeltas ImShape Anchors Variances;"
+        " pre_nms_top_n=pre_nms_topN post_nms_top_n=post_nms_topN nms_thresh min_size eta"
+        " pixel_offset) -> RpnRois RpnRoiProbs RpnRoisNum": _proposals,
+        "distribute_fpn_proposals(FpnRois RoisNum; min_level max_level refer_level refer_scale"
+        " pixel_offset) -> MultiFpnRois* MultiLevelRoIsNum* RestoreIndex": _distribute,
+        f"roi_align{_REGIONS} sampling_ratio aligned) -> Out": _region_op("roi_align"),
+        f"roi_pool{_REGIONS}) -> Out": _region_op("roi_pool"),
+        f"psroi_pool{_REGIONS}) -> Out": _region_op("psroi_pool"),
+        "yolo_box(X ImgSize; anchors class_num conf_thresh downsample_ratio clip_bbox scale_x_y"
+        " iou_aware iou_aware_factor) -> Boxes Scores": lambda *inputs, **attrs: tuple(
+            _vision("yolo_box")(*inputs, **attrs)
+        ),
+        "prior_box(Input Image; min_sizes max_sizes aspect_ratios variances flip clip step_w step_h"
+        " offset min_max_aspect_ratios_order) -> Boxes Variances": _prior_box,
+        "box_coder(PriorBox PriorBoxVar TargetBox; code_type box_normalized axis variance)"
+        " -> OutputBox": _box_coder,
+        "deformable_conv=deformable_conv|deformable_conv_v1(Input Offset Filter Mask; strides"
+        " paddings dilations deformable_groups groups) -> Output": _deformable,
+    }
+)

@@ -8,6 +8,7 @@ from sampan.formats.operators.table import add_rows, integer, integers
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dtypes import DType
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.products import vector_norm
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -37,8 +38,6 @@ def _position(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _norm(
     x: Tensor, porder: float = 2.0, axis: int = -1, keepdim: bool = False, asvector: bool = False
 ) -> Tensor:
-    from sampan.linalg import vector_norm
-
     return vector_norm(x, porder, None if asvector else axis, keepdim)
 
 

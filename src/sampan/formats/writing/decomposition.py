@@ -22,6 +22,7 @@ from sampan.runtime.tensor import Tensor, payload
 # Paddle has no kernels for these on bool tensors.
 _NUMBERS_ONLY = {"add", "multiply", "maximum", "minimum", "where", "gather", "scatter", "pad"}
 _NUMBERS_ONLY |= {"take_along_axis", "sum", "prod", "max", "min", "argmax", "argmin", "cumsum"}
+_MAX_SLICED_RANK = 6
 _STORED_AS = {dtypes.Kind.INTEGER: dtypes.int64, dtypes.Kind.FLOAT: dtypes.float32}
 
 
@@ -86,19 +87,26 @@ def _reshape(x: Tensor, shape: Any) -> Tensor | None:
 def _index(x: Tensor, key: Key) -> Tensor | None:
     """Keep forward slices only: the releases disagree on where a backward one ends."""
     parts = [part for part in key if not is_whole(part)]
-    if all(isinstance(part, slice) and part.step is None for part in parts):
+    if x.ndim <= _MAX_SLICED_RANK and all(type(p) is slice and p.step is None for p in parts):
         return None if parts else x
     for axis, part in reversed(list(enumerate(key))):
         if not isinstance(part, slice):
             stop = None if symbolic.same(part, -1) else part + 1
             stop = symbolic.select(part == -1, x.dims[axis], stop) if is_open(part) else stop
-            x = apply(OPS["index"], x, key=(*[ALL] * axis, slice(part, stop)))
-            x = ops.drop_dims(x, axis) if x.ndim > 1 or axis else ops.reshape(x, ())
+            x = ops.drop_dims(_sliced(x, axis, slice(part, stop)), axis)
         elif (part.step or 1) < 0:
             x = ops.gather(x, [_positions(part, x.dims[axis])], axis)
         elif not is_whole(part):
-            x = ops.index(x, (*[ALL] * axis, part))
+            x = _sliced(x, axis, part)
     return x
+
+
+def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
+    if x.ndim <= _MAX_SLICED_RANK:
+        return ops.index(x, (*[ALL] * axis, part))
+    before, after = x.dims[:axis], x.dims[axis + 1 :]
+    found = ops.reshape(x, (math.prod(before), x.dims[axis], math.prod(after)))[:, part]
+    return ops.reshape(found, (*before, found.dims[1], *after))
 
 
 def _positions(part: Any, size: Any) -> Tensor:
@@ -286,6 +294,15 @@ def _random(state: Tensor, *given: Tensor, distribution: str, shape: Any, dtype:
     return [ops.cast(ops.floor(drawn * (high - low) + low), dtype), state]
 
 
+def _survivors(boxes: Tensor, classes: Tensor, **attrs: Any) -> Tensor:
+    # Paddle's op knows no classes, so each moves to a region of its own. It needs one box at least.
+    boxes = ops.pad(ops.cast(boxes, dtypes.float64), [(0, 1), (0, 0)])
+    classes = ops.pad(classes, [(0, 1)])
+    span = ops.reduce_max(boxes) - ops.reduce_min(boxes) + 1
+    apart = boxes + ops.expand_dims(ops.cast(classes, dtypes.float64), 1) * span
+    return apply(OPS["survivors"], apart, classes, **attrs)[:-1]
+
+
 def _itself(x: Tensor, *_: Tensor) -> Tensor:
     return x
 
@@ -328,4 +345,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
+    "survivors": _survivors,
 }

@@ -236,6 +236,20 @@ def _random(writer: Writer, node: Node, state: str, *_: str, **attrs: Any) -> li
     return None
 
 
+def _survivors(
+    writer: Writer, node: Node, boxes: str, _: str, threshold: float, decay: float
+) -> Any:
+    if decay != 1:
+        return None
+    vector, sizes = Declared(dtypes.int64, (-1,)), writer.vector(_out(node).shape)
+    kept = writer.emit("nms", vector, boxes, threshold=float(threshold))
+    zero = writer.full([1], 0, dtypes.int64)
+    marks = writer.emit("expand", vector, zero, sizes)
+    numbers = writer.emit("add", vector, kept, writer.number(1))
+    marks = writer.emit("scatter", vector, marks, kept, numbers, overwrite=True)
+    return writer.cast(marks, dtypes.bool_)
+
+
 def _copies(writer: Writer, variables: Sequence[str], types: Sequence[Any]) -> list[str]:
     """Paddle's blocks hand on memory rather than values, and both sides must have one type."""
     return [writer.emit("assign", value.type, x) for x, value in zip(variables, types, strict=True)]
@@ -312,6 +326,7 @@ RULES: dict[str, Rule] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
+    "survivors": _survivors,
     "if": _if,
     "while": _while,
 }

@@ -1,0 +1,36 @@
+"""`paddle.onnx`: export to ONNX."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.compiler.backends.onnx.schema import OPSET
+from sampan.formats.model import PathLike
+from sampan.formats.saving import save_onnx
+from sampan.jit.serialization import exported
+
+__all__ = ["export"]
+
+
+def export(
+    layer: Any,
+    path: PathLike,
+    input_spec: Sequence[Any] | None = None,
+    opset_version: int = 9,
+    *,
+    output_spec: Any = None,
+    enable_onnx_checker: bool = True,
+) -> None:
+    """Save a layer or function as `path.onnx`, with its weights.
+
+    The file has opset 21. As in Paddle, an `opset_version` that is too low for it is raised.
+    """
+    if opset_version > OPSET:
+        raise ValueError(f"Sampan writes ONNX opset {OPSET}, but {opset_version} was asked for")
+    if opset_version not in (9, OPSET):
+        warnings.warn(f"the model gets ONNX opset {OPSET} instead of {opset_version}", stacklevel=2)
+    if not os.path.basename(path):
+        raise ValueError(f"expected a path like folder/name, without a suffix, but got {path!r}")
+    model = exported(layer, input_spec, "onnx", output_spec)
+    save_onnx(model, f"{os.fspath(path)}.onnx")

@@ -1,0 +1,161 @@
+"""Functions that add a layer, with parameters of its own, to the main program."""
+
+import math
+from typing import Any
+
+from sampan import nn
+from sampan.runtime import dtypes, ops
+from sampan.runtime.context import static_program
+from sampan.runtime.names import unique_name
+from sampan.runtime.tensor import Tensor
+
+
+def _activated(x: Tensor, activation: str | None) -> Tensor:
+    return x if activation is None else getattr(nn.functional, activation)(x)
+
+
+def _channels(x: Tensor, data_format: str) -> int:
+    return x.dims[-1 if data_format.endswith("C") else 1]
+
+
+def fc(
+    x: Any,
+    size: int,
+    num_flatten_dims: int = 1,
+    weight_attr: Any = None,
+    bias_attr: Any = None,
+    activation: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A linear layer over the axes from `num_flatten_dims` on. Several inputs are summed."""
+    inputs = list(x) if isinstance(x, (list, tuple)) else [x]
+    attrs = weight_attr if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
+    owner, terms = nn.Layer(name or "fc", inputs[0].dtype), []
+    for each, attr in zip(inputs, attrs, strict=True):
+        width = math.prod(each.dims[num_flatten_dims:])
+        rows = ops.reshape(each, (*each.dims[:num_flatten_dims], width))
+        terms.append(ops.matmul(rows, owner.create_parameter([width, size], attr)))
+    total = sum(terms[1:], terms[0])
+    bias = owner.create_parameter([size], bias_attr, is_bias=True)
+    return _activated(total if bias is None else total + bias, activation)
+
+
+def _convolution(layer: type[nn.Layer], layout: str) -> Any:
+    def convolve(
+        input: Tensor,
+        num_filters: int,
+        filter_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int | None = None,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        use_cudnn: bool = True,
+        act: str | None = None,
+        name: str | None = None,
+        data_format: str = layout,
+    ) -> Tensor:
+        """A convolution layer."""
+        sizes = _channels(input, data_format), num_filters, filter_size, stride, padding, dilation
+        options = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_format}
+        return _activated(layer(*sizes, groups or 1, **options)(input), act)  # type: ignore[call-arg]
+
+    return convolve
+
+
+conv2d, conv3d = _convolution(nn.Conv2D, "NCHW"), _convolution(nn.Conv3D, "NCDHW")
+
+
+def batch_norm(
+    input: Tensor,
+    act: str | None = None,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+    data_layout: str = "NCHW",
+    in_place: bool = False,
+    name: str | None = None,
+    moving_mean_name: str | None = None,
+    moving_variance_name: str | None = None,
+    do_model_average_for_mean_and_var: bool = True,
+    use_global_stats: bool = False,
+) -> Tensor:
+    """A batch norm layer."""
+    layer = nn.BatchNorm(
+        _channels(input, data_layout),
+        *(act, is_test, momentum, epsilon, param_attr, bias_attr, input.dtype, data_layout),
+        moving_mean_name=moving_mean_name,
+        moving_variance_name=moving_variance_name,
+        use_global_stats=use_global_stats,
+    )
+    return layer.train(not is_test)(input)
+
+
+def layer_norm(
+    input: Tensor,
+    scale: bool = True,
+    shift: bool = True,
+    begin_norm_axis: int = 1,
+    epsilon: float = 1e-5,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+    act: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A layer norm over the axes from `begin_norm_axis` on."""
+    attrs = {"weight_attr": scale and param_attr, "bias_attr": shift and bias_attr}
+    return _activated(
+        nn.LayerNorm(list(input.dims[begin_norm_axis:]), epsilon, **attrs)(input), act
+    )
+
+
+def group_norm(
+    input: Tensor,
+    groups: int,
+    epsilon: float = 1e-5,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+    act: str | None = None,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """A group norm layer."""
+    attrs = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_layout}
+    layer = nn.GroupNorm(groups, _channels(input, data_layout), epsilon, **attrs)
+    return _activated(layer(input), act)
+
+
+def embedding(
+    input: Tensor,
+    size: Any,
+    is_sparse: bool = False,
+    is_distributed: bool = False,
+    padding_idx: int | None = None,
+    param_attr: Any = None,
+    dtype: dtypes.DTypeLike = "float32",
+) -> Tensor:
+    """An embedding layer whose table has the shape `size`."""
+    table = nn.Layer("embedding", dtype).create_parameter(size, param_attr)
+    return nn.functional.embedding(input, table, padding_idx)
+
+
+def create_global_var(
+    shape: Any,
+    value: float,
+    dtype: dtypes.DTypeLike,
+    persistable: bool = False,
+    force_cpu: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Make a tensor that keeps its value between runs."""
+
+    def make() -> Tensor:
+        return ops.full(ops.as_ints(shape), value, dtypes.as_dtype(dtype))
+
+    program = static_program()
+    variable: Tensor = make() if program is None else program.at_startup(make)
+    variable.name, variable.persistable = name or unique_name("global_var"), persistable
+    return variable
