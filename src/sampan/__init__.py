@@ -40,6 +40,7 @@ from sampan.framework import (
     set_default_dtype,
 )
 from sampan.framework.batching import batch
+from sampan.framework.flags import get_flags, set_flags
 from sampan.framework.random import (
     Generator,
     get_cuda_rng_state,
@@ -83,6 +84,10 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "pir_utils": "sampan.pir_utils",
+    "onnx": "sampan.onnx",
+    "disable_static": "sampan.static.program:disable_static",
+    "enable_static": "sampan.static.program:enable_static",
     "inverse": "sampan.linalg:inv",
     "static": "sampan.static",
     "eigvalsh": "sampan.linalg:eigvalsh",
@@ -141,7 +146,9 @@ if _typing.TYPE_CHECKING:
         linalg,
         metric,
         nn,
+        onnx,
         optimizer,
+        pir_utils,
         regularizer,
         signal,
         static,
@@ -172,6 +179,7 @@ if _typing.TYPE_CHECKING:
     )
     from sampan.nn.initializer.defaults import LazyGuard
     from sampan.nn.parameter import ParamAttr, create_parameter
+    from sampan.static.program import disable_static, enable_static
     from sampan.utils.dlpack import from_dlpack, to_dlpack
 else:
 

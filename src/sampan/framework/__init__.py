@@ -6,7 +6,8 @@ from typing import Any
 from sampan.device import CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from sampan.framework import mode, random
 from sampan.framework.dtype import finfo, get_default_dtype, iinfo
-from sampan.framework.mode import in_dynamic_mode
+from sampan.framework.flags import get_flags, set_flags, use_pir_api
+from sampan.framework.mode import in_dynamic_mode, in_dynamic_or_pir_mode, in_pir_mode
 from sampan.framework.random import seed
 from sampan.runtime.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from sampan.runtime.dtypes import set_default_dtype
@@ -20,11 +21,9 @@ _FROM_THE_TOP = {
     "ParamAttr",
     "disable_static",
     "enable_static",
-    "get_flags",
     "grad",
     "load",
     "save",
-    "set_flags",
 }
 _missing = globals().get("__getattr__")
 
@@ -35,11 +34,3 @@ def __getattr__(name: str) -> Any:
 
 def disable_signal_handler() -> None:
     """Leave signals to Python, as Sampan always does."""
-
-
-def use_pir_api() -> bool:
-    """Return True, as Paddle 3 does."""
-    return True
-
-
-in_dynamic_or_pir_mode = use_pir_api

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from sampan.runtime import generator, ops
+from sampan.runtime.context import static_program
 from sampan.runtime.place import require_cpu
 from sampan.runtime.tensor import Tensor
 
@@ -37,6 +38,8 @@ class Generator:
 
 def seed(seed: int) -> Generator:
     """Make every later random draw repeatable."""
+    if program := static_program():
+        return program.now(manual_seed, seed)
     return Generator().manual_seed(seed)
 
 

@@ -11,7 +11,7 @@ from sampan.io.collate import default_collate_fn, default_convert_fn, with_tenso
 from sampan.io.datasets import IterableDataset
 from sampan.io.samplers import BatchSampler, batched, positive
 from sampan.io.workers import Worker, WorkerInfo
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.place import require_cpu
 
@@ -173,6 +173,8 @@ class _Pass:
         return len(self._loader)
 
     def __next__(self) -> Any:
+        if program := static_program():
+            return program.now(self.__next__)
         batch, loader = with_tensors(next(self._batches)), self._loader
         if loader.feed_list is None or loader.return_list:
             return batch

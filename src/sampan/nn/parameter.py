@@ -9,7 +9,7 @@ from typing import Any
 from sampan.nn.initializer import Constant, XavierUniform
 from sampan.nn.initializer.defaults import defaults
 from sampan.runtime import dtypes, ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.members import Parameter
 from sampan.runtime.names import unique_name
@@ -67,6 +67,9 @@ def new_parameter(
     default_initializer: Any,
 ) -> Any:
     """Make a parameter named after `owner`, or return None if `attr` is False."""
+    if program := static_program():
+        arguments = owner, shape, attr, dtype, is_bias, default_initializer
+        return program.at_startup(lambda: new_parameter(*arguments))
     eager_only("creating a parameter")
     attr = ParamAttr._to_attr(attr)
     if attr is False:

@@ -3,15 +3,17 @@
 A step is written in ops and keeps its counters in tensors, so that it can join a graph.
 """
 
+import functools
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sampan.framework import mode
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
 from sampan.runtime import backward, dtypes, mutation, ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import show_shape
@@ -123,7 +125,9 @@ class Optimizer:
         return {"grad_clip": self._grad_clip, **self._default_dict, **group}
 
     def _default_parameters(self) -> list[Tensor]:
-        """Return what to train when `parameters` was None. Static mode replaces this."""
+        """Return what to train when `parameters` was None, which only static mode allows."""
+        if mode.static:
+            return list(static_program().parameters())
         raise ValueError(
             f"{type(self).__name__} was made without parameters; pass parameters=model.parameters()"
         )
@@ -209,10 +213,21 @@ class Optimizer:
         with no_grad():
             if options["grad_clip"] is not None:
                 pairs = options["grad_clip"](pairs)
-            rate = self.get_lr()
+            rate = self._prepare_static(pairs, options) if mode.static else self.get_lr()
             for parameter, gradient in pairs:
                 if gradient is not None:
                     self._apply(parameter, gradient, rate, options)
+
+    def _prepare_static(self, pairs: Pairs, options: Options) -> Any:
+        """Make the state that lasts between a program's runs, and return its learning rate."""
+        program = static_program()
+        for parameter, _ in pairs:
+            if parameter.name not in self._state:
+                make = functools.partial(self._initial_state, parameter, options)
+                self._state[parameter.name] = state = program.at_startup(make)
+                for kind, tensor in state.items():
+                    tensor.name = _saved_key(parameter.name, kind, False)
+        return program.number(self.get_lr)
 
     def _apply(self, parameter: Tensor, gradient: Tensor, rate: Any, options: Options) -> None:
         dtype, name = working_dtype(parameter), parameter.name

@@ -39,7 +39,7 @@ class Recorder(Protocol):
         """Learn that the elements of `tensor`, which is no view, are about to change."""
 
     def before_change(self, tensor: Tensor, field: str) -> None:
-        """Learn that "grad", "stop_gradient" or "layout" of `tensor` is about to change."""
+        """Learn that "grad", "stop_gradient", "layout" or "view" of `tensor` is about to change."""
 
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         """Return the accumulated gradient of `tensor`."""
@@ -75,3 +75,8 @@ def eager_only(action: str) -> None:
     """Refuse `action` under capture, for what has an effect that no graph can repeat."""
     if context.recorder is not None:
         raise context.recorder.refuse("eager-only", f"{action} cannot be part of a graph")
+
+
+def static_program() -> Any:
+    """Return the recorder of the main program in static mode, and otherwise None."""
+    return context.recorder if getattr(context.recorder, "is_static", False) else None

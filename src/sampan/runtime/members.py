@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import backward, dtypes, mutation, ops, symbolic
-from sampan.runtime.context import context, eager_only
+from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
@@ -121,16 +121,20 @@ class TensorAttributes:
     def name(self) -> str:
         """A name that is unique unless the user set it."""
         if "_name" not in vars(self):
-            self._name = unique_name("generated_tensor")
+            self.name = unique_name("generated_tensor")
         return self._name
 
     @name.setter
     def name(self, name: str) -> None:
         self._name = name
+        if program := static_program():
+            program.variables[name] = self
 
     @property
     def shape(self: Tensor) -> Size:
-        """The size of each axis."""
+        """The size of each axis. In static mode an open size reads as -1, as in Paddle."""
+        if context.recorder is not None and static_program():
+            return Size(-1 if isinstance(size, symbolic.Sym) else size for size in self.dims)
         return Size(self.dims)
 
     @property
@@ -203,6 +207,8 @@ class TensorAttributes:
 
     def set_value(self: Tensor, value: Any) -> None:
         """Replace the elements by those of a tensor or array of the same shape and dtype."""
+        if (program := static_program()) and program.set_value(self, value):
+            return
         with no_grad():
             value = ops.as_tensor(value)
             fits = value.ndim == self.ndim and not any(map(symbolic.differ, value.dims, self.dims))

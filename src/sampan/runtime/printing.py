@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops
-from sampan.runtime.context import context, eager_only
+from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.op import Array, show_shape
-from sampan.runtime.tensor import Tensor, payload
+from sampan.runtime.tensor import Tensor
 
 _INDENT = len("Tensor(")
 
@@ -48,7 +48,9 @@ def describe(x: Tensor) -> str:
     """Return the text that `print` shows for a tensor."""
     header = f"Tensor(shape={show_shape(x.dims)}, dtype={x.dtype.label}, place={x.place}, "
     header += f"stop_gradient={x.stop_gradient}"
-    if context.recorder is None and not isinstance(payload(x), np.ndarray):
+    if (context.recorder is None or static_program()) and not isinstance(
+        (x._view or x._storage).data, np.ndarray
+    ):
         return f"{header}, symbolic)"
     array = ops.elements(x, "turning a tensor into text")
     if x.dtype.is_floating_point and x.dtype.itemsize < 4:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sampan.nn.functional.arguments import expect_axes, expect_probability, is_channels_last
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
+from sampan.runtime.context import static_program
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api, one_of
 
@@ -37,6 +38,11 @@ def dropout(
     expect_probability(p)
     if symbolic.same(p, 0):
         return x
+    if training and (program := static_program()):
+        y = program.train_or_test(lambda on: dropout(x, p, axis, on, mode=mode), [generator.STATE])
+        if inplace:
+            mutation.write(x, y)
+        return x if inplace else y
     upscale = mode == "upscale_in_train"
     if not training:
         y = ops.copy(x) if upscale else x * (1 - p)
@@ -88,6 +94,8 @@ def _alpha_dropout(x: Tensor, p: float, training: bool, axis: Any) -> Tensor:
     expect_probability(p)
     if not training:
         return x
+    if program := static_program():
+        return program.train_or_test(lambda on: _alpha_dropout(x, p, on, axis), [generator.STATE])
     if p == 1:
         return x * 0
     scale, kept = ((1 - p) * (1 + p * _SATURATION**2)) ** -0.5, _kept(x, p, axis)

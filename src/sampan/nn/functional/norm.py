@@ -11,6 +11,7 @@ from sampan.nn.functional.arguments import (
     per_channel,
 )
 from sampan.runtime import dtypes, mutation, ops, symbolic
+from sampan.runtime.context import static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Shape, show_shape
@@ -51,6 +52,11 @@ def batch_norm(
     source = _precise(channels_first(x, last))
     channels, running = source.dims[1:2], (running_mean, running_var)
     by_batch = training if use_global_stats is None else not use_global_stats
+    if by_batch and (program := static_program()):
+        given = x, *running, weight, bias
+        return program.train_or_test(
+            lambda on: batch_norm(*given, on, momentum, epsilon, data_format), running
+        )
     if by_batch:
         mean, variance = normalization.moments(source)
     else:
