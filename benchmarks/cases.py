@@ -3,19 +3,22 @@
 import functools
 import os
 import tempfile
+import time
 
 import paddle
 import workloads
 
-# What has been compiled, so that the worker can ask Sampan whether a graph really ran.
+# What `to_static` gave and the seconds that it took, which count towards a first result.
 COMPILED = []
 
 
 def _compiled(function, way):
     if way == "eager":
         return function
-    COMPILED.append(paddle.jit.to_static(function, full_graph=way == "source"))
-    return COMPILED[-1]
+    began = time.perf_counter()
+    compiled = paddle.jit.to_static(function, full_graph=way == "source")
+    COMPILED.append((compiled, time.perf_counter() - began))
+    return compiled
 
 
 def _forward(model, inputs, way):

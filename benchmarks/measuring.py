@@ -21,7 +21,8 @@ class Row(NamedTuple):
     title: str
     case: str
     arguments: tuple = ()
-    # A "warm" call; or in new processes the "import", the "first" `calls`, or their peak "memory".
+    # A "warm" call; or in new processes the "import", the "first" `calls`, all from the "start"
+    # to the end of those, or the peak "memory".
     measure: str = "warm"
     calls: int = 2
 
@@ -87,8 +88,7 @@ class Bench:
         with contextlib.closing(Contender(setting)) as contender:
             if row.measure == "import":
                 return contender.import_seconds
-            seconds, megabytes = self._prepare(contender, row, way)
-            return seconds if row.measure == "first" else megabytes
+            return self._prepare(contender, row, way)[row.measure]
 
     def _prepare(self, contender, row, way):
         cost = contender.ask("prepare", row.case, way, row.arguments, row.calls, self._results)

@@ -71,10 +71,13 @@ def _overhead(models):
 
 def _source(models):
     warm = [Row("decoding loop", "decode"), Row("chain and sum", "function", ("chain",))]
-    first = [Row("resnet18", "infer", ("resnet18",), "first", 1)]
+    first = [
+        Row("resnet18", "infer", ("resnet18",), "first", 1),
+        Row("resnet18, from the import on", "infer", ("resnet18",), "start", 1),
+    ]
     deep = [Row(f"{count} layers", "deep", (count,), "first", 1) for count in (100, 1000)]
     return [
-        _versus("Source route, warm", warm, "Sampan source", *PADDLE, "Paddle bytecode"),
+        _versus("Source route, warm", warm, "Sampan source", *PADDLE),
         _versus("Source route, first result", first, "Sampan source", "Paddle source"),
         _versus("Source route, first result by depth", deep, "Sampan source"),
     ]

@@ -21,13 +21,14 @@ class Worker:
         """Import the framework, and return the seconds that took."""
         began = time.perf_counter()
         framework = importlib.import_module(self.side)
-        seconds = time.perf_counter() - began
+        self.import_seconds = time.perf_counter() - began
         if self.side == "sampan":
             framework.install()
-        return seconds
+        return self.import_seconds
 
     def prepare(self, case, way, arguments, calls, results_file):
-        """Build a case and save the results of its first calls. Return their seconds and MB."""
+        """Build a case and save the results of its first calls. Return what those cost."""
+        asked = time.perf_counter()
         import cases
         import numpy as np
         import paddle
@@ -37,15 +38,19 @@ class Worker:
         call = self.calls[way] = getattr(cases, case)(way, *arguments)
         began = time.perf_counter()
         results = [call() for _ in range(calls)]
-        seconds = time.perf_counter() - began
+        ended = time.perf_counter()
         np.save(results_file, np.stack([np.array(result) for result in results]))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         if self.side == "sampan":
-            for compiled in cases.COMPILED:
+            for compiled, _ in cases.COMPILED:
                 report = paddle.jit.report(compiled)
                 if not any(graph.calls for graph in report.graphs):
                     raise RuntimeError(f"no graph ran:\n{report}")
-        return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+        return {
+            "first": ended - began + sum(seconds for _, seconds in cases.COMPILED),
+            "start": self.import_seconds + ended - asked,
+            "memory": peak / (2**20 if sys.platform == "darwin" else 2**10),
+        }
 
     def time(self, way, seconds):
         """Return the median seconds of a call, over batches that last about `seconds` in all."""
