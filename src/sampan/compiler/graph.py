@@ -32,6 +32,9 @@ class Graph:
     Results are new tensors that share memory with nothing. One graph can serve many threads.
     """
 
+    # Whether what is compiled goes to the disk cache, as it does for a model from a file.
+    cached = False
+
     def __init__(
         self,
         program: Program,
@@ -78,7 +81,7 @@ class Graph:
         return outputs
 
     def _compile(self, constants: dict[int, Array] | None) -> Executable:
-        return compile_program(self.program, self._requested, constants, self.threads)
+        return compile_program(self.program, self._requested, constants, self.threads, self.cached)
 
     def _unbaked(self) -> Executable:
         with self._lock:

@@ -20,7 +20,7 @@ class Predictor:
 
     def _attach(self, graph: ModelGraph, weights: list[tensor.Tensor] | None = None) -> None:
         description = graph.model.description
-        self._graph = graph
+        self._graph, graph.cached = graph, True
         self._weights = weights or list(map(tensor.wrap, graph.model.weights.values()))
         inputs = zip(description.input_names, graph.model.declared(description.body.arguments))
         self._inputs = [Tensor(name, type) for name, type in inputs]

@@ -6,7 +6,6 @@ import pkgutil
 import numpy as np
 import pytest
 
-import sampan
 from engines import assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
@@ -678,8 +677,6 @@ def test_a_failing_run_raises_what_eager_code_does(name, backend, capfd):
 def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
     for module in pkgutil.iter_modules(ops.__path__):
         importlib.import_module(f"{ops.__name__}.{module.name}")
-    for name in dir(sampan):
-        getattr(sampan, name)
     assert sorted([*LOWERINGS, *NUMPY_ONLY]) == sorted(OPS)
 
 

@@ -1,10 +1,13 @@
 """Compiles a program for an engine, or for export."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from sampan.compiler.backends import disk_cache
+from sampan.compiler.backends.blueprint import blueprint_of
 from sampan.compiler.backends.numpy_source import Runner, numpy_runner
 from sampan.compiler.backends.onnx import lower
 from sampan.compiler.backends.onnx.export import standalone_model
@@ -22,19 +25,25 @@ class Executable:
 
     def __init__(
         self,
-        program: Program,
+        program: Program | Callable[[], Program],
         backend: str,
         native: Runner | None = None,
         fallbacks: dict[str, str] | None = None,
     ) -> None:
-        # The program as it runs, after the passes.
-        self.program, self.backend = program, backend
+        self._program, self.backend = program, backend
         # Why each op that the engine left to NumPy was left.
         self.fallbacks = fallbacks or {}
         # How many calls the engine gave up on and NumPy answered, and the latest reason.
         self.reruns, self.rerun_reason = 0, ""
-        self._reference: Runner | None = None if native else numpy_runner(program)
+        self._reference: Runner | None = None if native else numpy_runner(self.program)
         self._native = native
+
+    @property
+    def program(self) -> Program:
+        """The program as it runs, after the passes."""
+        program = self._program
+        self._program = program = program() if callable(program) else program
+        return program
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """Return the outputs, which share memory with nothing. The inputs are only read."""
@@ -58,26 +67,38 @@ def compile_program(
     backend: str = "auto",
     constants: Mapping[int, Array] | None = None,
     threads: int | None = None,
+    cached: bool = False,
 ) -> Executable:
     """Compile `program`, with copies of `constants` in place of the inputs at their positions.
 
-    `threads` takes the place of SAMPAN_NUM_THREADS for this program.
+    `threads` takes the place of SAMPAN_NUM_THREADS for this program. With `cached`, the result
+    is kept on disk for other processes.
     """
     if backend not in BACKENDS:
         raise ValueError(f"the back end must be one of {', '.join(BACKENDS)}, but got {backend!r}")
     if threads is not None and threads < 1:
         raise ValueError(f"the number of threads must be at least 1, but got {threads}")
+    constants, partitioner = constants or {}, Partitioner(threads)
+    entry = disk_cache.entry_for(program, constants) if cached and backend != "numpy" else None
+    if (
+        entry
+        and (stored := disk_cache.load(entry))
+        and (session := Partitioner(threads).start(program, stored))
+    ):
+        copies = {position: array.copy() for position, array in constants.items()}
+        return Executable(functools.partial(optimize, program, copies), "onnxruntime", session.run)
     program = optimize(program, constants)
-    _copy_borrowed(program, constants or {})
+    _copy_borrowed(program, constants)
     if backend == "numpy":
         return Executable(program, "numpy")
-    lowered, partitioner = lower(program), Partitioner(threads)
-    native: Runner | None
+    lowered = lower(program)
+    native: Runner | None = None
     if lowered.refused or any(value.dtype not in ELEMENT_TYPES for value in program.outputs):
         native = numpy_runner(host_program(program, lowered, partitioner))
-    else:
-        session = partitioner.start(program, lowered)
-        native = session.run if session else None
+    elif session := partitioner.start(program, blueprint_of(program, lowered)):
+        native = session.run
+        if entry:
+            disk_cache.store(entry, session.blueprint)
     if not partitioner.sessions:
         return Executable(program, "numpy", None, partitioner.fallbacks)
     engines = "onnxruntime+numpy" if partitioner.fallbacks else "onnxruntime"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.compiler.backends.blueprint import Blueprint, blueprint_of
 from sampan.compiler.backends.numpy_source import IDENTITIES
 from sampan.compiler.backends.onnx import Lowered, lower
 from sampan.compiler.backends.session import Session
@@ -30,10 +31,10 @@ class Partitioner:
         self.sessions: list[Session] = []
         self.fallbacks: dict[str, str] = {}
 
-    def start(self, program: Program, lowered: Lowered) -> Session | None:
+    def start(self, program: Program, blueprint: Blueprint) -> Session | None:
         """Return a session for a wholly lowered program, or None if the engine turns it down."""
         try:
-            self.sessions.append(Session(program, lowered, self._threads))
+            self.sessions.append(Session(blueprint, self._threads))
         except Exception as error:
             if not type(error).__module__.startswith("onnxruntime"):
                 raise
@@ -71,10 +72,12 @@ class Partitioner:
         baked = {x: x.node for x in read if x.node and x.node.op.name == "constant"}
         inputs = [value for value in read if value not in baked]
         part = Program(inputs, [*baked.values(), *stage], outputs)
-        session = self.start(part, lower(part))
+        lowered = lower(part)
+        session = self.start(part, blueprint_of(part, lowered))
         if session is None:
             return stage
-        return [Node(SEGMENT, inputs, {"session": session, "scalars": session.symbols}, outputs)]
+        attrs = {"session": session, "scalars": tuple(lowered.symbols.values())}
+        return [Node(SEGMENT, inputs, attrs, outputs)]
 
     def _on_numpy(self, node: Node, refused: dict[Node, str]) -> Node:
         if node not in refused:

@@ -13,13 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from sampan.compiler.backends.blueprint import Blueprint
 from sampan.compiler.backends.interrupts import run_interruptibly
-from sampan.compiler.backends.onnx import Lowered
-from sampan.compiler.backends.onnx.emitter import SCALAR_DTYPES
-from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
-from sampan.compiler.backends.threads import gains_from_threads, thread_count
-from sampan.compiler.ir.program import Program
-from sampan.runtime.dtypes import DTYPES
+from sampan.compiler.backends.threads import thread_count
 from sampan.runtime.op import Array
 
 # Each session with threads has a pool of its own, since a global pool would be forced on other
@@ -49,53 +45,42 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 class Session:
     """One ONNX model, which any number of threads may run at once."""
 
-    def __init__(self, program: Program, lowered: Lowered, threads: int | None = None) -> None:
-        graph = lowered.proto.graph
-        for name, array in lowered.weights.items():
-            code, place = ELEMENT_TYPES[DTYPES[array.dtype]], {"key": "location", "value": name}
-            fields = {"data_location": "EXTERNAL", "external_data": [place]}
-            graph.initializer.add(name=name, data_type=code, dims=array.shape, **fields)
-        self._model = lowered.proto.SerializeToString()
-        self._weights = {name: x.ravel().view(np.uint8) for name, x in lowered.weights.items()}
-        self._inputs, self._outputs = lowered.inputs, [entry.name for entry in graph.output]
-        self._unused = None in self._inputs
-        self.symbols = tuple(lowered.symbols.values())
-        self._scalars = [(name, SCALAR_DTYPES[s.kind].numpy) for name, s in lowered.symbols.items()]
-        self._count = len(program.outputs)
-        self._loops = any(node.op.name == "while" for node in program.walk())
-        self._fixed_sizes = b"size_" not in self._model
-        self._wanted = (threads or thread_count()) if gains_from_threads(program) else 1
-        self.threads, self._last_run = 1, time.monotonic()
+    def __init__(
+        self, blueprint: Blueprint, threads: int | None = None, keeps_memory: bool = True
+    ) -> None:
+        """With `keeps_memory`, the buffers of one run serve the next until the session is freed."""
+        self.blueprint, self._keeps_memory = blueprint, keeps_memory
+        self._wanted = (threads or thread_count()) if blueprint.gains_from_threads else 1
+        self._threads, self._last_run = 1, time.monotonic()
         self._engine: Any = None
-        self._start(claims_pool=True)
-        _sessions.add(self)
+        with _lock:
+            self._start(claims_pool=True)
+            _sessions.add(self)
 
     def run(self, arrays: Sequence[Array], scalars: Sequence[Any] = ()) -> list[Array]:
-        """Return the outputs, given the inputs and the values of `symbols`."""
-        engine = self._engine
+        """Return the outputs, given the inputs and the values of the symbols from outside."""
+        engine, blueprint = self._engine, self.blueprint
         if self._wanted > 1:
             self._last_run = time.monotonic()
-        if engine is None or self.threads < self._wanted:
+        if engine is None or self._threads < self._wanted:
             engine = self._start()
-        feed = dict(zip(self._inputs, arrays))
-        if self._unused:
-            del feed[None]
+        feed = dict(zip(blueprint.inputs, arrays))
+        feed.pop(None, None)
         if scalars:
-            feed.update(
-                {name: np.array(x, dtype) for (name, dtype), x in zip(self._scalars, scalars)}
-            )
-        if self._loops:
-            results = run_interruptibly(engine.run, self._outputs, feed, _run_options())
+            for (name, dtype), value in zip(blueprint.scalars, scalars):
+                feed[name] = np.array(value, dtype)
+        if blueprint.has_loops:
+            results = run_interruptibly(engine.run, blueprint.outputs, feed, _run_options())
         else:
-            results = engine.run(self._outputs, feed, engine.options)
-        return results if self._count else []  # type: ignore[no-any-return]
+            results = engine.run(blueprint.outputs, feed, engine.options)
+        return results if blueprint.has_results else []  # type: ignore[no-any-return]
 
     def _start(self, claims_pool: bool = False) -> Any:
         """Return the engine, made anew if there is none or it can now have its threads."""
         with _lock:
             threads = self._wanted if self._wanted > 1 and self._take_pool(claims_pool) else 1
-            if self._engine is None or threads != self.threads:
-                self._engine, self.threads = self._new_engine(threads), threads
+            if self._engine is None or threads != self._threads:
+                self._engine, self._threads = self._new_engine(threads), threads
             return self._engine
 
     def _take_pool(self, by_force: bool) -> bool:
@@ -114,16 +99,17 @@ class Session:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         # The engine keeps a memory plan for every set of input sizes that it has seen.
-        options.enable_mem_pattern = self._fixed_sizes
+        options.enable_mem_pattern = self.blueprint.has_fixed_sizes
+        options.enable_cpu_mem_arena = self._keeps_memory
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry(_SHARE_WEIGHTS, "1")
-        if weights := list(self._weights.values()):
+        if weights := list(self.blueprint.weights.values()):
             sizes = list(map(len, weights))
             options.add_external_initializers_from_files_in_memory(
-                list(self._weights), weights, sizes
+                list(self.blueprint.weights), weights, sizes
             )
         session = runtime.InferenceSession(
-            self._model,
+            self.blueprint.model,
             options,
             ["CPUExecutionProvider"],
             disabled_optimizers=_UNSOUND_REWRITES + _SLOW_REWRITES,
