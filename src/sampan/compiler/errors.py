@@ -26,7 +26,9 @@ def user_location() -> Location | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not frame.f_globals.get("__name__", "sampan.").startswith(("sampan.", "contextlib")):
-            function = frame.f_code.co_qualname.rpartition("<locals>.")[2]
+            # The source route moves blocks of statements into nested functions.
+            own = frame.f_code.co_qualname.partition(".<locals>._sampan_")[0]
+            function = own.rpartition("<locals>.")[2]
             return Location(frame.f_code.co_filename, frame.f_lineno, function)
         frame = frame.f_back
     return None

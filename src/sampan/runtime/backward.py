@@ -142,7 +142,8 @@ class _Walk:
         ):
             if edge and wanted and result is not None:
                 self.send(edge, _fit(result, TensorType(saved[0], DTYPES[saved[1]])))
-        if step.op.saves and not self.retain_graph:
+        step.spent = not self.retain_graph
+        if step.op.saves and step.spent:
             step.release()
 
     def expand(self, step: Step, arrived: dict[int, Tensor]) -> None:

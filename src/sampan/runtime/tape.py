@@ -24,7 +24,17 @@ _serials = itertools.count()
 class Step:
     """One taped op. Later steps have higher serial numbers, which orders the backward pass."""
 
-    __slots__ = ("attrs", "hooks", "inputs", "op", "outputs", "parents", "serial", "values")
+    __slots__ = (
+        "attrs",
+        "hooks",
+        "inputs",
+        "op",
+        "outputs",
+        "parents",
+        "serial",
+        "spent",
+        "values",
+    )
 
     def __init__(
         self,
@@ -37,6 +47,8 @@ class Step:
         self.op, self.attrs, self.parents = op, attrs, parents
         self.inputs, self.outputs = inputs, outputs
         self.serial = next(_serials)
+        # A backward pass that does not retain the graph has been through.
+        self.spent = False
         self.hooks: dict[int, dict[int, Hook]] | None = None
         # Under capture, the graph values of the results.
         self.values: list[Any] | None = None

@@ -90,7 +90,9 @@ class Tensor(_Members):
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.dims)
+        if context.recorder is not None:
+            self = context.recorder.stand_in(self)
+        return len((self._view or self._storage).data.shape)
 
     @property
     def stop_gradient(self) -> bool:
@@ -100,7 +102,7 @@ class Tensor(_Members):
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
         self = current(self)
-        if context.recorder is not None:
+        if context.recorder is not None and bool(stop) is not self._stop_gradient:
             context.recorder.before_change(self, "stop_gradient")
         self._stop_gradient = bool(stop)
         if stop and self._view is not None:

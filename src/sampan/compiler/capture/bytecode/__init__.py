@@ -1,0 +1,1 @@
+"""The bytecode route: interprets any function, compiling the stretches between graph breaks."""

@@ -1,0 +1,283 @@
+"""Calls under capture: unwraps a callable and acts on its entry in the call table."""
+
+import functools
+import io
+import os
+import sys
+import types
+from typing import Any, NamedTuple
+
+from sampan.compiler.capture import natives, operations, table
+from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
+from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_singular
+from sampan.compiler.capture.operations import with_certain
+from sampan.compiler.capture.places import CELL, Slot
+from sampan.compiler.capture.recorder import Capture, active, eagerly
+from sampan.compiler.capture.table import Kind
+from sampan.compiler.capture.uncertain import Uncertain, as_run, is_open_list
+from sampan.compiler.graph import Graph
+from sampan.compiler.ir.builder import USE_BYTECODE
+from sampan.runtime import ops, symbolic
+from sampan.runtime.context import call_user
+from sampan.runtime.tensor import Tensor
+
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
+
+
+class Follow(NamedTuple):
+    """The answer that a call is one of Python code, for the route to follow."""
+
+    function: types.FunctionType
+    args: Args
+    kwargs: Kwargs
+
+
+class Transparent:
+    """The base of callables that a capture replaces by their `__wrapped__`."""
+
+
+class CallingCapture(Capture):
+    """A capture that knows how to make any call."""
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = dispatch(function, args, kwargs)
+        return self.follow(*result) if type(result) is Follow else result
+
+
+def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Make a call and return its result, or return a Follow."""
+    capture, kind = active(), type(function)
+    if kind is types.MethodType:
+        if function.__self__ is os.environ and function.__name__ in (
+            "get",
+            "__getitem__",
+            "__contains__",
+        ):
+            return _query(getattr(os.environ, function.__name__), args, kwargs)
+        return dispatch(function.__func__, (function.__self__, *args), kwargs)
+    if function is call_user:
+        return dispatch(args[0], args[1:], kwargs)
+    if isinstance(function, Uncertain):
+        return with_certain(lambda plain: capture.call(plain, *args, **kwargs), function)
+    if kind is functools.partial:
+        inner, first, named = (
+            get_attribute(function, name) for name in ("func", "args", "keywords")
+        )
+        capture.outside.read((first, named))
+        return dispatch(inner, (*first, *args), {**named, **kwargs})
+    if isinstance(function, Transparent) or kind is staticmethod:
+        return dispatch(get_attribute(function, "__wrapped__"), args, kwargs)
+    if kind is Graph:
+        return _graph_api(function, args, kwargs)
+    if kind is _CACHED:
+        return _query(function, args, kwargs)
+    if kind in _UNBOUND_METHODS and args:
+        return natives.call_method(
+            functools.partial(function, args[0]), function.__name__, args[0], args[1:], kwargs
+        )
+    if kind in _BOUND_METHODS and not is_singular(function):
+        if isinstance(function.__self__, io.TextIOBase) and function.__name__ in ("write", "flush"):
+            return _effect(function, args, kwargs)
+        return natives.call_method(function, function.__name__, function.__self__, args, kwargs)
+    if kind is not types.FunctionType and not is_singular(function):
+        return _call_object(function, args, kwargs)
+    if kind is not types.FunctionType and (handler := natives.HANDLERS.get(function)):
+        if (result := handler(*args, **kwargs)) is not NotImplemented:
+            return result
+    if kind is types.BuiltinMethodType and isinstance(function.__self__, type):
+        # A class method or `__new__` of a built-in class.
+        return (
+            function(*args, **kwargs)
+            if function.__name__ == "__new__"
+            else _by_kind(function.__self__, function, args, kwargs)
+        )
+    return _by_kind(function, function, args, kwargs)
+
+
+_CACHED = type(functools.cache(id))
+_UNBOUND_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+
+
+def _by_kind(subject: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
+    kind = table.classify(subject, args, kwargs)
+    if kind is Kind.GRAPH:
+        return _graph_api(function, args, kwargs)
+    if kind is Kind.PYTHON and isinstance(function, type):
+        return _construct(function, args, kwargs)
+    if kind is Kind.PYTHON and type(function) is types.FunctionType:
+        return Follow(function, args, kwargs)
+    if kind is Kind.EFFECT:
+        return _effect(function, args, kwargs)
+    if kind is Kind.QUERY:
+        return _query(function, args, kwargs)
+    if kind is Kind.BREAK:
+        raise _unknown(function)
+    return natives.call_pure(function, args, kwargs)
+
+
+def _unknown(function: Any) -> Exception:
+    capture = active()
+    name = getattr(function, "__qualname__", type(function).__name__)
+    home = table.home_of(function)
+    name = name if home in ("builtins", "None", "") else f"{home.lstrip('_')}.{name}"
+    if table.BREAKS and (function in table.BREAKS or type(function) in table.BREAKS):
+        return capture.refuse("listed-break", f"{name} is listed as a graph break")
+    reason = f"{name}() may read or change state that a graph cannot follow"
+    hint = USE_BYTECODE if capture.graph_control else "Move the call out of the compiled function."
+    return capture.refuse("unknown-call", reason, hint)
+
+
+def _call_object(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    if type(function) in table.BREAKS:
+        raise _unknown(function)
+    if type(function).__module__.lstrip("_") in ("operator", "sampan.runtime.members"):
+        return natives.call_pure(function, args, kwargs)
+    if method := special_method(function, "__call__"):
+        return dispatch(method, args, kwargs)
+    if callable(function):
+        raise _unknown(function)
+    return function(*args, **kwargs)
+
+
+def _graph_api(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    capture, name = active(), getattr(function, "__name__", "")
+    if (
+        name in table.BREAK_METHODS
+        and not capture.graph_control
+        and args
+        and isinstance(args[0], Tensor)
+    ):
+        raise capture.refuse(
+            "tensor-data",
+            f"{name}() gives a tensor's data to Python",
+            "Keep the value in a tensor.",
+        )
+    if name in _ON_OPEN_LISTS and is_open_list(first := args[0] if args else kwargs.get("x")):
+        run = as_run(first)
+        if name == "concat":
+            symbolic.require(run.count > 0, ValueError("concat needs at least one tensor"))
+            return run.joined(
+                ops.as_int(args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim", 0)))
+            )
+        if name == "stack":
+            symbolic.require(run.count > 0, ValueError("stack needs at least one tensor"))
+            axis = args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim", 0))
+            return ops.copy(ops.move_axis(run.stacked(), 0, axis))
+        symbolic.require(
+            run.count > 0, ValueError("the dtype of an empty list is not that of its items")
+        )
+        stacked = run.stacked()
+        wide = (
+            run.numbers
+            and stacked.dtype.is_floating_point
+            and len(args) == 1
+            and kwargs.get("dtype") is None
+        )
+        args = (ops.cast(stacked, ops.result_dtype(0.0)) if wide else stacked, *args[1:])
+    if name in _CONVERTERS and args:
+        args = (operations.as_operand(args[0]), *args[1:])
+    capture.outside.read((args, kwargs))
+    return with_certain(lambda args, kwargs: function(*args, **kwargs), args, kwargs, depth=4)
+
+
+# The APIs that take their first argument as data alone, so that an array can be a graph input.
+_CONVERTERS = {"to_tensor", "to_variable", "as_tensor"}
+_ON_OPEN_LISTS = {"concat", "stack", "to_tensor"}
+
+
+def _construct(cls: type, args: Args, kwargs: Kwargs) -> Any:
+    capture = active()
+    if hook := special_method(cls, "__call__"):
+        return dispatch(hook, args, kwargs)
+    new = class_lookup(cls, "__new__")
+    if (
+        issubclass(cls, tuple)
+        and hasattr(cls, "_fields")
+        and "namedtuple_" in str(getattr(new, "__func__", new).__module__)
+    ):
+        return cls(*args, **kwargs)
+    if isinstance(new, staticmethod):
+        instance = capture.call(get_attribute(cls, "__new__"), cls, *args, **kwargs)
+    elif new is object.__new__:
+        instance = object.__new__(cls)
+    elif issubclass(cls, (*CONTAINERS, BaseException, str, int, float, types.SimpleNamespace)):
+        instance = (
+            new(cls, *args, **kwargs)
+            if issubclass(cls, BaseException)
+            else natives.call_pure(functools.partial(new, cls), args, kwargs)
+            if not issubclass(cls, operations.MUTABLE)
+            else new(cls)
+        )
+    else:
+        raise _unknown(cls)
+    if isinstance(instance, cls):
+        initializer = class_lookup(type(instance), "__init__")
+        if initializer is not object.__init__:
+            capture.call(initializer, instance, *args, **kwargs)
+        elif new is object.__new__ and (args or kwargs):
+            raise TypeError(f"{cls.__name__}() takes no arguments")
+    return instance
+
+
+def _effect(function: Any, args: Args, kwargs: Kwargs) -> None:
+    capture = active()
+    if not capture.graph_control:
+        reason = f"{function.__name__}() has an effect that must happen in its turn"
+        raise capture.refuse("side-effect", reason, "Move it out of the compiled function.")
+    file = kwargs.get("file") or (get_attribute(sys, "stdout") if function is print else None)
+    named = {**operations.snapshot({**kwargs, "file": None}), "file": file}
+    if file is None:
+        del named["file"]
+    capture.effects.append((function, tuple(map(operations.snapshot, args)), tuple(named.items())))
+
+
+def _query(function: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Call something whose answer for constant arguments the guard can ask for again."""
+    capture = active()
+    if not is_constant((*args, *kwargs.values())):
+        raise _unknown(function)
+    with eagerly():
+        value = function(*args, **kwargs)
+    call = "{}(*{}, **{})".format(*map(capture.guards.constant, (function, args, kwargs)))
+    return capture.outside.fetch(value, call, f"{function.__name__}{args!r:.60}")
+
+
+def environment_of(function: types.FunctionType) -> tuple[types.CellType, ...]:
+    """Guard the defaults and the closure of a function to follow. Return the cells to use."""
+    capture, cells = active(), function.__closure__ or ()
+    outside = capture.outside
+    outside.namespace(function.__globals__)
+    source = outside.source_of(function)
+    if source is None:
+        return cells
+    for name in ("__defaults__", "__kwdefaults__"):
+        defaults = getattr(function, name)
+        if defaults is not None and not table.is_ours(function):
+            outside.read(
+                outside.fetch(defaults, f"{source.name}.{name}", f"the defaults of {source.label}")
+            )
+    twins = []
+    for position, (name, cell) in enumerate(zip(function.__code__.co_freevars, cells)):
+        if name != "__class__" or source.name not in capture.guards.namespace:
+            cell = outside.cell(
+                cell, f"{source.name}.__closure__[{position}]", f"{name} of {function.__name__}"
+            )
+            for region in capture.regions:
+                region.journal.note(Slot(cell, CELL, name))
+        twins.append(cell)
+    return tuple(twins)
+
+
+def global_value(names: dict[str, Any], name: str) -> Any:
+    """Return a global or a built-in."""
+    outside = active().outside
+    value = outside.entry(outside.namespace(names), name)
+    if value is ABSENT:
+        builtins = names.get("__builtins__", {})
+        value = outside.entry(
+            outside.namespace(builtins if isinstance(builtins, dict) else vars(builtins)), name
+        )
+    if value is ABSENT:
+        raise NameError(f"name {name!r} is not defined")
+    return value

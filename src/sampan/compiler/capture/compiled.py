@@ -1,0 +1,94 @@
+"""The outcome of a capture, ready to serve later calls: guard, graph and epilogue."""
+
+from typing import Any
+
+from sampan.compiler.capture.epilogue import Epilogue
+from sampan.compiler.capture.recorder import Capture, Restart
+from sampan.compiler.graph import Graph
+from sampan.runtime import ops
+from sampan.runtime.context import context
+from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.tensor import Tensor
+
+
+class GraphFailed(Exception):
+    """The graph raised. Nothing has been changed, so the caller can run the code as Python."""
+
+
+class Compiled:
+    """Does what a capture saw Python do, for the calls that its guard lets through.
+
+    `guard` takes `parameters`. It returns what `run` takes, or an int for `reason`.
+    """
+
+    def __init__(self, capture: Capture, result: Any, parameters: str, backend: str) -> None:
+        epilogue = Epilogue(capture)
+        self.finish = epilogue.build(result)
+        with enable_grad():
+            program = capture.finish(epilogue.outputs)
+        if capture.refusal is not None:
+            raise capture.refusal
+        _guard_writes(capture, epilogue.written)
+        if capture.outside.identity_matters:
+            capture.outside.require_distinct()
+        needs = "".join(f"{expression}, " for expression in epilogue.needs)
+        self.guard = capture.guards.build(parameters, f"[{', '.join(capture.feeds)}], ({needs})")
+        self._reasons, self._sites = capture.guards.reasons, capture.guards.sites
+        positions = {value: position for position, value in enumerate(capture.top.inputs)}
+        self._written = [positions[capture.lifted[id(x)].value] for x in epilogue.written]
+        self._woken = [
+            positions[value]
+            for tensor, stand_in, value in capture.lifted.values()
+            if tensor._stop_gradient and not stand_in._stop_gradient and stand_in._edge is None
+        ]
+        self._tracked = any(value.tracked for value in program.outputs)
+        steady = sorted(set(capture.parameters) - set(self._written))
+        self.graph = Graph(program, steady, backend) if program.nodes or program.outputs else None
+
+    def reason(self, verdict: int) -> str:
+        """Say why the guard returned `verdict`."""
+        return self._reasons[verdict]
+
+    def site(self, verdict: int) -> Any:
+        """Return the instruction whose value the failed check had pinned, if any."""
+        return self._sites.get(verdict)
+
+    def run(self, inputs: list[Tensor], needs: tuple[Any, ...]) -> Any:
+        """Run the graph, then commit its effects and return the result."""
+        if self.graph is None:
+            return self.finish((), needs)
+        enabled, context.grad_enabled = context.grad_enabled, self._tracked
+        try:
+            if self._tracked:
+                for position in self._woken:
+                    inputs[position].stop_gradient = False
+                for position in self._written:
+                    # The backward graph may need the elements that are about to be overwritten.
+                    inputs[position] = ops.copy(inputs[position])
+            outputs = self.graph(inputs)
+        except Exception as error:
+            raise GraphFailed from error
+        finally:
+            context.grad_enabled = enabled
+        return self.finish(outputs, needs)
+
+
+def _guard_writes(capture: Capture, written: list[Tensor]) -> None:
+    """Guard that no input shares memory with one that the graph writes."""
+    if not written:
+        return
+    tensors = [lifted.tensor for lifted in capture.lifted.values()]
+    owners: dict[int, int] = {}
+    for tensor in tensors:
+        owners[id(tensor._storage)] = owners.get(id(tensor._storage), 0) + 1
+    if any(owners[id(tensor._storage)] > 1 for tensor in written):
+        if not capture.outside.history.through_bases:
+            capture.outside.history.through_bases = True
+            raise Restart
+        reason = "a tensor is written in place while its detach() is an input too"
+        raise capture.refuse("uncertain-alias", reason, "Pass a clone() instead.")
+    names = {id(tensor): capture.outside.pin(tensor, "").name for tensor in tensors}
+    changed = "".join(f"{names.pop(id(tensor))}._storage, " for tensor in written)
+    others = "".join(f"{name}._storage, " for name in names.values())
+    alone = f"len(written := {{{changed}}}) == {len(written)} and written.isdisjoint(({others}))"
+    capture.guards.require(alone, "a tensor that is written now shares memory with another input")

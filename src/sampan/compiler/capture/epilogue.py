@@ -1,0 +1,355 @@
+"""Writes the Python that follows a graph: it rebuilds the result, and repeats the effects."""
+
+import collections
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.capture import objects
+from sampan.compiler.capture.guards import Code, Source
+from sampan.compiler.capture.places import (
+    CELL,
+    Contents,
+    Elements,
+    Entry,
+    set_contents,
+    set_entry,
+    set_slot,
+)
+from sampan.compiler.capture.recorder import Capture, follow_recipe, recipe
+from sampan.compiler.capture.structured import check_twins
+from sampan.compiler.capture.uncertain import Conflict, Either, OpenRange, Run, Text, unpack_run
+from sampan.compiler.errors import CaptureError
+from sampan.compiler.generated import load_function
+from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
+from sampan.runtime import mutation
+from sampan.runtime.context import context
+from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.op import Op
+from sampan.runtime.symbolic import Sym
+from sampan.runtime.tape import Step
+from sampan.runtime.tensor import Tensor, current, is_dense, view_chain
+
+
+class Unbuildable(CaptureError):
+    """An object that the captured code made cannot be made again on later calls."""
+
+    # The object, and then those that hold it.
+    culprits: list[Any]
+
+
+def _commit(target: Tensor, value: Tensor, taped: bool) -> None:
+    enabled, context.grad_enabled = context.grad_enabled, taped
+    try:
+        mutation.write(target, value, donate=True)
+    finally:
+        context.grad_enabled = enabled
+
+
+def _perform(effects: Any) -> None:
+    """Make the calls in a nest of tuples, in which a call is (function, args, keyword items)."""
+    if effects and not isinstance(effects[0], tuple):
+        effects[0](*effects[1], **dict(effects[2]))
+    else:
+        for inner in effects:
+            _perform(inner)
+
+
+def _function(
+    code: types.CodeType, names: Any, defaults: Any, named: Any, cells: Any, attributes: Any
+) -> Any:
+    function = types.FunctionType(code, names, None, defaults, cells)
+    function.__kwdefaults__ = named
+    for name, value in attributes.items():
+        setattr(function, name, value)
+    return function
+
+
+def _resume(factory: Callable[..., Any], args: Any, state: Any = None) -> Any:
+    iterator = factory(*args)
+    if state is not None:
+        iterator.__setstate__(state)
+    return iterator
+
+
+def _used_up(*args: Any, **attrs: Any) -> Any:
+    raise RuntimeError(
+        "a backward pass inside the compiled function has freed this history; pass retain_graph=True to that one"
+    )
+
+
+_SPENT = Op("a spent history", _used_up, _used_up, _used_up)
+
+
+def _mark_spent(tensor: Tensor) -> None:
+    step = Step(_SPENT, {}, [], [], [(tensor.dims, tensor.dtype, None, None, 0)])
+    tensor._edge, tensor._stop_gradient = (step, 0), False
+
+
+_ITERATORS = {
+    *(type(iter(kind())) for kind in (list, tuple, str, dict, set, collections.OrderedDict)),
+    *(type(iter(view)) for view in ({}.values(), {}.items(), range(0))),
+    *(enumerate, zip, reversed, type(reversed([]))),
+}
+
+
+class Epilogue(Code):
+    """The source of `finish(t, o)`, where `t` has the graph's outputs and `o` outside objects."""
+
+    def __init__(self, capture: Capture) -> None:
+        super().__init__()
+        self.capture, self.outside = capture, capture.outside
+        self.outputs: list[Tensor] = []
+        # The guard's expressions for the items of `o`.
+        self.needs: dict[str, int] = {}
+        self.written: list[Tensor] = []
+        self._made: dict[int, str | None] = {}
+        self._tensors: dict[int, tuple[Tensor, str]] = {}
+        self._cells: list[types.CellType] = []
+        self._holders: list[Any] = []
+        self._late: list[str] = []
+        self._twins = {id(twin): source for twin, source, _ in self.outside.cells.values()}
+
+    def build(self, result: Any) -> Callable[..., Any]:
+        """Return the function. This must be called while the capture still records."""
+        capture = self.capture
+        final = (
+            [f"{self.constant(_perform)}({self.value(tuple(capture.effects))})"]
+            if capture.effects
+            else []
+        )
+        changes = self._heap_changes()
+        answer = self.value(result)
+        changes = self._tensor_changes() + changes
+        if context.grad_enabled is not capture.grad_enabled:
+            changes.append(f"{self.constant(context)}.grad_enabled = {context.grad_enabled}")
+        body, self.lines = self.lines, []
+        with enable_grad():
+            self._define_tensors()
+        lines = [*self.lines, *body, *final, *changes, f"return {answer}"]
+        source = "def finish(t, o):\n" + "".join(f"    {line}\n" for line in lines)
+        return load_function("finish", source, self.namespace)
+
+    def _need(self, expression: str) -> str:
+        return f"o[{self.needs.setdefault(expression, len(self.needs))}]"
+
+    def _output(self, tensor: Tensor) -> str:
+        self.outputs.append(tensor)
+        return f"t[{len(self.outputs) - 1}]"
+
+    def _call(self, function: Any, *args: Any) -> str:
+        return f"{self.constant(function)}({', '.join(map(self.value, args))})"
+
+    def _refuse(
+        self, value: Any, problem: str = "cannot be made again on later calls"
+    ) -> Exception:
+        reason = f"a {type(value).__name__} that the captured code makes outlives it, and {problem}"
+        error = Unbuildable(
+            "escaping-object",
+            reason,
+            USE_BYTECODE if self.capture.graph_control else "",
+            self.capture.locate(),
+        )
+        error.culprits = [value, *self._holders[::-1]]
+        return error
+
+    def value(self, value: Any) -> str:
+        """Return an expression for a value of the captured code."""
+        if type(value) is Source:
+            # A slot of a frame that the segment has not looked at.
+            return self._need(value.name)
+        if isinstance(value, Sym):
+            if value.hint is not None:
+                return self._need(self.capture.spell(value))
+            return f"{self._output(scalar_tensor(value))}.item()"
+        if objects.is_constant(value):
+            return self.literal(value)
+        if source := self.outside.source_of(value) or self._twins.get(id(value)):
+            return self._need(source.name)
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if id(value) in self._made:
+            if (name := self._made[id(value)]) is None:
+                raise self._refuse(value, "contains itself")
+            return name
+        check_twins(value)
+        self.capture.kept.append(value)
+        name, self._made[id(value)] = f"r{len(self._made)}", None
+        if type(value) is types.CellType:
+            # A cell is filled after it is made, since a function may refer to itself through one.
+            self._made[id(value)] = name
+            self.lines.append(f"{name} = {self.constant(types.CellType)}()")
+            self._cells.append(value)
+        else:
+            self._holders.append(value)
+            self.lines.append(f"{name} = {self._construct(value)}")
+            self._holders.pop()
+            self._made[id(value)] = name
+        return name
+
+    def _construct(self, value: Any) -> str:
+        kind = type(value)
+        if kind is tuple:
+            return f"({''.join(f'{self.value(item)}, ' for item in value)})"
+        if kind is list:
+            items = (
+                f"*{self._call(unpack_run, x.flat, x.sizes, x.numbers)}"
+                if type(x) is Run
+                else self.value(x)
+                for x in value
+            )
+            return f"[{', '.join(items)}]"
+        if kind is dict:
+            return f"{{{', '.join(f'{self.value(k)}: {self.value(v)}' for k, v in value.items())}}}"
+        if kind is Conflict:
+            value.refuse()
+        if kind is Either:
+            return f"{self.value(tuple(value.options))}[{self.value(value.choice)}]"
+        if kind is Text:
+            return f"{self.value(value.function)}(*{self.value(value.parts)})"
+        if kind is OpenRange:
+            return self._call(range, value.start, value.stop, value.step)
+        if kind is np.ndarray:
+            shared = (x for x, _ in self.outside.objects.values() if isinstance(x, np.ndarray))
+            if value.dtype == object or any(np.may_share_memory(value, array) for array in shared):
+                raise self._refuse(value, "shares memory with an array from outside")
+            return f"{self.constant(value.copy())}.copy()"
+        if kind is types.FunctionType:
+            if value.__code__.co_qualname.startswith("_prepare."):
+                raise self._refuse(value)
+            own = {"__name__": value.__name__, "__qualname__": value.__qualname__, **vars(value)}
+            self.outside.namespace(value.__globals__)
+            return self._call(
+                _function,
+                value.__code__,
+                value.__globals__,
+                value.__defaults__,
+                value.__kwdefaults__,
+                value.__closure__,
+                own,
+            )
+        if kind is functools.partial:
+            return f"{self.constant(kind)}({self.value(value.func)}, *{self.value(value.args)}, **{self.value(value.keywords)})"
+        if kind in (types.BuiltinMethodType, types.MethodWrapperType):
+            return self._call(getattr, value.__self__, value.__name__)
+        if kind is collections.deque:
+            return self._call(kind, list(value), value.maxlen)
+        if kind in _ITERATORS:
+            return self._call(_resume, *value.__reduce__())
+        apart = None if kind.__module__.startswith("sampan.compiler") else objects.take_apart(value)
+        if apart is None:
+            raise self._refuse(value)
+        return f"{self.constant(objects.put_together)}({self.constant(apart[0])}, {self.value(apart[1])})"
+
+    def _tensor(self, tensor: Tensor) -> str:
+        if isinstance(tensor._storage.data, np.ndarray):
+            return self._need(self.outside.pin(tensor, "a tensor").name)
+        lifted = self.capture.real.get(id(tensor._storage))
+        if lifted and lifted.stand_in is tensor:
+            return self._tensor(lifted.tensor)
+        if id(tensor) not in self._tensors:
+            self.capture.check_fresh(tensor)
+            self._tensors[id(tensor)] = tensor, f"x{len(self._tensors)}"
+            name = self._tensors[id(tensor)][1]
+            for attribute, held in vars(tensor).items():
+                if attribute not in ("_dense", "_former") and held is not None:
+                    self._late.append(f"{name}.__dict__[{attribute!r}] = {self.value(held)}")
+        return self._tensors[id(tensor)][1]
+
+    def _define_tensors(self) -> None:
+        """Give each storage to the graph once, and derive the tensors that share it."""
+        groups: dict[int, list[tuple[Tensor, str]]] = {}
+        for tensor, name in self._tensors.values():
+            groups.setdefault(id(tensor._storage), []).append((current(tensor), name))
+        needing = [x for x, _ in self._tensors.values() if not x._stop_gradient]
+        for key, group in groups.items():
+            lifted = self.capture.real.get(key)
+            if lifted is None and len(group) == 1:
+                self._define_output(*group[0], needing)
+                continue
+            bases = [view_chain(tensor)[-1] for tensor, _ in group]
+            main = lifted.stand_in if lifted else min(bases, key=lambda base: base._stop_gradient)
+            root = self._tensor(main) if lifted else f"b{len(self.outputs)}"
+            if lifted is None:
+                self._define_output(main, root, needing)
+            else:
+                self.capture.guard_density(lifted)
+            for (tensor, name), base in zip(group, bases):
+                start = root if base is main else f"{root}.detach()"
+                steps = self.value(recipe(tensor)) if tensor is not base else None
+                self.lines.append(
+                    f"{name} = {self.constant(follow_recipe)}({start}, {steps})"
+                    if steps
+                    else f"{name} = {start}"
+                )
+                if tensor is not main:
+                    self._restore_flag(tensor, name, needing)
+
+    def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
+        spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent
+        self.lines.append(f"{name} = {self._output(tensor.detach() if spent else tensor)}")
+        if spent:
+            self.lines.append(f"{self.constant(_mark_spent)}({name})")
+        if not is_dense(tensor):
+            self.lines.append(f"{name}._dense = False")
+        self._restore_flag(tensor, name, needing)
+
+    def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
+        if tensor._stop_gradient and tensor._view is not None:
+            self.lines.append(f"{name}.stop_gradient = True")
+        elif not tensor._stop_gradient and tensor._edge is None:
+            if any(other._edge is not None and not other._edge[0].spent for other in needing):
+                raise self._refuse(tensor, "is a leaf that gradients from outside could not reach")
+            self.lines.append(f"{name}.stop_gradient = False")
+
+    def _tensor_changes(self) -> list[str]:
+        capture, lines = self.capture, []
+        for tensor, stand_in, value in list(capture.lifted.values()):
+            if stand_in._storage.data is not value:
+                self.written.append(tensor)
+                capture.guard_density(capture.lifted[id(tensor)])
+                taped = (
+                    stand_in._edge is not None
+                    and stand_in._edge[0].values[0] is not value
+                    and not stand_in._stop_gradient
+                )
+                new = self._output(stand_in if taped else stand_in.detach())
+                lines.append(f"{self.constant(_commit)}({self._tensor(tensor)}, {new}, {taped})")
+            elif stand_in._stop_gradient is not tensor._stop_gradient:
+                lines.append(f"{self._tensor(tensor)}.stop_gradient = {stand_in._stop_gradient}")
+            if id(stand_in) in capture.grads_written:
+                lines.append(f"{self._tensor(tensor)}._grad = {self.value(stand_in._grad)}")
+        while self._cells:
+            cell = self._cells.pop()
+            self._late.append(self._call(set_slot, cell, CELL, objects.slot_value(CELL, cell)))
+        return self._late + lines
+
+    def _heap_changes(self) -> list[str]:
+        lines = []
+        for key in list(self.capture.twins):
+            if key in self.outside.objects:
+                check_twins(self.outside.objects[key][0])
+        for place, before in list(self.outside.journal.values()):
+            owner, state = place.owner, place.get()
+            if type(place) is Elements:
+                if not place.same(state, before):
+                    reason = f"the array {self.outside.pin(owner, '').label} from outside is changed in place"
+                    raise self.capture.refuse("side-effect", reason, USE_BYTECODE)
+            elif type(place) is not Contents:
+                lines.append(
+                    self._call(
+                        set_entry if type(place) is Entry else set_slot, owner, place.part, state
+                    )
+                )
+            elif id(owner) not in self.outside.whole:
+                lines.append(self._call(list.extend, owner, state[len(before) :]))
+            elif not place.same(state, before):
+                lines.append(self._call(set_contents, owner, state))
+        for twin, _, before in list(self.outside.cells.values()):
+            if (state := objects.slot_value(CELL, twin)) is not before:
+                self.outside.identity_matters = True
+                lines.append(self._call(set_slot, twin, CELL, state))
+        return lines

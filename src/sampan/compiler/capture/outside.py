@@ -1,0 +1,342 @@
+"""What a capture reads from outside. Each read becomes a guard or an input of the graph.
+
+An object from outside flows through the captured code as itself, and is registered here with the
+expression that finds it again. Containers and arrays are guarded only as far as they are read.
+"""
+
+import collections
+import dataclasses
+import math
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.capture.guards import Guards, Source
+from sampan.compiler.capture.objects import (
+    ABSENT,
+    CONTAINERS,
+    instance_dict,
+    is_constant,
+    is_singular,
+    native_base,
+    same_constant,
+    slot_value,
+    slots_of,
+)
+from sampan.compiler.capture.places import (
+    CELL,
+    Contents,
+    Elements,
+    Entry,
+    Journal,
+    Slot,
+    same_array,
+)
+from sampan.runtime.symbolic import Sym
+from sampan.runtime.tensor import Tensor
+
+# The label of the callable that a capture starts from.
+ROOT = "the function"
+
+
+@dataclasses.dataclass
+class History:
+    """What earlier captures of the same code saw, by the label of its source."""
+
+    last: dict[tuple[str, Any], Any] = dataclasses.field(default_factory=dict)
+    varying: set[tuple[str, Any]] = dataclasses.field(default_factory=set)
+    # Inputs that the code turns into leaves that need a gradient.
+    woken: set[str] = dataclasses.field(default_factory=set)
+    # The code writes to memory that several inputs share, so views enter through their bases.
+    through_bases: bool = False
+
+    def varies(self, label: str, part: Any, value: Any) -> bool:
+        """Note a value, and return whether it has ever differed from the one before."""
+        if self.last.setdefault((label, part), value) != value:
+            self.varying.add((label, part))
+        return (label, part) in self.varying
+
+
+class Outside:
+    """The outside objects of one capture, its guards, and its journal of changes to them."""
+
+    def __init__(self, history: History, open_number: Callable[[Any, Source], Any]) -> None:
+        self.guards, self.history, self.journal = Guards(), history, Journal()
+        self.guards.namespace["math"] = math
+        self.objects: dict[int, tuple[Any, Source]] = {}
+        self.whole: set[int] = set()
+        # Each outside cell has a stand-in that the captured code uses, with its first content.
+        self.cells: dict[int, tuple[types.CellType, Source, Any]] = {}
+        self._open_number = open_number
+        self._loaded: dict[str, Any] = {}
+        # Outside objects must be told apart, since the code changes or compares some.
+        self.identity_matters = False
+
+    def source_of(self, value: Any) -> Source | None:
+        """Return where an outside object is found, and None for one made by the captured code."""
+        known = self.objects.get(id(value))
+        return known and known[1]
+
+    def pin(self, value: Any, label: str) -> Source:
+        """Register an object that is the same on every call."""
+        if id(value) not in self.objects:
+            self.objects[id(value)] = value, Source(self.guards.constant(value), label)
+        return self.objects[id(value)][1]
+
+    def fetch(self, value: Any, expression: str, label: str, may_open: bool = True) -> Any:
+        """Guard `value`, which `expression` gives. A number that has varied comes back symbolic."""
+        if type(value) is types.CellType:
+            return self.cell(value, expression, label)
+        source = self.guards.bind(expression, label)
+        number = may_open and type(value) in (int, float)
+        if number and source.name not in self._loaded and self.history.varies(label, None, value):
+            self._loaded[source.name] = self._open_number(value, source)
+        if number and isinstance(self._loaded.get(source.name), Sym):
+            return self._loaded[source.name]
+        if self._loaded.get(source.name, self) is not value:
+            self._guard(value, source)
+            self._loaded.setdefault(source.name, value)
+        return value
+
+    def _guard(self, value: Any, source: Source) -> None:
+        guards, (name, label) = self.guards, source
+        kind, changed = type(value), f"{label} changed"
+        fixed = kind is types.FunctionType and (
+            "<locals>" not in value.__code__.co_qualname
+            or value.__globals__.get("__name__", "").startswith("sampan.")
+        )
+        if fixed or kind is bool or is_singular(value):
+            guards.require(f"{name} is {guards.constant(value)}", changed)
+            if fixed:
+                self.pin(value, value.__qualname__)
+        elif is_constant(value):
+            held = guards.constant(value)
+            check = f"{guards.constant(same_constant)}({name}, {held})"
+            guards.require(
+                f"{name} is {held} or {check}", f"{changed} from {value!r:.60}", pins=True
+            )
+        elif known := self.source_of(value):
+            if known.name != name:
+                guards.require(f"{name} is {known.name}", f"{label} is no longer {known.label}")
+        else:
+            guards.require(f"type({name}) is {guards.constant(kind)}", f"the type of {changed}")
+            self.objects[id(value)] = value, source
+            for attribute in _IDENTIFYING.get(kind, ()):
+                own = (
+                    "self" if attribute == "__self__" and label == ROOT else f"{label}.{attribute}"
+                )
+                self.fetch(getattr(value, attribute), f"{name}.{attribute}", own, may_open=False)
+            if kind is types.FunctionType:
+                home = guards.constant(value.__globals__)
+                guards.require(f"{name}.__globals__ is {home}", changed)
+
+    def attributes(self, value: Any) -> dict[str, Any] | None:
+        """Return the dict of an object's attributes, which is from outside if the object is."""
+        found = instance_dict(value)
+        if isinstance(value, types.ModuleType):
+            self.namespace(vars(value))
+        elif (
+            found is not None
+            and (source := self.source_of(value))
+            and id(found) not in self.objects
+        ):
+            plain = not isinstance(type(value).__getattribute__, types.FunctionType)
+            expression = "{}.__dict__" if plain else "object.__getattribute__({}, '__dict__')"
+            bound = self.guards.bind(expression.format(source.name), f"{source.label}.")
+            self.objects[id(found)] = found, bound
+        return found
+
+    def namespace(self, names: dict[str, Any]) -> dict[str, Any]:
+        """Register the globals of a module."""
+        self.pin(names, f"{names.get('__name__', '<globals>')}.")
+        return names
+
+    def entry(self, mapping: Any, key: Any, may_open: bool = True) -> Any:
+        """Return the value for a constant key of a dict, or ABSENT, guarding that key alone."""
+        exact = type(mapping) in (dict, types.MappingProxyType)
+        value = mapping.get(key, ABSENT) if exact else dict.get(mapping, key, ABSENT)
+        source = self.source_of(mapping)
+        if not source or id(mapping) in self.whole or Entry(mapping, key).key in self.journal:
+            return value
+        name, text = source.name, self.guards.literal(key)
+        label = _item_label(source.label, key)
+        if value is ABSENT:
+            self._guard_presence(mapping, key, False, source)
+            return value
+        lookup = f"dict.get({name}, {text}, {self.guards.constant(ABSENT)})"
+        return self.fetch(value, f"{name}[{text}]" if exact else lookup, label, may_open)
+
+    def has_key(self, mapping: Any, key: Any) -> bool:
+        """Return whether a dict has a constant key, without guarding its value."""
+        present, source = dict.__contains__(mapping, key), self.source_of(mapping)
+        if source and id(mapping) not in self.whole and Entry(mapping, key).key not in self.journal:
+            self._guard_presence(mapping, key, present, source)
+        return present
+
+    def _guard_presence(self, mapping: Any, key: Any, present: bool, source: Source) -> None:
+        text, exact = self.guards.literal(key), type(mapping) in (dict, types.MappingProxyType)
+        test = f"{text} in {source.name}" if exact else f"dict.__contains__({source.name}, {text})"
+        reason = f"{_item_label(source.label, key)} was {'removed' if present else 'added'}"
+        self.guards.require(test if present else f"not {test}", reason)
+
+    def slot(self, owner: Any, descriptor: Any, name: str, may_open: bool = True) -> Any:
+        """Return what a built-in descriptor gives for `owner`, or ABSENT."""
+        value, source = slot_value(descriptor, owner), self.source_of(owner)
+        if not source or Slot(owner, descriptor).key in self.journal:
+            return value
+        getter, held = map(self.guards.constant, (slot_value, descriptor))
+        expression = f"{getter}({held}, {source.name})"
+        return self.fetch(value, expression, f"{source.label}.{name}", may_open)
+
+    def class_attribute(self, classes: tuple[type, ...], name: str) -> Any:
+        """Return the first definition of `name` along a method resolution order, or ABSENT."""
+        for cls in classes:
+            names = vars(cls)
+            if cls is not Tensor and native_base(cls) is not cls:
+                key = f"class {id(cls)}"
+                names = self._loaded.setdefault(key, names)
+                self.pin(names, f"{cls.__qualname__}.")
+                if (value := self.entry(names, name)) is not ABSENT:
+                    return value
+            elif name in names:
+                return names[name]
+        return ABSENT
+
+    def cell(self, cell: types.CellType, expression: str, label: str) -> types.CellType:
+        """Return the stand-in for a closure cell from outside."""
+        source = self.guards.bind(expression, label)
+        if id(cell) in self.cells:
+            if (first := self.cells[id(cell)][1].name) != source.name:
+                self.guards.require(f"{source.name} is {first}", f"{label} is no longer shared")
+            return self.cells[id(cell)][0]
+        content = slot_value(CELL, cell)
+        expression = f"{source.name}.cell_contents"
+        if content is ABSENT:
+            expression = (
+                f"{self.guards.constant(slot_value)}({self.guards.constant(CELL)}, {source.name})"
+            )
+        content = self.fetch(content, expression, label)
+        twin = types.CellType() if content is ABSENT else types.CellType(content)
+        self.cells[id(cell)], self.objects[id(cell)] = (twin, source, content), (cell, source)
+        return twin
+
+    def read(self, value: Any, deep: bool = False) -> None:
+        """Guard all the contents of containers and arrays; with `deep`, those of objects too."""
+        stack, seen = [value], set()
+        while stack:
+            value = stack.pop()
+            if type(value) in _FLAT or id(value) in seen or isinstance(value, (Tensor, Sym)):
+                continue
+            seen.add(id(value))
+            if isinstance(value, CONTAINERS):
+                stack += self._items(value)
+            elif isinstance(value, np.ndarray):
+                self._elements(value)
+            elif type(value) in _VIEWS:
+                stack.append(tuple(value) if self.source_of(value) is None else self._view(value))
+            if deep and not is_constant(value) and type(value) is not types.FunctionType:
+                stack.append(self.attributes(value))
+                stack += [self.slot(value, s, s.__name__, False) for s in slots_of(type(value))]
+
+    def _view(self, view: Any) -> tuple[Any, ...]:
+        name, label = self.objects[id(view)][1]
+        return self.fetch(tuple(view), f"tuple({name})", label)  # type: ignore[no-any-return]
+
+    def _items(self, container: Any) -> list[Any]:
+        source, base = self.source_of(container), native_base(type(container))
+        mapping = isinstance(container, (dict, types.MappingProxyType))
+        now = (
+            [*base.keys(container), *base.values(container)]
+            if mapping
+            else [*base.__iter__(container)]
+        )
+        if source is None or id(container) in self.whole:
+            return now
+        # The guard runs before any change, so it must describe the container as it was.
+        first = self.journal.get(Contents(container).key, (None, None))[1]
+        if mapping and first is None:
+            first = dict(base.items(container))
+            for place, state in self.journal.values():
+                if place.owner is container and state is ABSENT:
+                    first.pop(place.part, None)
+                elif place.owner is container:
+                    first[place.part] = state
+        self._guard_items(now if first is None else first, base, source)
+        self.whole.add(id(container))
+        return now
+
+    def _guard_items(self, items: Any, base: Any, source: Source) -> None:
+        guards, (name, label) = self.guards, source
+        held = guards.constant(base)
+        if isinstance(items, dict):
+            if not items:
+                guards.require(f"not {held}.__len__({name})", f"{label} is no longer empty")
+                return
+            keys = guards.bind(f"list({held}.keys({name}))", f"the keys of {label.rstrip('.')}")
+            self._guard_items(list(items), None, keys)
+            name = guards.bind(f"list({held}.values({name}))", label).name
+            labels = [_item_label(label, key if is_constant(key) else ...) for key in items]
+            items = list(items.values())
+        else:
+            if base is not None:
+                name = guards.bind(f"list({held}.__iter__({name}))", label).name
+            labels = [f"{label}[{position}]" for position in range(len(items))]
+        if len(items) > 4 and all(type(item) in (int, str, bool) for item in items):
+            values, kinds = guards.constant(list(items)), guards.constant(list(map(type, items)))
+            same = f"list(map(type, {name})) == {kinds} and {name} == {values}"
+            guards.require(same, f"{label} changed", pins=True)
+            return
+        guards.require(
+            f"len({name}) == {len(items)}", f"the length of {label.rstrip('.')} changed", pins=True
+        )
+        for position, (item, own) in enumerate(zip(items, labels)):
+            self.fetch(item, f"{name}[{position}]", own, may_open=False)
+
+    def _elements(self, array: Any) -> None:
+        source = self.source_of(array)
+        if source is not None and id(array) not in self.whole:
+            self.whole.add(id(array))
+            self.journal.note(Elements(array))
+            check, held = map(self.guards.constant, (same_array, array.copy()))
+            self.guards.require(
+                f"{check}({source.name}, {held})", f"the array {source.label} changed", pins=True
+            )
+
+    def require_distinct(self) -> None:
+        """Guard that objects which were not the same object still are not."""
+        groups: dict[type, list[str]] = {}
+        for value, source in self.objects.values():
+            if not isinstance(
+                value, (tuple, types.MethodType, types.FunctionType, types.MappingProxyType)
+            ):
+                groups.setdefault(type(value), []).append(source.name)
+        for kind, names in groups.items():
+            if len(names) > 1 and not all(name in self.guards.namespace for name in names):
+                ids = f"{{*map(id, ({', '.join(names)}))}}"
+                self.guards.require(
+                    f"len({ids}) == {len(names)}", f"one {kind.__name__} now stands in two places"
+                )
+
+
+def _item_label(container: str, key: Any) -> str:
+    """Name an item. The label of a dict of attributes or globals ends in a dot."""
+    return f"{container}{key}" if container.endswith(".") else f"{container}[{key!r:.40}]"
+
+
+_FLAT = {int, float, bool, str, types.NoneType}
+_VIEWS = {
+    type(view)
+    for d in ({}, collections.OrderedDict())
+    for view in (d.keys(), d.values(), d.items())
+}
+# The attributes that say which function an object is.
+_IDENTIFYING: dict[type, tuple[str, ...]] = {
+    types.FunctionType: ("__code__",),
+    types.MethodType: ("__func__", "__self__"),
+    types.BuiltinMethodType: ("__name__", "__self__"),
+    types.MethodWrapperType: ("__name__", "__self__"),
+    super: ("__thisclass__", "__self__"),
+    slice: ("start", "stop", "step"),
+}

@@ -1,0 +1,187 @@
+"""Places: the mutable spots that captured code can change, so that changes can be taken back.
+
+A capture really changes lists, attributes and variables. It undoes the changes to outside objects
+at its end, and those of one side of a tensor branch before it follows the other.
+"""
+
+import collections
+import types
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.capture.objects import ABSENT, native_base, slot_value
+from sampan.compiler.ir.builder import frozen
+from sampan.runtime.tape import LEAF
+from sampan.runtime.tensor import Tensor
+
+CELL = types.CellType.__dict__["cell_contents"]
+
+
+class Place:
+    """A spot in `owner`, with a state that can be read and set."""
+
+    def __init__(self, owner: Any, part: Any = None, label: str = "") -> None:
+        self.owner, self.part, self.label = owner, part, label
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), id(self.owner), self.part
+
+    def get(self) -> Any:
+        raise NotImplementedError
+
+    def set(self, state: Any) -> None:
+        raise NotImplementedError
+
+    def same(self, a: Any, b: Any) -> bool:
+        """Whether two states are one."""
+        return a is b
+
+
+class Entry(Place):
+    """One key of a dict, which includes an attribute or a global."""
+
+    def get(self) -> Any:
+        return dict.get(self.owner, self.part, ABSENT)
+
+    def set(self, state: Any) -> None:
+        set_entry(self.owner, self.part, state)
+
+
+def set_entry(mapping: Any, key: Any, value: Any) -> None:
+    """Set a key, or remove it for ABSENT, without running the code of a subclass."""
+    base = native_base(type(mapping))
+    if value is not ABSENT:
+        base.__setitem__(mapping, key, value)
+    elif dict.__contains__(mapping, key):
+        base.__delitem__(mapping, key)
+
+
+class Slot(Place):
+    """What a descriptor holds: one of `__slots__`, or with CELL a variable."""
+
+    def get(self) -> Any:
+        return slot_value(self.part, self.owner)
+
+    def set(self, state: Any) -> None:
+        set_slot(self.owner, self.part, state)
+
+
+def set_slot(owner: Any, slot: Any, value: Any) -> None:
+    """Set a slot, or empty it for ABSENT."""
+    if value is not ABSENT:
+        slot.__set__(owner, value)
+    elif slot_value(slot, owner) is not ABSENT:
+        slot.__delete__(owner)
+
+
+class Contents(Place):
+    """All the items of a list, dict, set or deque."""
+
+    def get(self) -> Any:
+        base = native_base(type(self.owner))
+        if isinstance(self.owner, dict):
+            return dict(base.items(self.owner))
+        items = base.__iter__(self.owner)
+        return list(items) if base is list else tuple(items)
+
+    def set(self, state: Any) -> None:
+        if not self.same(self.get(), state):
+            set_contents(self.owner, state)
+
+    def same(self, a: Any, b: Any) -> bool:
+        if isinstance(a, dict):
+            a, b = [*a, *a.values()], [*b, *b.values()]
+        return len(a) == len(b) and all(x is y for x, y in zip(a, b))
+
+
+def set_contents(container: Any, items: Any) -> None:
+    """Replace the items of a container."""
+    base = native_base(type(container))
+    base.clear(container)
+    if isinstance(container, dict):
+        for key, value in items.items():
+            base.__setitem__(container, key, value)
+    else:
+        (base.extend if base in (list, collections.deque) else base.update)(container, items)
+
+
+class Elements(Place):
+    """The elements of a NumPy array."""
+
+    def get(self) -> Any:
+        return self.owner.copy()
+
+    def set(self, state: Any) -> None:
+        if not self.same(self.owner, state):
+            self.owner[...] = state
+
+    def same(self, a: Any, b: Any) -> bool:
+        return same_array(a, b)
+
+
+def same_array(a: Any, b: Any) -> bool:
+    """Whether two arrays are equal bit for bit."""
+    return a.shape == b.shape and a.dtype == b.dtype and np.ndarray.tobytes(a) == b.tobytes()
+
+
+class Payload(Place):
+    """The elements and the history of a tensor under capture that is no view."""
+
+    def get(self) -> Tensor:
+        return frozen(self.owner)
+
+    def set(self, state: Tensor) -> None:
+        tensor, edge = self.owner, state._edge
+        if tensor._storage.data is not state._storage.data:
+            tensor._storage.data = state._storage.data
+            tensor._storage.version += 1
+        # A leaf stays one: it can only have been written under no_grad.
+        if tensor._stop_gradient or tensor._edge is not None:
+            own = edge is None or (edge[1] == LEAF and edge[0] is tensor)
+            tensor._edge, tensor._stop_gradient = None if own else edge, state._stop_gradient
+
+    def same(self, a: Tensor, b: Tensor) -> bool:
+        ends = [edge and (id(edge[0]), edge[1]) for edge in (a._edge, b._edge)]
+        return a._storage.data is b._storage.data and ends[0] == ends[1]
+
+
+class Gradient(Place):
+    """`.grad` of a tensor under capture."""
+
+    def get(self) -> Any:
+        return self.owner._grad
+
+    def set(self, state: Any) -> None:
+        self.owner._grad = state
+
+
+class Derivation(Place):
+    """What a view has cached. It is only ever set back, after which the view derives it anew."""
+
+    def get(self) -> Any:
+        return self.owner._view.source, self.owner._edge, self.owner._stop_gradient
+
+    def set(self, state: Any) -> None:
+        self.owner._view.source, self.owner._edge, self.owner._stop_gradient = state
+        self.owner._view.version = -1
+
+
+class Journal(dict[Hashable, tuple[Place, Any]]):
+    """Places that may have changed since some moment, each with its state at that moment."""
+
+    def note(self, place: Place) -> None:
+        """Remember the present state of a place, unless an earlier one is known."""
+        if place.key not in self:
+            self[place.key] = place, place.get()
+
+    def undo(self) -> None:
+        """Set every place back."""
+        for place, state in reversed(self.values()):
+            place.set(state)
+
+    def changed(self) -> list[Place]:
+        """Return the places whose state differs from the remembered one."""
+        return [place for place, state in self.values() if not place.same(place.get(), state)]

@@ -1,0 +1,140 @@
+"""The call table: what a capture does with each callable. Nothing unknown is assumed pure.
+
+Sampan's own API needs no entries. Its functions are graph APIs by where they are defined, and those
+that cannot be captured say so themselves (`eager_only`), so the table cannot go stale.
+"""
+
+import enum
+import types
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.capture.objects import CONTAINERS, is_constant, is_python_class, slot_value
+from sampan.compiler.capture.places import CELL
+from sampan.compiler.capture.uncertain import Uncertain
+from sampan.runtime.symbolic import Sym
+from sampan.runtime.tensor import Tensor
+
+
+class Kind(enum.Enum):
+    """How a call is captured."""
+
+    GRAPH = "called as it is, recording its ops"
+    PYTHON = "followed step by step"
+    PURE = "called as it is, with everything that it could read guarded"
+    QUERY = "called again by the guard"
+    EFFECT = "called after the graph has run"
+    BREAK = "not captured"
+
+
+# What users have added: callables and layer classes to keep out of graphs.
+BREAKS: set[Any] = set()
+# Functions and modules that the source route does not rewrite, and the bytecode route calls natively.
+UNCONVERTED_MARK = "_not_to_static"
+IGNORED_MODULES: set[str] = set()
+# Tensor methods that give elements to Python. The bytecode route breaks at each.
+BREAK_METHODS = frozenset({"numpy", "item", "tolist", "register_hook", "gradient"})
+
+_PURE_MODULES = {
+    *("math", "cmath", "operator", "itertools", "collections", "copy", "functools", "re", "json"),
+    *("string", "textwrap", "typing", "dataclasses", "enum", "inspect", "abc", "numbers", "types"),
+    *("bisect", "statistics", "fractions", "keyword", "posixpath", "numpy", "builtins", "sre"),
+}
+# The exceptions within those modules.
+_IMPURE = {
+    *("open", "input", "eval", "exec", "compile", "locals", "globals", "breakpoint", "exit", "dir"),
+    *("save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt", "fromfile"),
+    *("dump", "memmap", "seterr", "errstate", "set_printoptions", "printoptions", "tofile"),
+    *(
+        "currentframe",
+        "stack",
+        "insort",
+        "insort_left",
+        "insort_right",
+        "exists",
+        "isfile",
+        "isdir",
+    ),
+    *("vectorize", "apply_along_axis", "fromfunction", "__import__", "quit", "help"),
+}
+_QUERIES = {"os.getenv", "logging.getLogger", "importlib.util.find_spec"}
+_LOGGING = {"debug", "info", "warning", "warn", "error", "critical", "exception", "log"}
+
+
+def home_of(function: Any) -> str:
+    """Return the name of the module in which a function's code or a class stands."""
+    if type(function) is types.FunctionType:
+        return str(function.__globals__.get("__name__"))
+    return "numpy" if isinstance(function, np.ufunc) else str(getattr(function, "__module__", ""))
+
+
+def is_ours(function: Any) -> bool:
+    """Whether Sampan defines a function or class."""
+    return home_of(function).startswith("sampan.")
+
+
+def is_unconverted(function: types.FunctionType) -> bool:
+    """Whether the user has asked to leave a function alone."""
+    home = f"{home_of(function)}."
+    ignored = IGNORED_MODULES and any(home.startswith(f"{name}.") for name in IGNORED_MODULES)
+    return not is_ours(function) and bool(ignored or UNCONVERTED_MARK in vars(function))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether native code can use a value without reading state that no guard has seen."""
+    if isinstance(value, (Tensor, Sym, np.ndarray, slice, Uncertain)) or is_constant(value):
+        return True
+    if type(value) is types.FunctionType:
+        return is_ours(value) and _has_plain_closure(value)
+    if not isinstance(value, CONTAINERS) or not type(value).__module__.startswith(
+        ("builtins", "sampan.runtime")
+    ):
+        return False
+    return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+
+
+def _has_plain_closure(function: types.FunctionType) -> bool:
+    contents = [slot_value(CELL, cell) for cell in function.__closure__ or ()]
+    held = (x for x in contents if type(x) is types.FunctionType or is_python_class(type(x)))
+    return all(x is function or _is_plain(x) or type(x).__module__ == "inspect" for x in held)
+
+
+def classify(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Kind:
+    """Return how to capture a call of a function or a class."""
+    home, name = home_of(function), getattr(function, "__name__", "")
+    if BREAKS and function in BREAKS:
+        return Kind.BREAK
+    if home.startswith("sampan."):
+        if home.startswith("sampan.runtime") and home != "sampan.runtime.grad_mode":
+            return Kind.GRAPH
+        native = type(function) is types.FunctionType and _is_plain((function, args, kwargs))
+        return Kind.GRAPH if native and not home.endswith(".polyfills") else Kind.PYTHON
+    if function is print or (home in ("logging", "_warnings", "warnings") and name in _LOGGING):
+        return Kind.EFFECT
+    if f"{home}.{name}" in _QUERIES:
+        return Kind.QUERY
+    package = home.partition(".")[0].lstrip("_")
+    if package in _PURE_MODULES and home != "collections.abc":
+        impure = (name in _IMPURE and home != "numpy") or (
+            package == "numpy" and name in _IMPURE - {"stack"}
+        )
+        return Kind.BREAK if impure or home.startswith("numpy.random") else Kind.PURE
+    follows = type(function) is types.FunctionType or (
+        isinstance(function, type) and is_python_class(function)
+    )
+    return Kind.PYTHON if follows and package not in _OPAQUE else Kind.BREAK
+
+
+# Written in Python, but certain to end in something that no graph can do.
+_OPAQUE = {
+    "random",
+    "logging",
+    "threading",
+    "subprocess",
+    "socket",
+    "tempfile",
+    "uuid",
+    "secrets",
+    "pdb",
+}

@@ -1,0 +1,336 @@
+"""Templates: what the values of one place have in common over several paths through a graph.
+
+`widen` makes a template admit one more value. `flatten` then turns any admitted value into the
+same list of tensors and scalars, which an `if` or `while` can carry, and `build` turns that back.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from sampan.compiler.capture import objects
+from sampan.compiler.capture.objects import DEAD, Form
+from sampan.compiler.capture.recorder import active
+from sampan.compiler.capture.uncertain import Conflict, Either, Run, Text, as_run, is_open_list
+from sampan.compiler.errors import CaptureError
+from sampan.compiler.ir import branch
+from sampan.compiler.ir.builder import SCALAR_DTYPES
+from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.members import ElementCount
+from sampan.runtime.op import TensorType
+from sampan.runtime.symbolic import Sym
+from sampan.runtime.tensor import Tensor
+
+
+class Boundary:
+    """Tells what existed before a branch or loop, and so means the same after it."""
+
+    def __init__(self, earlier: dict[int, Any]) -> None:
+        self.earlier, self.serial = earlier, symbolic.symbol().serial
+        self.location = active().locate()
+        # The mutable containers that flattening took apart and that building made, by template.
+        self.opened: list[Any] = []
+        self.built: list[Any] = []
+
+    def older(self, value: Any) -> bool:
+        if isinstance(value, Sym):
+            unknowns = symbolic.symbols_in(value)
+            return all(u.serial < self.serial or u.hint is not None for u in unknowns)
+        if objects.is_constant(value) or active().outside.source_of(value):
+            return True
+        return id(value) in self.earlier
+
+    def type_of(self, tensor: Tensor) -> TensorType:
+        """Return the type with None for each size that has no meaning outside."""
+        shape: Any = tuple(size if self.older(size) else None for size in tensor.dims)
+        return TensorType(shape, tensor.dtype)
+
+
+@dataclasses.dataclass(eq=False)
+class Same:
+    """One object on every path."""
+
+    value: Any
+
+
+@dataclasses.dataclass(eq=False)
+class Number:
+    kind: type
+
+
+@dataclasses.dataclass(eq=False)
+class Array:
+    """A tensor. A size that varies is None."""
+
+    type: TensorType
+    tracked: bool
+
+
+@dataclasses.dataclass(eq=False)
+class Structure:
+    form: Form
+    parts: list[Template]
+
+
+@dataclasses.dataclass(eq=False)
+class OpenList:
+    item: Array
+    numbers: bool
+
+
+@dataclasses.dataclass(eq=False)
+class Choice:
+    options: list[Template]
+
+
+@dataclasses.dataclass(eq=False)
+class Broken:
+    reason: str
+
+
+# None admits nothing yet.
+Template = Same | Number | Array | Structure | OpenList | Choice | Broken | None
+
+
+def _identical(a: Any, b: Any) -> bool:
+    if isinstance(a, Sym) or isinstance(b, Sym):
+        return symbolic.same(a, b) if isinstance(a, Sym) and isinstance(b, Sym) else False
+    return a is b or (objects.is_constant(b) and objects.same_constant(a, b))
+
+
+def _number_kind(value: Any) -> type | None:
+    kind = value.kind if isinstance(value, Sym) else type(value)
+    return kind if kind in SCALAR_DTYPES else int if kind is ElementCount else None
+
+
+def _parts(value: Any) -> tuple[Form, list[Any]] | None:
+    if type(value) is Text:
+        return Form(Text, 0, ("function", "parts")), [value.function, value.parts]
+    outsider = active().outside.source_of(value) and not isinstance(value, objects.CONTAINERS)
+    return None if outsider or objects.is_singular(value) else objects.take_apart(value)
+
+
+def _opened(value: Any, boundary: Boundary) -> Template:
+    """Describe a value by its contents, or return None if it has none that can vary."""
+    if isinstance(value, Tensor):
+        return Array(boundary.type_of(value), not value.stop_gradient)
+    if kind := _number_kind(value):
+        return Number(kind)
+    if is_open_list(value):
+        return _open_list(None, value, boundary)
+    if type(value) is Either:
+        template: Template = None
+        for option in value.options:
+            template = widen(template, option, boundary)
+        return template
+    apart = None if objects.is_constant(value) and type(value) is not tuple else _parts(value)
+    return apart and Structure(apart[0], [widen(None, part, boundary) for part in apart[1]])
+
+
+def widen(template: Template, value: Any, boundary: Boundary) -> Template:
+    """Return a template that also admits `value`: the same object if it did already."""
+    if value is DEAD or type(template) is Broken:
+        return template
+    if type(template) is Same and _identical(template.value, value):
+        return template
+    if type(value) is Conflict:
+        return Broken(value.error.reason)
+    if template is None:
+        if boundary.older(value):
+            return Same(value)
+        return _opened(value, boundary) or Broken(f"a {type(value).__name__} is made on one path")
+    if type(template) is Same and type(template.value) is Conflict:
+        return Broken(template.value.error.reason)
+    if type(template) is Same and type(template.value) is Either:
+        return widen(_opened(template.value, boundary), value, boundary)
+    if type(value) is Either:
+        for option in value.options:
+            template = widen(template, option, boundary)
+        return template
+    options = template.options if type(template) is Choice else [template]
+    for position, option in enumerate(options):
+        if wider := _absorb(option, value, boundary):
+            if wider is option or type(wider) is Broken or option is template:
+                return template if wider is option else wider
+            return Choice([*options[:position], wider, *options[position + 1 :]])
+    new = widen(None, value, boundary)
+    return new if type(new) is Broken else Choice([*options, new])
+
+
+def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
+    """Widen one option by a value of the same build. Return None for a value of another."""
+    if type(template) is Same:
+        if _identical(template.value, value):
+            return template
+        return _absorb(_opened(template.value, boundary), value, boundary)
+    if type(template) is Number:
+        return template if _number_kind(value) is template.kind else None
+    if type(template) is Array and isinstance(value, Tensor):
+        if value.dtype is not template.type.dtype:
+            a, b = template.type.dtype.label, value.dtype.label
+            return Broken(f"it is a {a} tensor on one path and a {b} tensor on another")
+        return _wider_array(template, boundary.type_of(value), not value.stop_gradient)
+    if type(template) is Structure and not is_open_list(value) and (apart := _parts(value)):
+        if apart[0] == template.form:
+            parts = [widen(*pair, boundary) for pair in zip(template.parts, apart[1])]
+            unchanged = all(new is old for new, old in zip(parts, template.parts))
+            return template if unchanged else Structure(template.form, parts)
+    is_list = type(template) is OpenList or (
+        type(template) is Structure and template.form.cls is list
+    )
+    return _open_list(template, value, boundary) if is_list and type(value) is list else None
+
+
+def _wider_array(template: Array, type: TensorType, tracked: bool) -> Array | None:
+    held = template.type
+    if type.ndim != held.ndim or type.dtype is not held.dtype:
+        return None
+    pairs = zip(held.shape, type.shape)
+    shape: Any = [
+        a if a is not None and b is not None and symbolic.same(a, b) else None for a, b in pairs
+    ]
+    if all(a is b for a, b in zip(shape, held.shape)) and tracked <= template.tracked:
+        return template
+    return Array(TensorType(tuple(shape), type.dtype), tracked or template.tracked)
+
+
+def _open_list(template: Template, items: list[Any], boundary: Boundary) -> Template:
+    """Admit lists of any length, if all their items are like one tensor or one number."""
+    found: list[Any] = [template] if type(template) is OpenList else []
+    for part in template.parts if type(template) is Structure else ():
+        found.append(_opened(part.value, boundary) if type(part) is Same else part)
+    for item in items:
+        if type(item) is Run:
+            sizes = (
+                None if size is None or not boundary.older(size) else size
+                for size in item.item.shape
+            )
+            shape: Any = tuple(sizes)
+            found.append(
+                OpenList(
+                    Array(TensorType(shape, item.item.dtype), not item.flat.stop_gradient),
+                    item.numbers,
+                )
+            )
+        else:
+            found.append(_opened(item, boundary))
+    result: OpenList | None = None
+    for one in found:
+        if type(one) is Number:
+            one = OpenList(Array(TensorType((), SCALAR_DTYPES[one.kind]), False), True)
+        one = OpenList(one, False) if type(one) is Array else one
+        if type(one) is not OpenList or (result and result.numbers != one.numbers):
+            return None
+        item = _wider_array(result.item, one.item.type, one.item.tracked) if result else one.item
+        if item is None:
+            return None
+        result = (result or one) if item is (result or one).item else OpenList(item, one.numbers)
+    return result
+
+
+def leaf_types(template: Template) -> Iterator[Number | Array]:
+    """Yield the template of each tensor and scalar that carries a value."""
+    match template:
+        case Number() | Array():
+            yield template
+        case OpenList(item):
+            open: Any = None
+            yield Array(TensorType((open,), item.type.dtype), item.tracked)
+            yield Array(TensorType((open, item.type.ndim), dtypes.int64), False)
+        case Choice(parts) | Structure(_, parts):
+            if type(template) is Choice:
+                yield Number(int)
+            for part in parts:
+                yield from leaf_types(part)
+
+
+def _filler(leaf: Number | Array) -> Any:
+    if isinstance(leaf, Number):
+        return leaf.kind()
+    return ops.full([0 if size is None else size for size in leaf.type.shape], 0, leaf.type.dtype)
+
+
+def _mutable(template: Template) -> bool:
+    return type(template) is OpenList or (
+        type(template) is Structure and not issubclass(template.form.cls, (tuple, slice, Text))
+    )
+
+
+def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
+    """Return the leaves of an admitted value."""
+    if template is None or type(template) in (Same, Broken):
+        return []
+    if value is DEAD:
+        return list(map(_filler, leaf_types(template)))
+    if type(value) is Either or type(template) is Choice:
+        return _flatten_choice(template, value, boundary)
+    if _mutable(template):
+        boundary.opened.append((template, value))
+    if type(template) is Structure:
+        apart = _parts(value)
+        assert apart is not None
+        return [x for pair in zip(template.parts, apart[1]) for x in flatten(*pair, boundary)]
+    if type(template) is OpenList:
+        if not is_open_list(value):
+            flat, sizes = map(_filler, leaf_types(template))
+            value = [Run(flat, sizes, template.item.type, template.numbers), *value]
+        run = as_run(value)
+        return [run.flat, run.sizes]
+    return [value]
+
+
+def _flatten_choice(template: Template, value: Any, boundary: Boundary) -> list[Any]:
+    options = template.options if type(template) is Choice else [template]
+    given = value.options if type(value) is Either else [value]
+    targets = [
+        next(i for i, option in enumerate(options) if _absorb(option, one, boundary) is option)
+        for one in given
+    ]
+    choice: Any = targets[-1]
+    for position, target in enumerate(targets[:-1]):
+        choice = symbolic.select(value.choice == position, target, choice)
+    leaves = [choice] if type(template) is Choice else []
+    for index, option in enumerate(options):
+        own = [position for position, target in enumerate(targets) if target == index]
+        chosen = flatten(option, given[own[-1]] if own else DEAD, boundary)
+        for position in own[:-1]:
+            other = flatten(option, given[position], boundary)
+            chosen = [pick(value.choice == position, *pair) for pair in zip(other, chosen)]
+        leaves += chosen
+    return leaves
+
+
+def pick(test: Any, a: Any, b: Any) -> Any:
+    """Return the leaf `a` if the symbolic `test` holds, and else the leaf `b`."""
+    if not isinstance(a, Tensor):
+        return symbolic.select(test, a, b)
+    return branch(ops.scalar(test, dtypes.bool_), lambda: [a], lambda: [b])[0]
+
+
+def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: str) -> Any:
+    """Return the value that `leaves` carry."""
+    value: Any
+    match template:
+        case None:
+            return DEAD
+        case Same():
+            return template.value
+        case Broken(reason):
+            if not reason.startswith("`"):
+                reason = f"`{label}` cannot be merged after this tensor branch or loop: {reason}"
+            hint = "Give it one dtype on every path, for example with astype(), or use full_graph=False."
+            return Conflict(CaptureError("branch-mismatch", reason, hint, boundary.location))
+        case Choice(options):
+            choice = next(leaves)
+            return Either(choice, [build(option, leaves, boundary, label) for option in options])
+        case Structure(form, parts):
+            value = objects.put_together(form, [build(x, leaves, boundary, label) for x in parts])
+        case OpenList(item, numbers):
+            value = [Run(next(leaves), next(leaves), item.type, numbers)]
+        case _:
+            return next(leaves)
+    if _mutable(template):
+        boundary.built.append((template, value))
+    return value

@@ -1,0 +1,212 @@
+"""Python values that depend on the run of the graph: choices, growing lists and late text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from sampan.compiler.capture.recorder import active
+from sampan.compiler.errors import CaptureError
+from sampan.compiler.ir import loop
+from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
+from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.op import TensorType
+from sampan.runtime.tensor import Tensor
+
+
+class Uncertain:
+    """A stand-in for a value, which refuses to be used by code that would take it for the value."""
+
+    what = "a value that depends on a tensor branch"
+
+    def refuse(self, *args: Any) -> NoReturn:
+        raise active().refuse("tensor-data", f"Python needs {self.what} here", USE_BYTECODE)
+
+    def __init_subclass__(cls) -> None:
+        for name in ("eq", "ne", "hash", "bool", "len", "iter", "repr", "format", "index", "array"):
+            if f"__{name}__" not in vars(cls):
+                setattr(cls, f"__{name}__", cls.refuse)
+
+
+class Either(Uncertain):
+    """`options[choice]`, for values too unlike to merge. What uses it is followed for each."""
+
+    def __init__(self, choice: Any, options: Sequence[Any]) -> None:
+        self.choice, self.options = choice, list(options)
+
+
+class Conflict(Uncertain):
+    """What a variable holds after paths that cannot be merged. Only reading it is an error."""
+
+    def __init__(self, error: CaptureError) -> None:
+        self.error = error
+
+    def refuse(self, *args: Any) -> NoReturn:
+        active().refusal = active().refusal or self.error
+        raise self.error
+
+
+class Text(Uncertain):
+    """`function(*parts)`: a string made from tensors, once the graph has run."""
+
+    what = "text that is made from a tensor's elements"
+
+    def __init__(self, function: Callable[..., str], *parts: Any) -> None:
+        self.function, self.parts = function, parts
+
+    def now(self) -> str:
+        """Make the string at once, which specialises the graph or is refused."""
+        return self.function(*(part.now() if type(part) is Text else part for part in self.parts))
+
+
+class Run(Uncertain):
+    """A run of list items whose number is open: their elements end to end, and a row of sizes each.
+
+    A list with an open length is a real list whose first item is a Run.
+    """
+
+    what = "a list whose length depends on a tensor"
+
+    def __init__(self, flat: Tensor, sizes: Tensor, item: TensorType, numbers: bool) -> None:
+        # In the item type, a size that differs between items is None.
+        self.flat, self.sizes, self.item, self.numbers = flat, sizes, item, numbers
+
+    @property
+    def count(self) -> Any:
+        return self.sizes.dims[0]
+
+    @property
+    def uniform(self) -> bool:
+        return all(size is not None for size in self.item.shape)
+
+    def extended(self, items: Sequence[Any]) -> Run:
+        """Return the run with more items, which have its dtype and rank."""
+        tensors = [scalar_tensor(item) if self.numbers else item for item in items]
+        if not tensors:
+            return self
+        flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
+        rows = [ops.as_tensor([list(x.dims)], dtypes.int64) for x in tensors]
+        shape = [
+            size
+            if size is not None and all(symbolic.same(size, x.dims[axis]) for x in tensors)
+            else None
+            for axis, size in enumerate(self.item.shape)
+        ]
+        item = TensorType(tuple(shape), self.item.dtype)  # type: ignore[arg-type]
+        return Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
+
+    def at(self, position: Any) -> Any:
+        """Return one item."""
+        if self.uniform:
+            found = ops.index(self.stacked(), (position,))
+            return ops.item(found) if self.numbers else found
+        ends = ops.cumsum(ops.reduce_product(self.sizes, 1), 0)
+        row, end = ops.index(self.sizes, (position,)), ops.as_int(ops.index(ends, (position,)))
+        shape = [
+            symbolic.maximum(ops.as_int(row[axis]), 0) if size is None else size
+            for axis, size in enumerate(self.item.shape)
+        ]
+        return ops.reshape(ops.slice_axis(self.flat, 0, end - math.prod(shape), end), shape)
+
+    def stacked(self) -> Tensor:
+        """Return a view of the items along a new first axis."""
+        if self.uniform:
+            return ops.reshape(self.flat, (self.count, *self.item.shape))
+        equal = ops.reduce_all(ops.equal(self.sizes, self.sizes[0]))
+        symbolic.require(ops.item(equal), ValueError("tensors of unequal shapes cannot be stacked"))
+        return ops.reshape(self.flat, (self.count, *self.at(0).dims))
+
+    def joined(self, axis: int) -> Tensor:
+        """Return the items concatenated along one of their axes."""
+        axis, shape = ops.normalize_axis(axis, self.item.ndim), self.item.shape
+        if self.uniform:
+            whole = (*shape[:axis], self.count * shape[axis], *shape[axis + 1 :])
+            return ops.copy(ops.reshape(ops.move_axis(self.stacked(), 0, axis), whole))
+
+        def step(position: Tensor, total: Tensor) -> list[Tensor]:
+            total = ops.concat([total, self.at(ops.item(position))], axis)
+            return [position + 1 < self.count, position + 1, total]
+
+        one = scalar_tensor(1)
+        return loop(one < self.count, [one, self.at(0)], step)[1]
+
+
+def is_open_list(value: Any) -> bool:
+    """Whether a value is a list with an open length."""
+    return type(value) is list and bool(value) and type(value[0]) is Run
+
+
+def as_run(items: list[Any]) -> Run:
+    """Return all of a list with an open length as one Run."""
+    run: Run = items[0]
+    for item in items[1:]:
+        number = isinstance(item, (int, float))
+        tensor = scalar_tensor(item) if number else item
+        fits = isinstance(tensor, Tensor) and tensor.dtype is run.item.dtype
+        if not fits or number != run.numbers or tensor.ndim != run.item.ndim:
+            reason = f"{run.what} must hold numbers, or tensors of one dtype and rank"
+            raise active().refuse("open-list", reason, USE_BYTECODE)
+    whole = run.extended(items[1:])
+    sources = [x._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
+    if whole is not run:
+        entangle([whole.flat._storage], sources)
+    return whole
+
+
+def unpack_run(flat: Tensor, sizes: Tensor, numbers: bool) -> list[Any]:
+    """Return the items of a Run whose graph has run."""
+    items, start = [], 0
+    for shape in sizes.tolist():
+        end = start + math.prod(shape)
+        items.append(ops.reshape(flat[start:end], shape))
+        start = end
+    return [item.item() for item in items] if numbers else items
+
+
+def entangle(these: Sequence[Any], those: Sequence[Any]) -> None:
+    """Note that each storage of `these` may be the memory of each of `those`."""
+    entangled = active().entangled
+    others = {id(near): near for near in those}
+    for near in those:
+        others.update(entangled.get(id(near), {}))
+    for one in these:
+        for key, other in others.items():
+            if one is not other:
+                entangled.setdefault(id(one), {})[key] = other
+                entangled.setdefault(key, {})[id(one)] = one
+
+
+class Indexed:
+    """An iterable as a length and a function of the position, so that it can drive a graph loop.
+
+    The length may be symbolic, or None for no end.
+    """
+
+    def __init__(self, length: Any, at: Callable[[Any], Any]) -> None:
+        self.length, self.at, self.position = length, at, 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.length is not None and self.position >= int(self.length):
+            raise StopIteration
+        self.position += 1
+        return self.at(self.position - 1)
+
+
+class OpenRange(Uncertain):
+    """A `range` with a symbolic start or stop."""
+
+    what = "a range whose length depends on a tensor"
+
+    def __init__(self, start: Any, stop: Any, step: int) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+    def fixed(self) -> range:
+        """Return the range, specialising the graph to its bounds."""
+        return range(self.start, self.stop, self.step)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.fixed())
