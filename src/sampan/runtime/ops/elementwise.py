@@ -176,9 +176,14 @@ right_shift = binary("right_shift", np.right_shift, kinds=EXACT)
 negative = unary(
     "negative", np.negative, lambda grad, *_: -grad, saves="", floats=False, kinds=NUMERIC
 )
-absolute = unary(
-    "abs", np.abs, lambda grad, out, x: grad * sign(x), floats=False, result=dtypes.real_of
-)
+
+
+def _absolute_gradient(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    # The direction of a complex number has a slope of its own, which `sign` would lose.
+    return grad * (x / absolute(where(equal(x, 0), 1, x)) if x.dtype.is_complex else sign(x))
+
+
+absolute = unary("abs", np.abs, _absolute_gradient, floats=False, result=dtypes.real_of)
 sign = unary("sign", np.sign, no_slope, saves="", floats=False, kinds=NUMERIC)
 floor = unary("floor", np.floor, no_slope, saves="", floats=False, kinds=REAL)
 ceil = unary("ceil", np.ceil, no_slope, saves="", floats=False, kinds=REAL)
