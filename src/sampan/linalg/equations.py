@@ -112,7 +112,7 @@ def lstsq(
     residuals, rank = empty, ops.reduce_sum(ops.cast(kept, dtypes.int32), -1)
     if driver != "gelsy" and x.dims[-2] > x.dims[-1]:
         residuals = ops.reduce_sum(abs(x @ solution - y) ** 2, -2)
-    rank = ops.full((0,), 0, dtypes.int32) if driver == "gels" else rank
+    rank = ops.full((0,), 0, dtypes.int64) if driver == "gels" else rank
     return solution, residuals, rank, values if driver in ("gelsd", "gelss") else ops.copy(empty)
 
 

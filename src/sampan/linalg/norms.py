@@ -10,6 +10,7 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops.solving import matrices
 from sampan.runtime.tensor import Tensor
+from sampan.tensor import products
 from sampan.tensor.spellings import one_of, spelled
 
 
@@ -66,12 +67,12 @@ def norm(
     dtype: dtypes.DTypeLike | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Return a matrix norm for two axes, and otherwise a vector norm; by default the Euclidean."""
+    """Return a matrix norm for two axes, and otherwise a vector norm; by default of order 2."""
     x = x if dtype is None else x.astype(dtype)
     if p == "nuc" and axis is None:
         axis = range(x.ndim)
     if p == "nuc" or (axis is not None and len(ops.as_ints(axis)) == 2):
-        return matrix_norm(x, "fro" if p is None else p, axis, keepdim)
+        return matrix_norm(x, 2 if p is None else p, axis, keepdim)
     return vector_norm(x, 2 if p in (None, "fro") else p, axis, keepdim)
 
 

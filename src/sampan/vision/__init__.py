@@ -1,4 +1,5 @@
 """Models, operators and transforms for images."""
 
-from sampan.vision import models, ops
+from sampan.vision import models, ops, transforms
 from sampan.vision.models import *
+from sampan.vision.transforms import *
