@@ -70,10 +70,10 @@ def new_parameter(
     if program := static_program():
         arguments = owner, shape, attr, dtype, is_bias, default_initializer
         return program.at_startup(lambda: new_parameter(*arguments))
-    eager_only("creating a parameter")
     attr = ParamAttr._to_attr(attr)
     if attr is False:
         return None
+    eager_only("creating a parameter")
     sizes = ops.as_ints(shape)
     if any(size < 0 for size in sizes):
         raise invalid(ValueError, f"a parameter's sizes cannot be negative, but got {list(sizes)}")

@@ -114,6 +114,11 @@ class TensorConveniences:
                 require_cpu(spec)
         return ops.copy(result) if copy else result
 
+    def _to(self: Tensor, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
+        # The in-place conversion on which PaddleNLP builds its own `Parameter.to`.
+        self.data = self.to(device, dtype)
+        return self
+
     def cpu(self: Tensor) -> Tensor:
         """Return the tensor itself."""
         return self

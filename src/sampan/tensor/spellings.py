@@ -69,8 +69,8 @@ def api(function: F, spread: str | None = None, aliases: dict[str, str] | None =
 
 
 def _reporting_as(function: Function, name: str) -> Function:
-    # Error messages take the API's name from the code object.
-    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    # Error messages take the API's name from `co_qualname`; `co_name` must still find the source.
+    function.__code__ = function.__code__.replace(co_qualname=name)
     return function
 
 

@@ -119,10 +119,11 @@ class Conv1D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, False, 1
-        window = stride, padding, padding_mode, 0, dilation, groups
-        attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
+        settings = kernel_size, False, 1, stride, padding, padding_mode, 0, dilation, groups
+        bias_attr = bias_attr if bias else False
+        super().__init__(
+            in_channels, out_channels, *settings, weight_attr, bias_attr, data_format, device, dtype
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -152,10 +153,11 @@ class Conv2D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, False, 2
-        window = stride, padding, padding_mode, 0, dilation, groups
-        attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
+        settings = kernel_size, False, 2, stride, padding, padding_mode, 0, dilation, groups
+        bias_attr = bias_attr if bias else False
+        super().__init__(
+            in_channels, out_channels, *settings, weight_attr, bias_attr, data_format, device, dtype
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -185,10 +187,11 @@ class Conv3D(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, False, 3
-        window = stride, padding, padding_mode, 0, dilation, groups
-        attrs = weight_attr, bias_attr if bias else False
-        super().__init__(*kind, *window, *attrs, data_format, device, dtype)
+        settings = kernel_size, False, 3, stride, padding, padding_mode, 0, dilation, groups
+        bias_attr = bias_attr if bias else False
+        super().__init__(
+            in_channels, out_channels, *settings, weight_attr, bias_attr, data_format, device, dtype
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         if self._padding_mode != "zeros":
@@ -214,9 +217,8 @@ class Conv1DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, True, 1
-        window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
+        settings = kernel_size, True, 1, stride, padding, "zeros", output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *settings, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv1d_transpose(
@@ -250,9 +252,8 @@ class Conv2DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, True, 2
-        window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
+        settings = kernel_size, True, 2, stride, padding, "zeros", output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *settings, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv2d_transpose(
@@ -286,9 +287,8 @@ class Conv3DTranspose(_ConvNd):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        kind = in_channels, out_channels, kernel_size, True, 3
-        window = stride, padding, "zeros", output_padding, dilation, groups
-        super().__init__(*kind, *window, weight_attr, bias_attr, data_format)
+        settings = kernel_size, True, 3, stride, padding, "zeros", output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *settings, weight_attr, bias_attr, data_format)
 
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         return F.conv3d_transpose(

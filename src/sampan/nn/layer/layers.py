@@ -27,6 +27,11 @@ def dtype_label(dtype: dtypes.DTypeLike | None = None) -> str:
     return dtypes.as_dtype(dtype or dtypes.default_dtype()).label
 
 
+def _numbered_name(scope: str | None, class_name: str) -> str:
+    # A function of its own, which a capture calls as it is: `forward` may build a layer.
+    return unique_name(scope or _WORD_START.sub("_", class_name).lower())
+
+
 class _Helper:
     get_default_dtype = staticmethod(dtype_label)
 
@@ -47,10 +52,9 @@ class Layer(LayerState):
     _repr_template = ""
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
-        scope = name_scope or _WORD_START.sub("_", type(self).__name__).lower()
         vars(self).update(
             training=True,
-            _full_name=unique_name(scope),
+            _full_name=_numbered_name(name_scope, type(self).__name__),
             _dtype=dtype,
             _parameters={},
             _sub_layers={},
