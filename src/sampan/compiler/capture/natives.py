@@ -45,7 +45,11 @@ _READ_ONLY |= {"__contains__", "__iter__", "__reversed__", "__eq__", "__ne__", "
 
 
 def _handles(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
-    return lambda handler: HANDLERS.update(dict.fromkeys(functions, handler))
+    def register(handler: Callable[..., Any]) -> Any:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        return handler
+
+    return register
 
 
 def call_pure(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
