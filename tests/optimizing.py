@@ -32,7 +32,7 @@ def capture(function, *arrays, open_axes=(), tracked=False):
         inputs = []
         for position, array in enumerate(map(np.asarray, arrays)):
             opened = open_axes if position == 0 else ()
-            shape = [symbolic.open_size() if i in opened else n for i, n in enumerate(array.shape)]
+            shape = [symbolic.open_size(n) if i in opened else n for i, n in enumerate(array.shape)]
             inputs.append(builder.add_input(TensorType(tuple(shape), DTYPES[array.dtype]), tracked))
         results = function(*inputs)
         return builder.finish(results if isinstance(results, (list, tuple)) else [results])

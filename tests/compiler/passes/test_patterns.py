@@ -60,6 +60,13 @@ def test_rewrites(function, expected, open_axes):
     assert names(optimized(function, X, open_axes=open_axes)) == expected
 
 
+def test_a_gate_whose_slope_is_known_only_when_it_runs_stays():
+    def function(x, slope):
+        return x * activation.hardsigmoid(x, alpha=ops.item(slope), beta=0.5)
+
+    assert names(optimized(function, X, 0.3)) == "item hardsigmoid multiply"
+
+
 def test_half_precision_keeps_its_rounding():
     result = optimized(lambda x: x * ops.sigmoid(x), X.astype(np.float16), tolerance=0)
     assert names(result) == "sigmoid multiply"

@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from optimizing import conv, normal, optimized, weight
-from sampan.compiler.ir import branch, loop
+from optimizing import capture, conv, normal, optimized, weight
+from sampan.compiler.backends import compile_program
+from sampan.compiler.ir import branch, loop, replay
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.ops import activation, convolution, normalization, pooling
 
@@ -96,3 +98,18 @@ def test_results_stay_the_same(seed):
         return [last, middle] if seed % 3 == 0 else last
 
     optimized(function, normal(2, 4, 3, 5), open_axes=(0, 2, 3) * (seed % 2), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_the_engine_runs_what_the_passes_make(seed):
+    def function(x):
+        return conv(grow(random.Random(seed), x, 14, 1, KEEPING + CHANGING), 3)
+
+    x = normal(2, 4, 3, 5)
+    program = capture(function, x, open_axes=(0, 2, 3) * (seed % 2))
+    engine, (expected,) = (
+        compile_program(program, "onnxruntime"),
+        replay(program, [ops.as_tensor(x)]),
+    )
+    np.testing.assert_allclose(engine.run([x])[0], expected.numpy(), 1e-4, 1e-4)
+    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)

@@ -46,7 +46,8 @@ def test_a_convolution_and_its_gradients(geometry, size, channels):
     assert "conv" not in names(optimized(function, x, w))
 
 
-def test_the_layout_holds_from_one_convolution_to_the_next():
+@pytest.mark.parametrize("open_axes", [(), (0,)])
+def test_the_layout_holds_from_one_convolution_to_the_next(open_axes):
     def block(x, w, scale, bias):
         for _ in range(2):
             y = convolution.conv(x, w, (1, 1), ((1, 1),) * 2, (1, 1), 1)
@@ -56,12 +57,10 @@ def test_the_layout_holds_from_one_convolution_to_the_next():
         return x
 
     arrays = normal(4, 3, 5, 5), normal(3, 3, 3, 3), normal(3), normal(3, seed=1)
-    result = optimized(with_gradients(block), *arrays, tolerance=1e-4)
-    images = [
-        node for node in result.nodes if node.outputs[0].shape in [(4, 3, 5, 5), (3, 5, 5, 4)]
-    ]
-    # One for the input, and one each for the result and the input's gradient.
-    assert [node.op.name for node in images].count("transpose") == 3
+    result = optimized(with_gradients(block), *arrays, open_axes=open_axes, tolerance=1e-4)
+    transposed = [node.inputs[0] for node in result.nodes if node.op.name == "transpose"]
+    # The input, the result and the input's gradient.
+    assert sum(len(x.shape) == 4 for x in transposed) == 3
 
 
 def test_constant_weights_unfold_only_on_narrow_images():

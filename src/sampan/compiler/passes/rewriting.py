@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from sampan.runtime.dispatch import apply, quiet_context
 from sampan.runtime.dtypes import DType
 from sampan.runtime.op import Array, Op
 from sampan.runtime.ops.creation import CONSTANT
+from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, payload, wrap
 
 Rule = Callable[[Node, "Sweep"], Any]
@@ -39,6 +40,10 @@ def rewrite(program: Program, *tables: Rules) -> None:
         remove_dead_code(program)
 
 
+class _OpenNumber(Exception):
+    """A rule needs a number that is known only when the graph runs, and so does not apply."""
+
+
 class Sweep:
     """The state of a sweep over one block. It is the recorder of the ops that rules apply."""
 
@@ -46,8 +51,6 @@ class Sweep:
         self.program, self.changed = program, False
         # What rules remember within this block.
         self.memo: dict[Any, Any] = {}
-        # The nodes that read each value, as they were when the sweep began.
-        self.readers: dict[Value, list[Node]] = {}
         self._uses: Counter[Value] = Counter(program.outputs)
         self._rules = rules
         self._nodes: list[Node] = []
@@ -68,7 +71,6 @@ class Sweep:
         """Move the nodes of `block` here, to work on `inputs`, and return its outputs."""
         for node in block.nodes:
             for value in node.inputs:
-                self.readers.setdefault(value, []).append(node)
                 self._uses[value] += 1
         if block is not self.program:
             for inner, outer in zip(block.inputs, inputs, strict=True):
@@ -107,7 +109,10 @@ class Sweep:
 
     def _visit(self, node: Node) -> list[Value]:
         for rule in self._rules.get(node.op.name) or self._rules[ANY]:
-            found = rule(node, self)
+            try:
+                found = rule(node, self)
+            except _OpenNumber:
+                found, self.changed = None, True
             if found is not None:
                 results = found if isinstance(found, list) else [found]
                 return [self._typed(new, old) for new, old in zip(results, node.outputs)]
@@ -126,6 +131,9 @@ class Sweep:
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         return tensor
+
+    def decide(self, scalar: Sym) -> NoReturn:
+        raise _OpenNumber
 
     def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Value]:
         node = Node(op, [payload(tensor) for tensor in inputs], attrs, [], self._location)
