@@ -67,7 +67,7 @@ def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return dispatch(inner, (*first, *args), {**named, **kwargs})
     if isinstance(function, Transparent) or kind is staticmethod:
         return dispatch(get_attribute(function, "__wrapped__"), args, kwargs)
-    if kind is Graph:
+    if issubclass(kind, Graph):
         return _graph_api(function, args, kwargs)
     if kind is _CACHED:
         return _query(function, args, kwargs)
