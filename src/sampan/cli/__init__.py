@@ -9,6 +9,9 @@ from sampan.version import full_version, sampan_version
 # Loaded on use, so that no command waits for another's imports.
 COMMANDS = {
     "run": "sampan.cli.run:run",
+    "inspect": "sampan.cli.inspect:inspect",
+    "convert": "sampan.cli.convert:convert",
+    "bench": "sampan.cli.bench:bench",
     "trace": "sampan.cli.trace:trace",
 }
 

@@ -179,10 +179,11 @@ class ModelGraph(Graph):
         opened = self._undeclared_sizes(inputs)
         if training or opened:
             graph, reading = self._variant(training, opened)
+            results = graph(inputs := [*inputs, *reading.outside])
+            self._latest = graph._latest
         else:
-            graph, reading = super(), self._reading  # type: ignore[assignment]
-        inputs = [*inputs, *reading.outside]
-        results = graph.__call__(inputs)
+            reading = self._reading
+            results = super().__call__(inputs := [*inputs, *reading.outside])
         count = len(results) - len(reading.updated)
         with no_grad():
             for position, value in zip(reading.updated, results[count:]):

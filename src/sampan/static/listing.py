@@ -72,7 +72,8 @@ class Listing:
         for operation in block.operations:
             parts = [str(operand).replace("'", "") for operand in operation.operands]
             parts += [f"{key}={value!r:.60}" for key, value in operation.attrs.items()]
-            yield f"{indent}{self._typed(operation.results)} = {_name(operation)}({', '.join(parts)})"
+            call = f"{_name(operation)}({', '.join(parts)})"
+            yield f"{indent}{self._typed(operation.results)} = {call}"
             for inner in operation.blocks:
                 yield f"{indent}  block({self._typed(inner.arguments)}):"
                 yield from self._lines(inner, indent + "    ")
