@@ -80,10 +80,14 @@ def test_py_layer_has_first_and_second_derivatives():
     check_gradients(slope, x)
 
 
-def test_py_layer_with_lists_keywords_and_unused_outputs():
+@pytest.mark.parametrize("compiles", [False, True])
+def test_py_layer_with_lists_keywords_and_unused_outputs(compiles):
+    function = lambda a, b, c: Mixed.apply([a, b], 5, extra=c)
+    function = paddle.jit.to_static(function, full_graph=True) if compiles else function
     a, b, c = leaf([1.0]), leaf([2.0]), leaf([3.0])
-    total, label, sign, same = Mixed.apply([a, b], 5, extra=c)
+    total, label, sign, same = function(a, b, c)
     total.backward()
+    assert not compiles or paddle.jit.report(function).graphs[0].calls == 1
     assert (label, sign.stop_gradient, same.stop_gradient) == ("label", True, False)
     assert (a.grad.item(), b.grad, c.grad.item()) == (5, None, 7)
 

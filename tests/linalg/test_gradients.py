@@ -9,7 +9,7 @@ from sampan import linalg
 
 
 def symmetric(x):
-    return x @ x.mT + paddle.eye(x.shape[-1], dtype=x.dtype)
+    return x @ x.mT + paddle.eye(x.shape[-2], dtype=x.dtype)
 
 
 def in_complex(function):
@@ -35,6 +35,8 @@ CASES = {
     "pinv": (lambda x: linalg.pinv(symmetric(x), hermitian=True), (3, 3)),
     "lstsq": (lambda x, b: linalg.lstsq(x, b, driver="gels")[:2], (5, 3), (5, 2)),
     "qr": (lambda x: linalg.qr(x, "r"), (4, 2)),
+    "complete qr": (lambda x: symmetric(linalg.qr(x, "complete")[0][:, 2:]), (4, 2)),
+    "full svd": (lambda x: symmetric(linalg.svd(x, True)[2][2:].T), (2, 4)),
     "lu_solve": (lambda b, x: linalg.lu_solve(b, *linalg.lu(x)), (3, 2), (3, 3)),
     "matrix_exp": (linalg.matrix_exp, (2, 3, 3)),
     "householder_product": (linalg.householder_product, (4, 3), (2,)),

@@ -136,3 +136,9 @@ def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley(search):
 def test_mistakes_are_explained(call, message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         call()
+
+
+def test_betas_may_be_tensors():
+    plain = training.optimize(paddle, "Adam(0.1, 0.5, 0.6, parameters=P)")
+    case = "Adam(0.1, paddle.to_tensor([0.5]), paddle.to_tensor(0.6), parameters=P)"
+    assert training.optimize(paddle, case) == plain

@@ -120,7 +120,9 @@ def load(path: Any, **configs: Any) -> Any:
     named = _is_path("load", path, "read")
     label = repr(os.fspath(path)) if named else "the buffer"
     if named and not Path(path).exists():
-        raise ValueError(f"paddle.load: the file {label} does not exist")
+        exported = os.path.exists(f"{os.fspath(path)}.pdiparams")
+        hint = "; for an exported model use paddle.jit.load(path).state_dict()" if exported else ""
+        raise ValueError(f"paddle.load: the file {label} does not exist{hint}")
     if named and Path(path).is_dir():
         raise ValueError(
             f"paddle.load: {label} is a folder; expected a file such as model.pdparams"

@@ -67,6 +67,11 @@ CHOLESKY = define(
 )
 
 
+def _folded(basis: Tensor, grad: Tensor, size: int) -> Tensor:
+    """Pass the gradient of a basis to its first `size` columns, which fix the others' span."""
+    return grad[..., :size] - basis[..., size:] @ (adjoint(grad[..., size:]) @ basis[..., :size])
+
+
 def _qr_type(x: TensorType, complete: bool) -> list[TensorType]:
     rows, columns = x.shape[-2:]
     inner = rows if complete else symbolic.minimum(rows, columns)
@@ -77,16 +82,17 @@ def _qr_gradient(
     grads: Any, outputs: Any, inputs: Any, needed: Any, complete: bool
 ) -> list[Tensor]:
     (q, r), (grad_q, grad_r) = outputs, map(_or_zeros, grads, outputs)
-    size = r.dims[-2]
-    if size > r.dims[-1]:
-        raise RuntimeError("the complete QR of a tall matrix has no gradient; use mode='reduced'")
+    size = symbolic.minimum(*inputs[0].dims[-2:])
+    if complete:
+        q, grad_q = q[..., :size], _folded(q, grad_q, size)
+        r, grad_r = r[..., :size, :], grad_r[..., :size, :]
     # The columns beyond the square part are `adjoint(q)` times those of the input.
     grad_q = grad_q + q @ r[..., size:] @ adjoint(grad_r[..., size:])
     square = r[..., :size]
     middle = square @ adjoint(grad_r[..., :size]) - adjoint(grad_q) @ q
     middle = lower(middle) - middle * identity_like(middle) / 2
     left = solve_right(adjoint(square), grad_q + q @ (middle + adjoint(middle)))
-    return [ops.concat([left, q @ grad_r[..., size:]], -1)]
+    return [ops.with_shape(ops.concat([left, q @ grad_r[..., size:]], -1), inputs[0].dims)]
 
 
 QR = define(
@@ -113,7 +119,7 @@ def _svd_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, full: bool
     u, vh, row = outputs[0][..., :size], outputs[2][..., :size, :], as_row(values)
     total = u * as_row(_or_zeros(grads[1], values)) @ vh
     if grads[0] is not None:
-        grad = grads[0][..., :size]
+        grad = _folded(outputs[0], grads[0], size) if full else grads[0]
         spin = _skew(adjoint(u) @ grad)
         total = total + u @ _over_gaps(spin * row, values * values) @ vh
         if u.dtype.is_complex:
@@ -121,7 +127,7 @@ def _svd_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, full: bool
         if not symbolic.same(u.dims[-2], size):
             total = total + (grad - u @ (adjoint(u) @ grad)) / row @ vh
     if grads[2] is not None:
-        grad = grads[2][..., :size, :]
+        grad = adjoint(_folded(adjoint(outputs[2]), adjoint(grads[2]), size)) if full else grads[2]
         spin = _skew(vh @ adjoint(grad))
         total = total + u @ _over_gaps(ops.matrix_transpose(row) * spin, values * values) @ vh
         if not symbolic.same(vh.dims[-1], size):
@@ -244,9 +250,10 @@ def _lu_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any) -> list[Ten
     square = solve(
         left, solve_right(right, lower(left @ grad_left, -1) + upper(grad_right @ right))
     )
-    is_tall = packed.dims[-2] > size
-    whole = ops.concat([square, below], -2) if is_tall else ops.concat([square, beside], -1)
-    return [permutation(packed, pivots) @ whole]
+    # One of `beside` and `below` is empty, and with open sizes only the run knows which.
+    widths = [(0, 0)] * (packed.ndim - 1) + [(0, packed.dims[-1] - size)]
+    whole = ops.concat([ops.concat([square, beside], -1), ops.pad(below, widths)], -2)
+    return [ops.with_shape(permutation(packed, pivots) @ whole, packed.dims)]
 
 
 LU = define("lu", _lu_type, widened(_lu), _lu_gradient, "outputs", multiple=True)

@@ -28,7 +28,7 @@ def decode_jpeg(x: Tensor, mode: str = "unchanged", name: str | None = None) -> 
     one_of(mode, _MODES, "mode")
     try:
         image = Image.open(io.BytesIO(x.numpy().tobytes()), formats=["JPEG"])
-        pixels = np.atleast_3d(image.convert(_MODES[mode] or image.mode))
+        pixels = np.atleast_3d(np.asarray(image.convert(_MODES[mode] or image.mode)))
     except OSError as error:
         raise invalid(ValueError, f"the bytes are not a whole JPEG image: {error}") from None
     return ops.as_tensor(pixels.transpose(2, 0, 1))

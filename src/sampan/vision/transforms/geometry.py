@@ -132,11 +132,12 @@ def _warp(img: Any, source: Array, size: tuple[int, int], interpolation: str, fi
         )
     one_of(interpolation, ("nearest", "bilinear"), "interpolation")
     x = _batched(planes(img))
-    matrix, colour = ops.as_tensor(source.T, x.dtype), per_channel(fill or 0, x)
+    matrix, background = ops.as_tensor(source.T, x.dtype), per_channel(fill or 0, x)
     points = (cells(*size, x.dtype) + 0.5) @ matrix[:2] + matrix[2]
     grid = points[..., :2] / points[..., 2:] * 2 / ops.as_tensor(size_of(img)[::-1], x.dtype) - 1
-    grid = ops.broadcast_to(grid, (x.dims[0], *grid.dims))
-    warped = functional.grid_sample(x - colour, grid, interpolation, align_corners=False) + colour
+    grid = ops.broadcast_to(grid, (x.dims[0], *size, 2))
+    warped = functional.grid_sample(x - background, grid, interpolation, align_corners=False)
+    warped = warped + background
     return like(img, warped if np.ndim(img) == 4 else warped[0])
 
 

@@ -52,7 +52,7 @@ def planes(img: Any) -> Tensor:
 
 def like(img: Any, result: Tensor) -> Any:
     """Return a tensor as an image of the kind and element type of `img`."""
-    held = img.dtype if isinstance(img, Tensor) else np.asarray(img).dtype
+    held: Any = img.dtype if isinstance(img, Tensor) else np.asarray(img).dtype
     if result.dtype.is_inexact and (
         held.is_integer if isinstance(img, Tensor) else held.kind in "iu"
     ):
