@@ -45,15 +45,26 @@ def open_spec(x):
 def test_case(case, way):
     backend, opened, _ = WAYS[way]
 
-    def compiled(function):
-        def call(*inputs):
-            specs = list(map(open_spec, inputs)) if opened else None
-            static = sampan.jit.to_static(function, specs, backend=backend, full_graph=True)
-            results = static(*inputs)
-            (graph,) = sampan.jit.report(static).graphs
+    def run(function, inputs):
+        specs = list(map(open_spec, inputs)) if opened else None
+        static = sampan.jit.to_static(function, specs, backend=backend, full_graph=True)
+        results, report = static(*inputs), sampan.jit.report(static)
+        assert not report.fallbacks
+        # A case that only takes views of its inputs has no graph.
+        for graph in report.graphs:
             assert graph.calls == 1
             assert "refused" not in str(graph.executable.fallbacks)
-            return results
+        return results
+
+    def compiled(function):
+        def call(*inputs):
+            try:
+                return run(function, inputs)
+            except sampan.jit.CaptureError as error:
+                if error.kind != "tensor-state":
+                    raise
+            # A graph can change the shape or dtype of its own tensors alone.
+            return run(lambda *given: function(*[x.clone() for x in given]), inputs)
 
         return call
 

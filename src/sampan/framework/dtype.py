@@ -39,8 +39,13 @@ class finfo(_Limits):
         dtype = dtypes.real_of(dtypes.as_dtype(dtype))
         if not dtype.is_inexact:
             raise ValueError(f"paddle.finfo: expected a float dtype, but got {dtype.label}")
-        limits = ml_dtypes.finfo(dtype.numpy)
-        self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
-        self.resolution = 10.0 ** -int(limits.precision)
-        self.smallest_normal = self.tiny = float(limits.smallest_normal)
-        self.bits, self.dtype = limits.bits, dtype.label
+        self.min, self.max, self.eps, self.tiny, digits = _float_limits(dtype)
+        self.resolution, self.smallest_normal = 10.0**-digits, self.tiny
+        self.bits, self.dtype = 8 * dtype.itemsize, dtype.label
+
+
+def _float_limits(dtype: dtypes.DType) -> tuple[float, ...]:
+    # A function, so that a capture calls it as it is rather than following the library's cache.
+    limits = ml_dtypes.finfo(dtype.numpy)
+    numbers = limits.min, limits.max, limits.eps, limits.smallest_normal, limits.precision
+    return tuple(map(float, numbers))

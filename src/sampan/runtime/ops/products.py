@@ -1,5 +1,6 @@
 """The matrix product."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def matrix_transpose(x: Tensor) -> Tensor:
 
 
 def _rows(x: Tensor) -> Tensor:
-    return reshape(x, (-1, x.dims[-1]))
+    return reshape(x, (math.prod(x.dims[:-1]), x.dims[-1]))
 
 
 def _right_gradient(grad: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
