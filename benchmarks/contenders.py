@@ -28,6 +28,8 @@ class Setting(NamedTuple):
     def environment(self):
         found = {name: text for name, text in os.environ.items() if not name.startswith(CLEARED)}
         found["BENCH_THREADS"] = str(self.threads)
+        # Loading a model is timed without help from an earlier run.
+        found["SAMPAN_CACHE_DIR"] = ""
         # Both sides import from bytecode, as they do once installed.
         found["PYTHONPYCACHEPREFIX"] = str(ROOT / "build/bytecode")
         if self.side == "paddle":

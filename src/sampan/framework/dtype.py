@@ -39,8 +39,9 @@ class finfo(_Limits):
         dtype = dtypes.real_of(dtypes.as_dtype(dtype))
         if not dtype.is_inexact:
             raise ValueError(f"paddle.finfo: expected a float dtype, but got {dtype.label}")
-        self.min, self.max, self.eps, self.tiny, digits = _float_limits(dtype)
-        self.resolution, self.smallest_normal = 10.0**-digits, self.tiny
+        self.min, self.max, self.eps, tiny, digits = _float_limits(dtype)
+        self.resolution = 10.0**-digits
+        self.smallest_normal = self.tiny = tiny
         self.bits, self.dtype = 8 * dtype.itemsize, dtype.label
 
 

@@ -111,12 +111,15 @@ def test_ctrl_c_stops_a_native_loop():
     run("""
         endless = compiled(lambda n: loop(n > 0, [n], lambda n: [n > 0, n + 0.5]), np.array(1.0))
         assert endless.backend == "onnxruntime"
-        for _ in range(2):
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        def time_out(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, time_out)
+        for number, error in [(signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, TimeoutError)]:
             try:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
+                threading.Timer(0.2, os.kill, [os.getpid(), number]).start()
                 endless.run([np.array(1.0)])
-            except KeyboardInterrupt:
+            except error:
                 pass
         assert endless.run([np.array(-1.0)]) == [-1] and not endless.reruns
         assert signal.set_wakeup_fd(-1) == -1

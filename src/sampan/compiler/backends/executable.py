@@ -13,6 +13,7 @@ from sampan.compiler.backends.onnx import lower
 from sampan.compiler.backends.onnx.export import standalone_model
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.partition import Partitioner, host_program
+from sampan.compiler.backends.session import is_engine_error
 from sampan.compiler.ir.program import Program
 from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
@@ -52,6 +53,8 @@ class Executable:
             try:
                 return self._native(arrays)
             except Exception as error:
+                if not is_engine_error(error):
+                    raise
                 reason = str(error)
         # Nothing has been changed yet, so NumPy can start over: it raises eager's exception, or
         # gives the answer in a corner that the engine gets wrong.

@@ -6,7 +6,7 @@ from typing import Any
 from sampan.compiler.backends.blueprint import Blueprint, blueprint_of
 from sampan.compiler.backends.numpy_source import IDENTITIES
 from sampan.compiler.backends.onnx import Lowered, lower
-from sampan.compiler.backends.session import Session
+from sampan.compiler.backends.session import Session, is_engine_error
 from sampan.compiler.ir.program import Node, Program, Value, copied
 from sampan.runtime import symbolic
 from sampan.runtime.op import Array, Op
@@ -36,7 +36,7 @@ class Partitioner:
         try:
             self.sessions.append(Session(blueprint, self._threads))
         except Exception as error:
-            if not type(error).__module__.startswith("onnxruntime"):
+            if not is_engine_error(error):
                 raise
             names = (node.op.name for node in program.nodes if node.op.name != "constant")
             self.fallbacks.update(dict.fromkeys(names, f"ONNX Runtime refused its part: {error}"))

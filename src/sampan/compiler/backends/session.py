@@ -127,6 +127,13 @@ class _Engine:
         self.run, self.options = session._sess.run, _run_options()
 
 
+def is_engine_error(error: Exception) -> bool:
+    """Whether ONNX Runtime gave up, as opposed to a signal handler raising, say."""
+    # The built-in two come from converting arrays and numbers.
+    kind = type(error)
+    return kind.__module__.startswith("onnxruntime") or kind in (RuntimeError, OverflowError)
+
+
 @functools.cache
 def _runtime() -> Any:
     import onnxruntime
