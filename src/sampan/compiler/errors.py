@@ -26,10 +26,7 @@ def user_location() -> Location | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not frame.f_globals.get("__name__", "sampan.").startswith(("sampan.", "contextlib")):
-            # The source route moves blocks of statements into nested functions.
-            own = frame.f_code.co_qualname.partition(".<locals>._sampan_")[0]
-            function = own.rpartition("<locals>.")[2]
-            return Location(frame.f_code.co_filename, frame.f_lineno, function)
+            return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
         frame = frame.f_back
     return None
 

@@ -1,5 +1,6 @@
 """A program that can be called on tensors: it runs on an engine and takes part in autograd."""
 
+import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from sampan.compiler.backends import Executable, compile_program
 from sampan.compiler.differentiation import Derivative
 from sampan.compiler.ir import Program, replay
+from sampan.compiler.ir.control import IF, WHILE
 from sampan.runtime import ops
+from sampan.runtime.backward import history
 from sampan.runtime.context import context
-from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.grad_mode import enable_grad, no_grad
 from sampan.runtime.op import Array, Op
+from sampan.runtime.tape import Missing
 from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap
 
 # How many sets of parameters one graph keeps baked into an engine.
@@ -135,6 +139,7 @@ class _Trainer:
         self.forward = compile_program(self._derivative.forward, backend)
         self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}
         self._lock = threading.Lock()
+        self._branches = any(node.op in (IF, WHILE) for node in program.nodes)
 
     def __call__(self, inputs: Sequence[Tensor], arrays: list[Array]) -> list[Tensor]:
         results, count = self.forward.run(arrays), len(self._program.outputs)
@@ -161,7 +166,25 @@ class _Trainer:
         results: list[Tensor | None] = [None] * len(inputs)
         for position, array in zip(reached, arrays):
             results[position] = wrap(array)
+        if self._branches and not all(array.any() for array in arrays):
+            self._drop_unreached(results, inputs, used)
         return results
+
+    def _drop_unreached(
+        self, results: list[Tensor | None], inputs: list[Tensor], used: Sequence[bool]
+    ) -> None:
+        """Give None, as eager code does, to inputs that only a path not taken uses.
+
+        A graph can only give them zeros, which an optimizer would take for a gradient.
+        """
+        if any(isinstance(x._storage.data, Missing) for x in inputs):
+            return
+        leaves = [x.detach() for x in inputs]
+        for leaf, result in zip(leaves, results):
+            leaf.stop_gradient = result is None
+        with enable_grad():
+            reached = history(itertools.compress(replay(self._program, leaves), used))
+        results[:] = [y if id(leaf) in reached else None for leaf, y in zip(leaves, results)]
 
 
 def _gradient(

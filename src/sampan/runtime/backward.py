@@ -50,6 +50,18 @@ def gradients(
     return found
 
 
+def history(outputs: Iterable[Tensor]) -> dict[int, Step | Tensor]:
+    """Return the steps and the leaves that gradients of `outputs` would reach, by id."""
+    found: dict[int, Step | Tensor] = {}
+    stack = [edge_of(current(tensor)) for tensor in outputs]
+    while stack:
+        edge = stack.pop()
+        if edge and id(edge[0]) not in found:
+            found[id(edge[0])] = edge[0]
+            stack += () if edge[1] == LEAF else edge[0].parents
+    return found
+
+
 def _key(edge: Edge) -> _Key:
     return id(edge[0]), edge[1]
 
@@ -68,14 +80,8 @@ class _Walk:
 
     def find_useful(self, outputs: Iterable[Tensor]) -> None:
         assert self.useful is not None
-        steps: dict[int, Step] = {}
-        stack = [edge_of(current(tensor)) for tensor in outputs]
-        while stack:
-            edge = stack.pop()
-            if edge and edge[1] != LEAF and edge[0].serial not in steps:
-                steps[edge[0].serial] = edge[0]
-                stack += edge[0].parents
-        for _, step in sorted(steps.items()):
+        steps = [owner for owner in history(outputs).values() if isinstance(owner, Step)]
+        for step in sorted(steps, key=lambda step: step.serial):
             if any(map(self.wanted, step.parents)) or self.observed_inside(step):
                 self.useful.add(id(step))
 

@@ -4,10 +4,10 @@ import functools
 import types
 from typing import Any
 
+from sampan.compiler.capture.branches import fork
 from sampan.compiler.capture.objects import ABSENT, is_constant, is_python_class, is_singular
 from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active, eagerly
-from sampan.compiler.capture.structured import fork
 from sampan.compiler.capture.uncertain import Either, OpenRange, Text, Uncertain
 from sampan.runtime.context import context
 from sampan.runtime.symbolic import Sym
@@ -221,7 +221,9 @@ def _store(place: Place, value: Any, load: Any) -> None:
     capture = active()
     if capture.outside.source_of(place.owner):
         # A path that does not come here keeps the old value, so a branch must know that.
-        old = load() if capture.regions else place.get()
+        old = (
+            load() if capture.regions and place.key not in capture.outside.journal else place.get()
+        )
         capture.outside.journal.note(place)
         place.set(old)
         capture.touch(place)

@@ -10,17 +10,18 @@ import numpy as np
 
 from sampan.compiler.capture import objects
 from sampan.compiler.capture.guards import Code, Source
+from sampan.compiler.capture.paths import check_twins
 from sampan.compiler.capture.places import (
     CELL,
     Contents,
     Elements,
     Entry,
+    pending,
     set_contents,
     set_entry,
     set_slot,
 )
 from sampan.compiler.capture.recorder import Capture, follow_recipe, recipe
-from sampan.compiler.capture.structured import check_twins
 from sampan.compiler.capture.uncertain import Conflict, Either, OpenRange, Run, Text, unpack_run
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
@@ -66,6 +67,10 @@ def _function(
     for name, value in attributes.items():
         setattr(function, name, value)
     return function
+
+
+def _present(items: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    return {key: value for key, value in items if value is not objects.ABSENT}
 
 
 def _resume(factory: Callable[..., Any], args: Any, state: Any = None) -> Any:
@@ -192,6 +197,8 @@ class Epilogue(Code):
 
     def _construct(self, value: Any) -> str:
         kind = type(value)
+        if (choice := pending(value)) is not None:
+            return self._call(kind, choice)
         if kind is tuple:
             return f"({''.join(f'{self.value(item)}, ' for item in value)})"
         if kind is list:
@@ -202,6 +209,8 @@ class Epilogue(Code):
                 for x in value
             )
             return f"[{', '.join(items)}]"
+        if kind is dict and any(type(item) is Either for item in value.values()):
+            return self._call(_present, list(value.items()))
         if kind is dict:
             return f"{{{', '.join(f'{self.value(k)}: {self.value(v)}' for k, v in value.items())}}}"
         if kind is Conflict:
@@ -237,7 +246,7 @@ class Epilogue(Code):
             return self._call(getattr, value.__self__, value.__name__)
         if kind is collections.deque:
             return self._call(kind, list(value), value.maxlen)
-        if kind in _ITERATORS:
+        if kind in _ITERATORS and id(value) not in self.capture.overrun:
             return self._call(_resume, *value.__reduce__())
         apart = None if kind.__module__.startswith("sampan.compiler") else objects.take_apart(value)
         if apart is None:

@@ -14,9 +14,10 @@ import numpy as np
 
 from sampan.compiler.capture import attributes, operations, polyfills
 from sampan.compiler.capture.attributes import get_attribute, special_method
+from sampan.compiler.capture.branches import branch
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_python_class
 from sampan.compiler.capture.operations import indexed, iterate, with_certain
-from sampan.compiler.capture.places import Contents
+from sampan.compiler.capture.places import Contents, pending
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import (
     Either,
@@ -124,6 +125,9 @@ def call_method(
         return result
     if type(receiver) is str and name == "format":
         return operations.late_text(_format, receiver, args, kwargs)
+    if pending(receiver) is not None:
+        again = functools.partial(call_method, method, name, receiver, args, kwargs)
+        return operations.with_settled(receiver, again)
     if isinstance(receiver, CONTAINERS):
         return _container_method(method, name, receiver, args, kwargs)
     if isinstance(receiver, Iterator):
@@ -189,10 +193,10 @@ def _container_method(
 
 
 def _get(receiver: Any, key: Any, default: Any = None) -> Any:
-    if not operations.is_key(receiver, key):
+    if not is_constant(key):
         return ABSENT
-    value = active().outside.entry(receiver, key)
-    return default if value is ABSENT else value
+    present = active().outside.has_key(receiver, key)
+    return branch(present, lambda: active().outside.entry(receiver, key), lambda: default)
 
 
 def _on_containers(function: Callable[..., Any], *extra: Any) -> Callable[..., Any]:

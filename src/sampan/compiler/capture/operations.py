@@ -10,10 +10,11 @@ import numpy as np
 
 from sampan.compiler.capture import objects
 from sampan.compiler.capture.attributes import get_attribute, set_entry, special_method
+from sampan.compiler.capture.branches import fork
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant
-from sampan.compiler.capture.places import Contents
+from sampan.compiler.capture.paths import check_twins
+from sampan.compiler.capture.places import Contents, pending
 from sampan.compiler.capture.recorder import active
-from sampan.compiler.capture.structured import check_twins, fork
 from sampan.compiler.capture.uncertain import (
     Conflict,
     Either,
@@ -112,6 +113,17 @@ def _replace(value: Any, steps: list[int], new: Any) -> Any:
     return objects.put_together(*apart)
 
 
+def with_settled(container: Any, function: Callable[[], Any]) -> Any:
+    """Call `function` for each of the contents that a branch may have left in a list or set."""
+
+    def proceed(items: Any) -> Any:
+        active().touch(Contents(container))
+        Contents(container).set(items)
+        return function()
+
+    return fork(pending(container), proceed)
+
+
 def number_of(tensor: Tensor, action: str) -> Any:
     """Return the element of a tensor for Python to use."""
     capture, number = active(), ops.item(tensor)
@@ -147,6 +159,8 @@ def length(value: Any) -> Any:
     outside = active().outside
     if isinstance(value, Tensor):
         return tensor_length(value)
+    if (choice := pending(value)) is not None:
+        return fork(choice, length)
     if is_open_list(value):
         return value[0].count + len(value) - 1
     if type(value) is OpenRange:
@@ -157,6 +171,7 @@ def length(value: Any) -> Any:
         return active().call(method)
     source = outside.source_of(value)
     if source is None or id(value) in outside.whole:
+        outside.read(value if isinstance(value, dict) else None)
         return len(value)
     written = [state for place, state in outside.journal.values() if place.owner is value]
     if written and not isinstance(value, list):
@@ -177,6 +192,8 @@ def is_key(mapping: Any, key: Any) -> bool:
 def get_item(owner: Any, key: Any) -> Any:
     """Return `owner[key]`."""
     capture = active()
+    if (choice := pending(owner)) is not None:
+        return get_item(choice, key)
     if is_open_list(owner) and type(key) is not Either:
         return _from_open_list(owner, key)
     if isinstance(owner, Uncertain) or _find_uncertain(key, 2):
@@ -297,6 +314,8 @@ def set_plain_item(owner: Any, key: Any, value: Any) -> None:
 def about_to_change(container: Any) -> None:
     """Prepare for native code that may change a container."""
     capture = active()
+    if (choice := pending(container)) is not None:
+        choice.refuse()
     if capture.outside.source_of(container):
         capture.outside.read(container)
         if isinstance(container, MUTABLE):
@@ -318,7 +337,11 @@ def indexed(value: Any) -> Indexed | None:
         span = value.stop - start if step > 0 else start - value.stop
         count = symbolic.maximum((span + abs(step) - 1) // abs(step), 0)
         return Indexed(count, lambda position: start + position * step)
-    return value if type(value) is Indexed and not value.position else None
+    return (
+        value
+        if type(value) is Indexed and not value.position and id(value) not in active().overrun
+        else None
+    )
 
 
 def iterate(value: Any) -> Iterator[Any]:
@@ -326,6 +349,8 @@ def iterate(value: Any) -> Iterator[Any]:
     capture = active()
     if isinstance(value, Tensor) or is_open_list(value) or type(value) is OpenRange:
         return indexed(value)  # type: ignore[return-value]
+    if (choice := pending(value)) is not None:
+        value = choice
     if isinstance(value, Uncertain):
         return iter(with_certain(lambda plain: tuple(iterate(plain)), value))
     if method := special_method(value, "__iter__"):
@@ -361,6 +386,9 @@ def check_iterator(iterator: Any) -> None:
     if capture.outside.source_of(iterator):
         reason = "an iterator from outside the graph is advanced"
         raise capture.refuse("iterator", reason, USE_BYTECODE if capture.graph_control else "")
+    if id(iterator) in capture.overrun:
+        reason = "an iterator is used after a loop over it that a tensor may have ended early"
+        raise capture.refuse("iterator", reason, USE_BYTECODE)
     if capture.regions and id(iterator) in capture.regions[-1].earlier:
         reason = "an iterator from outside a tensor branch or loop is advanced inside it"
         raise capture.refuse("iterator", reason, USE_BYTECODE)
@@ -382,7 +410,7 @@ def contains(container: Any, item: Any) -> Any:
         return with_certain(contains, container, item, depth=2)
     if method := special_method(container, "__contains__"):
         return truth(capture.call(method, item))
-    if is_key(container, item):
+    if isinstance(container, dict) and is_constant(item):
         return capture.outside.has_key(container, item)
     if isinstance(container, Tensor):
         return truth(ops.reduce_any(container == item))

@@ -32,8 +32,10 @@ from sampan.compiler.capture.places import (
     Entry,
     Journal,
     Slot,
+    pending,
     same_array,
 )
+from sampan.runtime import symbolic
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -71,6 +73,7 @@ class Outside:
         self.cells: dict[int, tuple[types.CellType, Source, Any]] = {}
         self._open_number = open_number
         self._loaded: dict[str, Any] = {}
+        self._inherited: dict[tuple[Any, str], Any] = {}
         # Outside objects must be told apart, since the code changes or compares some.
         self.identity_matters = False
 
@@ -159,6 +162,7 @@ class Outside:
         value = mapping.get(key, ABSENT) if exact else dict.get(mapping, key, ABSENT)
         source = self.source_of(mapping)
         if not source or id(mapping) in self.whole or Entry(mapping, key).key in self.journal:
+            symbolic.require(value is ABSENT or _presence(value), KeyError("an entry is not set"))
             return value
         name, text = source.name, self.guards.literal(key)
         label = _item_label(source.label, key)
@@ -168,12 +172,12 @@ class Outside:
         lookup = f"dict.get({name}, {text}, {self.guards.constant(ABSENT)})"
         return self.fetch(value, f"{name}[{text}]" if exact else lookup, label, may_open)
 
-    def has_key(self, mapping: Any, key: Any) -> bool:
+    def has_key(self, mapping: Any, key: Any) -> Any:
         """Return whether a dict has a constant key, without guarding its value."""
         present, source = dict.__contains__(mapping, key), self.source_of(mapping)
         if source and id(mapping) not in self.whole and Entry(mapping, key).key not in self.journal:
             self._guard_presence(mapping, key, present, source)
-        return present
+        return present and _presence(dict.__getitem__(mapping, key))
 
     def _guard_presence(self, mapping: Any, key: Any, present: bool, source: Source) -> None:
         text, exact = self.guards.literal(key), type(mapping) in (dict, types.MappingProxyType)
@@ -192,6 +196,11 @@ class Outside:
 
     def class_attribute(self, classes: tuple[type, ...], name: str) -> Any:
         """Return the first definition of `name` along a method resolution order, or ABSENT."""
+        if (classes, name) not in self._inherited:
+            self._inherited[classes, name] = self._search(classes, name)
+        return self._inherited[classes, name]
+
+    def _search(self, classes: tuple[type, ...], name: str) -> Any:
         for cls in classes:
             names = vars(cls)
             if cls is not Tensor and native_base(cls) is not cls:
@@ -252,6 +261,10 @@ class Outside:
             if mapping
             else [*base.__iter__(container)]
         )
+        if (choice := pending(container)) is not None:
+            choice.refuse()
+        for item in now if mapping else ():
+            symbolic.require(_presence(item), KeyError("an entry is not set"))
         if source is None or id(container) in self.whole:
             return now
         # The guard runs before any change, so it must describe the container as it was.
@@ -318,6 +331,15 @@ class Outside:
                 self.guards.require(
                     f"len({ids}) == {len(names)}", f"one {kind.__name__} now stands in two places"
                 )
+
+
+def _presence(value: Any) -> Any:
+    """Whether an entry is set, which is symbolic once a tensor branch may have set it."""
+    return (
+        value.presence()
+        if type(value).__module__ == f"{__package__}.uncertain" and hasattr(value, "presence")
+        else True
+    )
 
 
 def _item_label(container: str, key: Any) -> str:

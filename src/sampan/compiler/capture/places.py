@@ -77,10 +77,25 @@ def set_slot(owner: Any, slot: Any, value: Any) -> None:
         slot.__delete__(owner)
 
 
+class Pending:
+    """The only item of a list or set whose real items are a choice that the graph makes."""
+
+    def __init__(self, choice: Any) -> None:
+        self.choice = choice
+
+
+def pending(container: Any) -> Any:
+    """Return the choice that a container's items depend on, or None."""
+    only = next(iter(container)) if type(container) in (list, set) and len(container) == 1 else None
+    return only.choice if type(only) is Pending else None
+
+
 class Contents(Place):
     """All the items of a list, dict, set or deque."""
 
     def get(self) -> Any:
+        if (choice := pending(self.owner)) is not None:
+            return choice
         base = native_base(type(self.owner))
         if isinstance(self.owner, dict):
             return dict(base.items(self.owner))
@@ -89,9 +104,12 @@ class Contents(Place):
 
     def set(self, state: Any) -> None:
         if not self.same(self.get(), state):
-            set_contents(self.owner, state)
+            plain = isinstance(state, (list, tuple, dict))
+            set_contents(self.owner, state if plain else [Pending(state)])
 
     def same(self, a: Any, b: Any) -> bool:
+        if not isinstance(a, (list, tuple, dict)) or type(a) is not type(b):
+            return a is b
         if isinstance(a, dict):
             a, b = [*a, *a.values()], [*b, *b.values()]
         return len(a) == len(b) and all(x is y for x, y in zip(a, b))
@@ -103,7 +121,7 @@ def set_contents(container: Any, items: Any) -> None:
     base.clear(container)
     if isinstance(container, dict):
         for key, value in items.items():
-            base.__setitem__(container, key, value)
+            set_entry(container, key, value)
     else:
         (base.extend if base in (list, collections.deque) else base.update)(container, items)
 

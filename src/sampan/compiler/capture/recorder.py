@@ -103,7 +103,9 @@ class Capture(Builder):
         self.stale: dict[int, tuple[Storage, CaptureError]] = {}
         # The first refusal stands even if the user's code catches it.
         self.refusal: CaptureError | None = None
-        self.tensor_tests = 0
+        self.tensor_tests = self.tensor_writes = 0
+        # Iterators that were run to their end although a tensor may have left the loop, by id.
+        self.overrun: dict[int, Any] = {}
         # The interpreters that are running, the innermost last.
         self.machines: list[Any] = []
         self.grad_enabled = context.grad_enabled
@@ -334,6 +336,7 @@ class Capture(Builder):
             raise stale[1]
 
     def before_write(self, tensor: Tensor) -> None:
+        self.tensor_writes += 1
         self.touch_tensor(Payload(tensor, label="a tensor"))
         for other in self.entangled.get(id(tensor._storage), {}).values():
             error = super().refuse(

@@ -39,7 +39,17 @@ BREAK_METHODS = frozenset({"numpy", "item", "tolist", "register_hook", "gradient
 _PURE_MODULES = {
     *("math", "cmath", "operator", "itertools", "collections", "copy", "functools", "re", "json"),
     *("string", "textwrap", "typing", "dataclasses", "enum", "inspect", "abc", "numbers", "types"),
-    *("bisect", "statistics", "fractions", "keyword", "posixpath", "numpy", "builtins", "sre"),
+    *(
+        "bisect",
+        "statistics",
+        "fractions",
+        "keyword",
+        "ml_dtypes",
+        "posixpath",
+        "numpy",
+        "builtins",
+        "sre",
+    ),
 }
 # The exceptions within those modules.
 _IMPURE = {

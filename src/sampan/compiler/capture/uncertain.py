@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import loop
@@ -34,6 +35,11 @@ class Either(Uncertain):
 
     def __init__(self, choice: Any, options: Sequence[Any]) -> None:
         self.choice, self.options = choice, list(options)
+
+    def presence(self) -> Any:
+        """Whether the variable or the entry that holds this is set at all."""
+        absent = [i for i, option in enumerate(self.options) if option is ABSENT]
+        return self.choice != absent[0] if absent else True
 
 
 class Conflict(Uncertain):

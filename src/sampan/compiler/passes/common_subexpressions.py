@@ -19,7 +19,7 @@ def _key(attr: Any) -> Any:
         return attr
     if kind is tuple or kind is list:
         return tuple(map(_key, attr))
-    if kind is Sym:
+    if isinstance(attr, Sym):
         return Sym, attr.serial
     if kind is slice:
         return slice, _key((attr.start, attr.stop, attr.step))

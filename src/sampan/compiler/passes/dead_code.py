@@ -61,7 +61,7 @@ class _Dependencies:
     def _binding(self, scalars: Iterable[Any]) -> list[Any]:
         found = []
         for scalar in scalars:
-            if type(scalar) is Sym:
+            if isinstance(scalar, Sym):
                 if scalar.serial not in self._unknowns:
                     self._unknowns[scalar.serial] = [u.serial for u in symbols_in(scalar)]
                 found += [self._binders[serial] for serial in self._unknowns[scalar.serial]]

@@ -296,12 +296,12 @@ def _decode(code: types.CodeType) -> Routine:
     starts: dict[int, int] = {}
     steps: list[tuple[tuple[Any, ...], dis.Instruction]] = []
     keywords: tuple[str, ...] = ()
-    named = None
+    named, introspects = None, False
     for i in bytecode:
         if i.opname in _INTROSPECTION and i.argval in _INTROSPECTION[i.opname]:
-            raise Undecodable(f"{i.argval}()")
+            introspects = True
         if i.opname == "CALL" and i.arg == 0 and named in ("vars", "dir"):
-            raise Undecodable(f"{named}()")
+            introspects = True
         named = i.argval if i.opname == "LOAD_GLOBAL" else named if i.opname == "PRECALL" else None
         starts[i.offset] = len(steps)
         steps += [(step, i) for step in _translate(i, keywords)]
@@ -322,4 +322,4 @@ def _decode(code: types.CodeType) -> Routine:
         line = (i.positions and i.positions.lineno) or line
         instructions.append(Instruction(op, argument[0] if argument else None, line, handler))
     cells = [name for name in code.co_cellvars if name not in code.co_varnames]
-    return Routine(code, instructions, (*code.co_varnames, *cells, *code.co_freevars))
+    return Routine(code, instructions, (*code.co_varnames, *cells, *code.co_freevars), introspects)

@@ -54,6 +54,8 @@ class Routine:
     instructions: list[Instruction]
     # The name of the variable in each slot.
     names: tuple[str, ...]
+    # The code may look at its own frame, so it cannot be resumed in one of ours.
+    introspects: bool = False
     # Code objects that pose as this one at one instruction.
     imitations: dict[Any, types.CodeType] = dataclasses.field(default_factory=dict)
     _live: list[int] | None = None

@@ -12,7 +12,8 @@ from sampan.compiler.capture import calls, operations
 from sampan.compiler.capture.bytecode.actions import SEND, Action
 from sampan.compiler.capture.bytecode.decoder import Undecodable, decode
 from sampan.compiler.capture.bytecode.machine import Frame, Machine, Suspended, base_frame
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.objects import ABSENT, slot_value
+from sampan.compiler.capture.places import CELL
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
@@ -57,7 +58,17 @@ class Recording(Machine):
     def _handling(self, function: Any, *args: Any) -> Any:
         return function(*args)
 
+    def _variables(self, frame: Frame) -> dict[str, Any]:
+        code = frame.routine.code
+        cells = (*code.co_cellvars, *code.co_freevars)
+        pairs = zip(frame.routine.names, frame.locals)
+        values = {name: slot_value(CELL, x) if name in cells else x for name, x in pairs}
+        return {name: value for name, value in values.items() if value is not ABSENT}
+
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
+        if function is locals:
+            frame.stack.append(self._variables(frame))
+            return False
         frame.stack.append(
             self.capture.call(function, *operations.iterate(args), **operations.as_mapping(kwargs))
         )

@@ -127,8 +127,9 @@ class _SegmentRecording(Recording):
                 capture.check_followable(result.function)
                 if len(self.frames) > MAX_DEPTH:
                     raise capture.refuse("too-deep", f"calls nest more than {MAX_DEPTH} deep")
-                self.frames.append(new_frame(capture, *result))
-                return True
+                if not (callee := new_frame(capture, *result)).routine.introspects:
+                    self.frames.append(callee)
+                    return True
             result = capture.follow(*result)
         frame.stack.append(self._born(result))
         return False

@@ -58,7 +58,5 @@ class Control(Converter):
         item = f"{OURS}_item"
         first = syntax.located(ast.Assign([node.target], load(item)), node)
         body = self._function("body", [first, *node.body], item)
-        statement = ast.Expr(
-            call("for_", node.iter, load(body.name), self._stop(node), vars(node)["named"])
-        )
+        statement = ast.Expr(call("for_", node.iter, load(body.name), self._stop(node)))
         return syntax.located([body, statement], node)

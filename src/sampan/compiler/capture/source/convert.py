@@ -3,19 +3,19 @@
 import __future__
 
 import ast
+import copy
 import inspect
-import pickle
 import types
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sampan.compiler.capture.source import syntax
 from sampan.compiler.capture.source.control import Control
 from sampan.compiler.capture.source.expressions import GLOBALS, Expressions
 from sampan.compiler.capture.source.jumps import lower_jumps
-from sampan.compiler.capture.source.locate import Definition, find_definition
+from sampan.compiler.capture.source.locate import class_name_of, find_definition
 from sampan.compiler.capture.source.simplify import Simplify, declared, mangle
-from sampan.compiler.capture.source.syntax import OURS
+from sampan.compiler.capture.source.syntax import FACTORY, OURS, SCOPES
 
 
 class Converted(NamedTuple):
@@ -34,68 +34,89 @@ _converted: dict[int, Converted | None] = {}
 
 
 def convert(function: types.FunctionType) -> Converted | None:
-    """Return the rewritten form of a function, or None if it has no source."""
+    """Return the rewritten form of a function, or None if it has no source to rewrite."""
     code = function.__code__
     if id(code) not in _converted:
-        definition = find_definition(function)
-        _converted[id(code)] = definition and _convert(definition, code)
+        node = find_definition(function)
+        tree = node and _rewrite(node, code)
+        _converted[id(code)] = tree and Converted(_compile(tree, code), tree)
         weakref.finalize(code, _converted.pop, id(code), None).atexit = False
     return _converted[id(code)]
 
 
-def _convert(definition: Definition, code: types.CodeType) -> Converted | None:
-    # Several times faster than a deep copy.
-    node = pickle.loads(pickle.dumps(definition.node))
-    if definition.class_name:
-        mangle(node, definition.class_name)
-    body = (
-        node.body
-        if isinstance(node.body, list)
-        else [syntax.located(ast.Return(node.body), node.body)]
-    )
-    arguments = [arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)]
-    for argument in arguments:
-        argument.annotation = None
-    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    parameters = {argument.arg for argument in arguments}
+def _rewrite(node: Any, code: types.CodeType) -> ast.FunctionDef | None:
+    if class_name := class_name_of(code):
+        mangle(node, class_name)
+    body = node.body
+    if isinstance(node, ast.Lambda):
+        body = [syntax.located(ast.Return(body), body)]
+    parameters = _strip_parameters(node.args)
     outer, global_names = declared(body, ast.Nonlocal), declared(body, ast.Global)
-    if global_names & syntax.bound_names(
-        x for x in syntax.own_nodes(body) if isinstance(x, (*syntax.SCOPES, ast.alias, ast.pattern))
-    ):
+    # These bind a name by other means than a Name node, which could not become a store to a global.
+    binders = [
+        x for x in syntax.own_nodes(body) if isinstance(x, (*SCOPES, ast.alias, ast.pattern))
+    ]
+    if global_names & syntax.bound_names(binders):
         return None
     own = (syntax.bound_names(body) | parameters) - outer - global_names
-    enclosed = {
-        x.id
-        for scope in syntax.own_nodes(body)
-        if isinstance(scope, (*syntax.SCOPES, ast.GeneratorExp))
-        for x in ast.walk(scope)
-        if isinstance(x, ast.Name)
-    }
-    transient = set() if syntax.has(body, ast.Try, ast.With) else own - enclosed
+    transient = _transient(body, own)
 
-    positional = [*node.args.posonlyargs, *node.args.args]
-    in_class = positional and "__class__" in code.co_freevars
-    body = Simplify(positional[0].arg if in_class else None).block(body)
+    in_method = code.co_argcount and "__class__" in code.co_freevars
+    body = Simplify(code.co_varnames[0] if in_method else None).block(body)
     if not code.co_flags & inspect.CO_GENERATOR:
         body = lower_jumps(body)
     body = Expressions(own | set(code.co_freevars)).block(body)
-    # An annotation makes a name local without binding it, so nested blocks can share it.
+    # An annotation makes a name local without binding it, so that nested blocks can share it.
     local = sorted((syntax.bound_names(body) | own) - outer - parameters)
     header: list[ast.stmt] = [ast.Nonlocal(sorted(outer))] if outer else []
     header += [ast.AnnAssign(syntax.store(name), ast.Constant(...), None, 1) for name in local]
     tree = syntax.define(code.co_name, node.args, header + Control(transient).block(body))
-    syntax.located(tree, node)
+    return syntax.located(tree, node)
 
-    hidden: list[ast.stmt] = (
-        [] if code.co_name in code.co_freevars else [ast.Global([code.co_name])]
-    )
-    factory = syntax.define(
-        f"{OURS}_factory", syntax.parameters(OURS, GLOBALS, *code.co_freevars), [*hidden, tree]
-    )
+
+def _strip_parameters(arguments: ast.arguments) -> set[str]:
+    """Remove annotations and defaults, which the real function has evaluated. Return the names."""
+    parameters = [arg for arg in ast.iter_child_nodes(arguments) if isinstance(arg, ast.arg)]
+    for parameter in parameters:
+        parameter.annotation = None
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    return {parameter.arg for parameter in parameters}
+
+
+def _transient(body: list[ast.stmt], variables: set[str]) -> set[str]:
+    """Return the variables that no clean-up code or closure can read after a `return`."""
+    if syntax.has(body, ast.Try, ast.With):
+        return set()
+    closures = (x for x in syntax.own_nodes(body) if isinstance(x, (*SCOPES, ast.GeneratorExp)))
+    return variables - {
+        x.id for scope in closures for x in ast.walk(scope) if isinstance(x, ast.Name)
+    }
+
+
+def _compile(tree: ast.FunctionDef, code: types.CodeType) -> types.CodeType:
+    """Compile inside a factory, whose parameters become the function's free variables."""
+    # Under a name of its own, the function cannot shadow a global that nested functions use.
+    tree = copy.copy(tree)
+    tree.name = f"{OURS}_function"
+    parameters = syntax.parameters(OURS, GLOBALS, *code.co_freevars)
+    factory = syntax.define(FACTORY + (class_name_of(code) or ""), parameters, [tree])
     module = ast.fix_missing_locations(ast.Module([factory], []))
     flags = code.co_flags & __future__.annotations.compiler_flag
-    compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-    return Converted(_only_code(_only_code(compiled)), tree)
+    compiled = _only_code(_only_code(compile(module, code.co_filename, "exec", flags, True)))
+    return _renamed(compiled, code.co_name)
+
+
+def _renamed(code: types.CodeType, name: str) -> types.CodeType:
+    """Give a function and its moved blocks the user's name, for tracebacks and locations."""
+    constants = [
+        _renamed(x, name) if isinstance(x, types.CodeType) and _is_moved(x) else x
+        for x in code.co_consts
+    ]
+    return code.replace(co_name=name, co_consts=tuple(constants))
+
+
+def _is_moved(code: types.CodeType) -> bool:
+    return OURS in code.co_freevars or code.co_name.startswith(OURS)
 
 
 def _only_code(code: types.CodeType) -> types.CodeType:

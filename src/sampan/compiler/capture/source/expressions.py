@@ -96,6 +96,9 @@ class Expressions(Converter):
         return ast.Dict(keys, values)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        if isinstance(node.func, ast.Name) and node.func.id == "locals" and not node.args:
+            every = ast.Tuple(list(map(load, sorted(self.variables))), ast.Load())
+            return call("variables", thunk(every))
         args = [self.visit(node.func), *map(self.visit, node.args)]
         return ast.Call(syntax.operator("call"), args, list(map(self.visit, node.keywords)))
 
@@ -249,7 +252,6 @@ class Expressions(Converter):
             item = f"{OURS}_item{next(self.numbers)}"
             node.body.insert(0, syntax.located(ast.Assign([node.target], load(item)), node))
             node.target = syntax.store(item)
-        vars(node)["named"] = isinstance(node.iter, (ast.Name, ast.Attribute))
         self.generic_visit(node)
         return node
 

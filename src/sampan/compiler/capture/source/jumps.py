@@ -17,8 +17,12 @@ class _Loop(NamedTuple):
 
 def lower_jumps(body: list[ast.stmt]) -> list[ast.stmt]:
     """Return the body with a single `return` at its end. Each loop gets a `stop_flag` attribute."""
-    compound = (node for statement in body for node in [statement] if not isinstance(node, JUMPS))
-    if not has(compound, *JUMPS):
+    if not has(
+        (statement for statement in body if not isinstance(statement, JUMPS)),
+        *JUMPS,
+        ast.For,
+        ast.While,
+    ):
         return body
     if not _always_leaves(body):
         body = [*body, located(ast.Return(None), body[-1])]

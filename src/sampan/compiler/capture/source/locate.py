@@ -1,82 +1,92 @@
-"""Finds the syntax tree of a code object."""
+"""Finds the syntax tree of a function."""
 
 import ast
+import copy
 import functools
+import inspect
+import itertools
 import linecache
 import os
 import time
+import tokenize
 import types
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from sampan.compiler.capture.source.syntax import FACTORY
 
 _STARTED = time.time()
 
 
-class Definition(NamedTuple):
-    """A function's node, which must not be changed, and the class that it stands in."""
-
-    node: ast.FunctionDef | ast.Lambda
-    class_name: str | None
-
-
-def find_definition(function: types.FunctionType) -> Definition | None:
-    """Return the definition of a function, or None if its source is gone or has changed."""
+def find_definition(function: types.FunctionType) -> ast.FunctionDef | ast.Lambda | None:
+    """Return a new tree for a function, or None if its source is gone or has changed."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    candidates = _index(text).get((code.co_firstlineno, code.co_name), []) if text else []
-    if len(candidates) > 1:
-        spots = [(line, column) for line, _, column, end in code.co_positions() if end]
-        candidates = [found for found in candidates if _encloses(found.node, spots, code)]
-        candidates.sort(key=lambda found: found.node.col_offset)
-        candidates = candidates[:1] if len(candidates) < 2 or not spots else candidates[-1:]
-    if not candidates or _is_outdated(code, text):
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if code.co_firstlineno > len(lines) or _is_outdated(code, lines):
+                return None
+            return (_find_lambda if code.co_name == "<lambda>" else _find_def)(code, lines)
+    except (SyntaxError, tokenize.TokenError):
         return None
-    return candidates[0]
+
+
+def class_name_of(code: types.CodeType) -> str | None:
+    """Return the innermost class that code stands in, which decides how private names are spelt."""
+    parts = code.co_qualname.split(".")
+    classes = [a for a, b in itertools.pairwise(parts) if "<locals>" not in (a, b)]
+    # Code nested in a converted function has lost its place, but the factory's name tells it.
+    return (
+        classes[-1] if classes else parts[0].removeprefix(FACTORY) if FACTORY in parts[0] else None
+    )
+
+
+def _find_def(code: types.CodeType, lines: list[str]) -> ast.FunctionDef | None:
+    # Parsing this block alone is much quicker than parsing a model's whole file.
+    block = inspect.getblock(lines[code.co_firstlineno - 1 :])
+    indented = block[0][:1].isspace()
+    text = "\n" * (code.co_firstlineno - 1 - indented) + "if 1:\n" * indented + "".join(block)
+    node: Any = ast.parse(text).body[0]
+    node = node.body[0] if indented else node
+    return node if isinstance(node, ast.FunctionDef) and node.name == code.co_name else None
+
+
+def _find_lambda(code: types.CodeType, lines: list[str]) -> ast.Lambda | None:
+    spots = [(line, column) for line, _, column, end in code.co_positions() if end]
+    candidates = [
+        node
+        for node in _lambdas("".join(lines))
+        if node.lineno == code.co_firstlineno and _encloses(node, spots, code)
+    ]
+    # Of lambdas inside each other, the innermost is the one.
+    return copy.deepcopy(max(candidates, key=lambda node: node.col_offset)) if candidates else None
 
 
 def _encloses(node: Any, spots: list[Any], code: types.CodeType) -> bool:
-    body = node.body[0] if isinstance(node.body, list) else node.body
-    start, end = (body.lineno, body.col_offset), (node.end_lineno, node.end_col_offset)
+    start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno, node.end_col_offset)
     names = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args)]
     inside = [start <= spot <= end for spot in spots]
     return names == list(code.co_varnames[: code.co_argcount]) and any(inside) and all(inside[1:])
 
 
-@functools.lru_cache(maxsize=64)
-def _index(text: str) -> dict[tuple[int, str], list[Definition]]:
-    index: dict[tuple[int, str], list[Definition]] = {}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            stack: list[tuple[ast.AST, str | None]] = [(ast.parse(text), None)]
-    except SyntaxError:
-        return index
-    while stack:
-        node, class_name = stack.pop()
-        if isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
-            index.setdefault((line, node.name), []).append(Definition(node, class_name))
-        elif isinstance(node, ast.Lambda):
-            index.setdefault((node.lineno, "<lambda>"), []).append(Definition(node, class_name))
-        inner = node.name if isinstance(node, ast.ClassDef) else class_name
-        stack += [(child, inner) for child in ast.iter_child_nodes(node)]
-    return index
+@functools.lru_cache(maxsize=32)
+def _lambdas(text: str) -> list[ast.Lambda]:
+    return [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Lambda)]
 
 
-def _is_outdated(code: types.CodeType, text: str) -> bool:
+def _is_outdated(code: types.CodeType, lines: list[str]) -> bool:
     """Whether the file has been edited, so that it no longer says what the function does."""
     if not os.path.exists(code.co_filename) or os.path.getmtime(code.co_filename) < _STARTED:
         return False
     # A function nested in a converted one was compiled from the file when that one was checked.
-    return "_sampan_factory" not in code.co_qualname and _fingerprint(code) not in _fingerprints(
-        text
+    return FACTORY not in code.co_qualname and _fingerprint(code) not in _fingerprints(
+        "".join(lines)
     )
 
 
 def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
-    constants = [
-        repr(item) for item in code.co_consts if not isinstance(item, (types.CodeType, frozenset))
-    ]
+    constants = [repr(x) for x in code.co_consts if not isinstance(x, (types.CodeType, frozenset))]
     return code.co_firstlineno, code.co_code, code.co_names, *constants
 
 
@@ -87,5 +97,4 @@ def _fingerprints(text: str) -> set[tuple[Any, ...]]:
         for item in code.co_consts:
             yield from nested(item) if isinstance(item, types.CodeType) else ()
 
-    with warnings.catch_warnings(action="ignore"):
-        return set(map(_fingerprint, nested(compile(text, "", "exec", dont_inherit=True))))
+    return set(map(_fingerprint, nested(compile(text, "", "exec", dont_inherit=True))))

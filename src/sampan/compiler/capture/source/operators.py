@@ -1,21 +1,26 @@
 """What rewritten code calls. Each operator stays plain Python until it meets a value of the graph."""
 
+import functools
+import gc
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan.compiler.capture import calls, operations, polyfills, structured
+from sampan.compiler.capture import calls, operations, polyfills
 from sampan.compiler.capture.attributes import (
     get_attribute,
     set_attribute,
 )
-from sampan.compiler.capture.objects import ABSENT, DEAD
+from sampan.compiler.capture.branches import branch, fork
+from sampan.compiler.capture.loops import repeat
+from sampan.compiler.capture.objects import ABSENT, DEAD, slot_value
 from sampan.compiler.capture.operations import as_mapping as mapping
 from sampan.compiler.capture.operations import binary, iterate, truth, unary, with_certain
 from sampan.compiler.capture.operations import narrowed as load
+from sampan.compiler.capture.paths import settled, survey
+from sampan.compiler.capture.places import CELL
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.source.jumps import RETURNED
-from sampan.compiler.capture.structured import branch, settled
 from sampan.compiler.capture.uncertain import Either, Indexed, Text, Uncertain, is_open_list
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir.builder import USE_BYTECODE
@@ -187,16 +192,15 @@ def while_(test: Thunk, body: Thunk, stop: Thunk | None) -> None:
     while condition is True and not (on_tensors and known_turns == MAX_KNOWN_TURNS):
         condition, known_turns = settled(turn()), known_turns + 1
     if condition is not False:
-        structured.repeat(condition, turn)
+        repeat(condition, turn)
 
 
-def for_(iterable: Any, body: Callable[[Any], None], stop: Thunk | None, named: bool) -> None:
-    """`for`. `named` says that a variable holds the iterable, so that code may use it later."""
+def for_(iterable: Any, body: Callable[[Any], None], stop: Thunk | None) -> None:
+    """`for`. It runs as Python unless its length, or whether it stops, is for the graph to say."""
     if type(iterable) is Either:
-        structured.fork(iterable, lambda option: for_(option, body, stop, named))
+        fork(iterable, lambda option: for_(option, body, stop))
         return
-    shared = named and isinstance(iterable, Iterator)
-    positions = None if shared else operations.indexed(iterable)
+    positions = operations.indexed(iterable)
     if positions and isinstance(positions.length, Sym) and _graph_loop(positions, 0, body, stop):
         return
     iterator = iterate(iterable)
@@ -208,7 +212,7 @@ def for_(iterable: Any, body: Callable[[Any], None], stop: Thunk | None, named: 
         if stopped is not False:
             assert stop is not None
             if not (positions and _graph_loop(positions, done, body, stop)):
-                _unroll(iterator, body, stop, shared)
+                _unroll(iterator, body, stop)
             return
 
 
@@ -233,30 +237,42 @@ def _graph_loop(
         return False
     try:
         if (condition := remaining()) is not False:
-            structured.repeat(condition, turn, unrollable)
+            repeat(condition, turn, unrollable)
     except CaptureError:
         if not unrollable:
             raise
         capture.refusal = None
         return False
+    capture.overrun[id(positions)] = positions
     return True
 
 
-def _unroll(
-    iterator: Iterator[Any], body: Callable[[Any], None], stop: Thunk, shared: bool
-) -> None:
+def _unroll(iterator: Iterator[Any], body: Callable[[Any], None], stop: Thunk) -> None:
     """Follow each remaining turn under the condition that no earlier one has ended the loop."""
     capture = active()
+    capture.overrun[id(iterator)] = iterator
+    # The items are fetched whether or not their turn comes, so fetching must change nothing.
+    generators = [x for x in gc.get_referents(iterator) if type(x) is types.FunctionType]
+
+    def marks() -> tuple[int, ...]:
+        return len(capture.effects), len(capture.outside.journal), capture.tensor_writes
+
     for _ in range(MAX_UNROLLED):
-        before = len(capture.effects), len(capture.outside.journal)
+        before, (_, journal) = marks(), survey([body, *generators])
         item = next(iterator, ABSENT)
-        if shared or before != (len(capture.effects), len(capture.outside.journal)):
+        if marks() != before or journal.changed():
             break
         if item is ABSENT or settled(stop()) is True:
             return
-        branch(stop(), lambda: None, lambda: body(item))  # noqa: B023
+        branch(stop(), lambda: None, functools.partial(body, item))
     reason = (
-        "a tensor ends this loop early, but its iterator is used elsewhere, has effects, "
-        f"or has more than {MAX_UNROLLED} items"
+        f"a tensor ends this loop early, but its iterator has effects or over {MAX_UNROLLED} items"
     )
     raise capture.refuse("iterator", reason, f"Loop over a range or a list. {USE_BYTECODE}")
+
+
+def variables(names: Any) -> dict[str, Any]:
+    """`locals()`, given a lambda that mentions every variable."""
+    cells = zip(names.__code__.co_freevars, names.__closure__ or ())
+    contents = {name: slot_value(CELL, cell) for name, cell in cells}
+    return {name: value for name, value in contents.items() if value is not ABSENT}

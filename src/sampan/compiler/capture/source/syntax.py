@@ -6,6 +6,7 @@ from typing import Any
 
 # The prefix of every name that the converters introduce, and the name of the operators' module.
 OURS = "_sampan"
+FACTORY = f"{OURS}_factory_"
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
