@@ -78,9 +78,8 @@ def locate(path: PathLike) -> Path:
     prefix = os.fspath(given).removesuffix(WEIGHTS)
     found = [file for suffix in SUFFIXES.values() if (file := Path(prefix + suffix)).is_file()]
     if not found and given.is_dir():
-        paired = (file for file in given.glob("*.json") if file.with_suffix(WEIGHTS).exists())
-        found = [*given.glob("*.pdmodel"), *paired, *given.glob("__model__")]
-        found = found or list(given.glob("inference.json"))
+        programs = filter(_is_program, given.glob("*.json"))
+        found = [*given.glob("*.pdmodel"), *programs, *given.glob("__model__")]
         if len(stems := sorted({file.stem for file in found})) > 1:
             raise ModelError(
                 f"the folder holds several models ({', '.join(stems)}); name one", path
@@ -90,6 +89,12 @@ def locate(path: PathLike) -> Path:
         raise ModelError(f"there is no model here; expected {expected}", path)
     # Both formats share one file of weights, which is the newer program's.
     return max(found, key=lambda file: file.stat().st_mtime_ns)
+
+
+def _is_program(file: Path) -> bool:
+    """Tell a program from the other JSON files of a model's folder."""
+    with blaming(file), file.open("rb") as opened:
+        return file.with_suffix(WEIGHTS).exists() or b'"base_code"' in opened.read(256)
 
 
 def weights_file(program: Path) -> Path:

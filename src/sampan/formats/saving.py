@@ -42,7 +42,7 @@ class Export:
         description.trainable = self.trainable
         if missing := unsupported_ops(description):
             listed = ", ".join(sorted(missing))
-            raise ModelError(f"the model cannot be saved, since Paddle has no op for: {listed}")
+            raise ModelError(f"the model cannot be saved, since Sampan cannot write: {listed}")
         return description
 
 

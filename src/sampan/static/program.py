@@ -11,6 +11,7 @@ from sampan.compiler import ir
 from sampan.framework import mode
 from sampan.runtime import dtypes, generator, symbolic
 from sampan.runtime.context import context
+from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Op, TensorType
 from sampan.runtime.place import require_cpu
 from sampan.runtime.tensor import Tensor, payload
@@ -79,7 +80,7 @@ class Program:
         """Return what computes `outputs`. Its inputs are `kept`, and the others that it needs."""
         top = self._recorder.top
         whole = ir.Program(top.inputs, ir.program.live_nodes(top.nodes, outputs), list(outputs))
-        with _Chooser(self._for_test) as builder:
+        with _Chooser(self._for_test) as builder, no_grad():
             inputs = [builder.add_input(value.type) for value in top.inputs]
             for old, new in zip(top.inputs, builder.top.inputs):
                 new.binds = old.binds
@@ -111,7 +112,7 @@ class Program:
 
     def all_parameters(self) -> list[Tensor]:
         """Return the parameters."""
-        return self._recorder.parameters()
+        return self._recorder.all_parameters()
 
     def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Tensor]:
         """Return the stored tensors by name: "param", "opt" (the others) or "all"."""

@@ -75,7 +75,7 @@ class StaticRecorder(SourceCapture):
         # Set while a clone is the main program, which has its updates fixed.
         self.sealed = False
 
-    def parameters(self) -> list[Tensor]:
+    def all_parameters(self) -> list[Tensor]:
         """Return the parameters that were made for the program or that it uses."""
         used = (lifted.tensor for lifted in self.lifted.values())
         return [x for x in dict.fromkeys([*self.created, *used]) if isinstance(x, Parameter)]

@@ -21,7 +21,8 @@ def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         dtype: DType | None = None,
     ) -> Tensor:
         chosen = None if reduce_all else integers(axis if axes is None else axes) or None
-        return function(x if dtype is None else ops.cast(x, dtype), axis=chosen, keepdim=keepdim)
+        y = function(ops.cast(x, dtype or x.dtype), axis=chosen, keepdim=keepdim)
+        return ops.cast(y, dtype or y.dtype)
 
     return compute
 

@@ -34,10 +34,8 @@ def _as(kind: str, renamed: dict[str, str] | None = None, **fixed: Any) -> Rule:
     return rule
 
 
-def _constant(writer: Writer, node: Node, value: Array) -> str | None:
+def _constant(writer: Writer, node: Node, value: Array) -> str:
     dtype = _out(node).dtype
-    if dtype.is_complex:
-        return None
     if not value.size or (value == value.flat[0]).all() or value.size == 1:
         return writer.full(value.shape, value.flat[0] if value.size else 0, dtype)
     stored = {dtypes.bool_: dtypes.int32}.get(dtype, dtype)

@@ -11,6 +11,7 @@ from typing import Any
 from sampan.compiler.ir import Node, Program, Value
 from sampan.compiler.ir.builder import SCALAR_DTYPES
 from sampan.formats.description import Block, Declared, Description, Operation
+from sampan.formats.pir_decoding import ELEMENT_TYPES
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dtypes import DType
 from sampan.runtime.op import TensorType
@@ -22,6 +23,7 @@ Rule = Callable[..., Any]
 # Operations on symbolic numbers that are one op each. Any other has the same name in Paddle.
 _SCALAR_OPS = {"power": "elementwise_pow", "less": "less_than", "not": "logical_not"}
 _SCALAR_OPS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
+_DTYPES = {dtype for dtype in ELEMENT_TYPES.values() if not dtype.is_complex}
 
 
 class Writer:
@@ -84,10 +86,13 @@ class Writer:
         define(program.inputs, inputs)
         for node in program.nodes:
             operands, rule = [variables[x] for x in node.inputs], self._rules.get(node.op.name)
-            results = rule and rule(self, node, *operands, **node.attrs)
+            odd = {value.dtype for value in (*node.inputs, *node.outputs)} - _DTYPES
+            results = None if odd else rule and rule(self, node, *operands, **node.attrs)
             if results is None:
                 results = self.emit("", [value.type for value in node.outputs], *operands)
-                self._block.operations[-1].spelling = node.op.name
+                self._block.operations[-1].spelling = " of ".join(
+                    [node.op.name, *sorted(dtype.label for dtype in odd)[:1]]
+                )
             define(node.outputs, [results] if isinstance(results, str) else results)
         return [variables[value] for value in program.outputs]
 

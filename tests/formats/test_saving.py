@@ -1,0 +1,152 @@
+"""What Sampan saves computes what the eager code does. `make parity` loads it in real Paddle."""
+
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sampan
+from oracles import leaves
+from recorded import harness
+from sampan import nn
+from sampan.formats import saving
+from sampan.formats.description import ModelError
+from sampan.formats.model import SUFFIXES, load_model
+from sampan.formats.trials import difference, onnx_runner
+from sampan.pir_utils import DygraphOldIrGuard, DygraphPirGuard
+from sampan.static import InputSpec
+from saved_models import assert_arrays, call
+
+GUARDS = {"pir": DygraphPirGuard, "legacy": DygraphOldIrGuard}
+IMAGE = [InputSpec([None, 3, None, None], "float32", "image")]
+
+
+class Net(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2D(3, 4, 3, 2, "SAME"), nn.BatchNorm2D(4), nn.Dropout()
+        )
+        self.reader = nn.GRU(4, 3, direction="bidirect")
+
+    def forward(self, image):
+        y = self.reader(self.features(image).mean(2).transpose([0, 2, 1]))[0]
+        while y.abs().max() < 3:
+            y = y * 2
+        return {"sequence": y if y.mean() > 0 else -y[:, ::-1], "positive": y > 0}
+
+
+def eager(net, x):
+    return [y.numpy() for y in leaves(net.eval()(sampan.to_tensor(x)))]
+
+
+def images():
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, "float32") for shape in [(2, 3, 7, 9), (1, 3, 8, 14)]]
+
+
+@pytest.mark.parametrize("format", GUARDS)
+def test_jit_save(format, tmp_path):
+    net = Net()
+    with GUARDS[format]():
+        sampan.jit.save(net, tmp_path / "new folder/net", IMAGE)
+    assert net.training and net.features[2].training
+    assert (tmp_path / f"new folder/net{SUFFIXES[format]}").exists()
+    loaded = sampan.jit.load(tmp_path / "new folder/net")
+    for x in images():
+        assert_arrays(call(loaded, [x]), eager(net, x))
+    trainable = {p.name for p in net.parameters() if p.trainable}
+    assert {p.name for p in loaded.parameters() if p.trainable} == trainable
+
+
+def test_onnx_export(tmp_path):
+    import onnx
+
+    net = Net()
+    sampan.onnx.export(net, tmp_path / "net", IMAGE)
+    onnx.checker.check_model(tmp_path / "net.onnx")
+    for x in images():
+        assert_arrays(onnx_runner(tmp_path / "net.onnx")([x]), eager(net, x))
+    with pytest.raises(ValueError, match="opset"):
+        sampan.onnx.export(net, tmp_path / "net", IMAGE, 99)
+
+
+def test_ops_that_paddle_lacks_are_listed_together(tmp_path):
+    with pytest.raises(ModelError, match="gcd, nextafter"):
+        sampan.jit.save(
+            lambda x, n: (sampan.nextafter(x, x + 1), sampan.gcd(n, n)),
+            tmp_path / "f",
+            [InputSpec([2]), InputSpec([2], "int64")],
+        )
+
+
+def test_the_newer_program_of_a_prefix_is_loaded(tmp_path):
+    for age, format in enumerate(GUARDS):
+        with GUARDS[format]():
+            sampan.jit.save(nn.Linear(2, 3 + age), tmp_path / "net", [InputSpec([None, 2])])
+        os.utime(tmp_path / f"net{SUFFIXES[format]}", (age, age))
+        assert load_model(tmp_path).format == format
+
+
+@pytest.mark.parametrize("step", ["writing", "replacing"])
+def test_an_interrupted_save_leaves_a_whole_model(step, tmp_path, monkeypatch):
+    spec, replace = [InputSpec([None, 2])], Path.replace
+    sampan.jit.save(nn.Linear(2, 3), tmp_path / "net", spec)
+
+    def stop_writing(file, arrays):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    def stop_replacing(draft, target):
+        replace(draft, target)
+        if target.suffix == ".pdiparams":
+            raise KeyboardInterrupt
+
+    if step == "writing":
+        monkeypatch.setattr(saving, "write_parameters", stop_writing)
+    else:
+        monkeypatch.setattr(Path, "replace", stop_replacing)
+    with pytest.raises(KeyboardInterrupt):
+        sampan.jit.save(nn.Linear(2, 5), tmp_path / "net", spec)
+    assert sampan.jit.load(tmp_path)(sampan.ones([1, 2])).shape == [
+        1,
+        3 if step == "writing" else 5,
+    ]
+    assert sorted(os.listdir(tmp_path)) == ["net.json", "net.pdiparams"]
+
+
+CASES = [
+    case
+    for path in sorted((harness.HERE / "cases").glob("*.txt"))
+    for case in harness.cases(path.stem)
+    if not any(word in harness.options(case) for word in ("eager only", "raises"))
+    and (os.environ.get("SAMPAN_ALL_CASES") or zlib.crc32(case.encode()) % 16 == 0)
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_recorded_cases_survive_saving(case, tmp_path):
+    function, inputs = harness.prepare(sampan, case)
+    tensors = [x for x in inputs if isinstance(x, sampan.Tensor)]
+    for layer in inputs:
+        if isinstance(layer, nn.Layer):
+            layer.eval()
+    specs = [
+        InputSpec([None if size > 1 else size for size in x.shape], x.dtype)
+        if isinstance(x, sampan.Tensor)
+        else x
+        for x in inputs
+    ]
+    try:
+        with GUARDS["pir" if len(case) % 2 else "legacy"]():
+            sampan.jit.save(function, tmp_path / "case", specs)
+    except (ModelError, sampan.jit.CaptureError) as error:
+        pytest.skip(str(error).splitlines()[0])
+    with sampan.no_grad():
+        got = leaves(sampan.jit.load(tmp_path)(*tensors))
+        expected = [
+            sampan.to_tensor(y) for y in harness._leaves(function(*inputs)) if y is not None
+        ]
+    assert difference(*([y.numpy() for y in side] for side in (got, expected))) < 1e-3
