@@ -107,6 +107,8 @@ class DataLoader:
         return len(self.dataset if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> "_Pass":
+        if program := static_program():
+            return program.now(iter, self)
         eager_only("reading from a DataLoader")
         return _Pass(self)
 

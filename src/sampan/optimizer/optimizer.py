@@ -127,7 +127,7 @@ class Optimizer:
     def _default_parameters(self) -> list[Tensor]:
         """Return what to train when `parameters` was None, which only static mode allows."""
         if mode.static:
-            return list(static_program().parameters())
+            return list(static_program().all_parameters())
         raise ValueError(
             f"{type(self).__name__} was made without parameters; pass parameters=model.parameters()"
         )
