@@ -15,7 +15,7 @@ from sampan.compiler.capture.report import Report
 from sampan.compiler.capture.source.convert import convert
 from sampan.compiler.capture.source.route import SourceRoute
 from sampan.compiler.capture.switches import SWITCHES
-from sampan.compiler.errors import Location
+from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir import Program
 from sampan.jit.export import trace_for_export
 from sampan.nn import Layer
@@ -62,7 +62,12 @@ class StaticFunction(Transparent):
             return context.recorder.call(self.__wrapped__, *args, **kwargs)
         if not SWITCHES.compile:
             return self.__wrapped__(*args, **kwargs)
-        return self._route(self.__wrapped__, args, kwargs)
+        try:
+            return self._route(self.__wrapped__, args, kwargs)
+        except CaptureError as error:
+            # The message has the user's line; the compiler's own frames would only hide it.
+            error.__traceback__ = error.__context__ = None
+            raise
 
     def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):

@@ -40,6 +40,11 @@ _NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 def get_attribute(owner: Any, name: str) -> Any:
     """Return `getattr(owner, name)`."""
     cls = type(owner)
+    if cls is Either and any(callable(getattr(type(x), name, None)) for x in owner.options):
+        # Bound methods do not merge, so the choice waits for the call.
+        return lambda *args, **kwargs: fork(
+            owner, lambda option: active().call(get_attribute(option, name), *args, **kwargs)
+        )
     if cls is Either:
         return fork(owner, lambda option: get_attribute(option, name))
     if isinstance(owner, Uncertain):

@@ -31,10 +31,12 @@ class Variants:
                 return entry, fetched
         return None
 
-    def add(self, entry: Compiled, location: Location | None, *roots: Any) -> None:
+    def add(
+        self, entry: Compiled, location: Location | None, *roots: Any, recompiles: bool = True
+    ) -> None:
         """Keep a new variant, dropping the one that has been unused for longest."""
         report = self.report
-        if self.entries:
+        if self.entries and recompiles:
             verdict = self.entries[0].guard(*roots)
             reason = self.entries[0].reason(verdict) if type(verdict) is int else "another thread"
             report.note(report.recompiles, Event("guard", reason, location))

@@ -1,5 +1,7 @@
 """The outcome of a capture, ready to serve later calls: guard, graph and epilogue."""
 
+import signal
+import traceback
 from typing import Any
 
 from sampan.compiler.capture.epilogue import Epilogue
@@ -67,10 +69,19 @@ class Compiled:
                     inputs[position] = ops.copy(inputs[position])
             outputs = self.graph(inputs)
         except Exception as error:
+            if _is_interruption(error):
+                raise
             raise GraphFailed from error
         finally:
             context.grad_enabled = enabled
         return self.finish(outputs, needs)
+
+
+def _is_interruption(error: Exception) -> bool:
+    """Whether a signal handler raised, which no other code of the user's can do inside a graph."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.Signals}
+    return any(frame.f_code in handlers for frame in frames)
 
 
 def _guard_writes(capture: Capture, written: list[Tensor]) -> None:

@@ -279,6 +279,8 @@ class Capture(Builder):
         self.feeds.append(name)
         self.real[id(lifted.stand_in._storage)] = lifted
         lifted.stand_in._dense = is_dense(tensor)
+        if not lifted.stand_in._dense:
+            self.guard_density(lifted)
         lifted.value.name = lifted.value.name or label
         if label in self.outside.history.woken:
             lifted.value.tracked = type.dtype.is_inexact

@@ -168,7 +168,9 @@ def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
     if type(template) is Number:
         return template if _number_kind(value) is template.kind else None
     if type(template) is Array and isinstance(value, Tensor):
-        if value.dtype is not template.type.dtype:
+        kinds = {value.dtype, template.type.dtype}
+        # A bool beside another dtype is what `and` and `or` give, and no mistake.
+        if len(kinds) > 1 and dtypes.bool_ not in kinds and value.ndim == template.type.ndim:
             a, b = template.type.dtype.label, value.dtype.label
             return Broken(f"it is a {a} tensor on one path and a {b} tensor on another")
         return _wider_array(template, boundary.type_of(value), not value.stop_gradient)

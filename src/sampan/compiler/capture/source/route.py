@@ -111,14 +111,13 @@ class SourceRoute(Route):
     def _explain(self, error: Exception, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(error, CaptureError):
             error.location = error.location or self.report.location
-            error.__context__ = None
-            raise error.with_traceback(None)
+            raise error
         # Most likely the code is at fault. Then eager code raises the error, as the user knows it.
         function(*args, **kwargs)
         reason = f"this runs eagerly, but under capture it raises {type(error).__name__}: {error}"
         raise CaptureError(
             "capture-failed", reason, USE_BYTECODE, _place_of(error) or self.report.location
-        ) from error
+        ) from (error if SWITCHES.verbosity else None)
 
 
 def _run(
