@@ -2,7 +2,6 @@
 
 import builtins
 import functools
-import itertools
 import operator
 import sys
 import types
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from sampan.compiler.capture import attributes, calls, natives, operations
 from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.recorder import active, eagerly
+from sampan.compiler.generated import load_function
 from sampan.runtime import symbolic
 
 
@@ -20,6 +20,8 @@ class Action(NamedTuple):
 
     plain: Callable[..., Any]
     captured: Callable[..., Any]
+    # For an assignment to several targets, none of them starred, their number.
+    unpacks: int | None = None
 
 
 def _everywhere(function: Callable[..., Any]) -> Action:
@@ -145,30 +147,24 @@ CONVERT = {
 }
 
 
-def _unpack(iterator: Any, before: int, after: int | None) -> list[Any]:
-    """Return the targets' values, the last first. With `after`, a starred target takes the rest."""
-    items = list(itertools.islice(iterator, before + 1 if after is None else None))
-    if len(items) < before + (after or 0):
-        expected = before if after is None else f"at least {before + after}"
-        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
-    if after is None and len(items) > before:
-        raise ValueError(f"too many values to unpack (expected {before})")
-    if after is not None:
-        items[before : len(items) - after] = [items[before : len(items) - after]]
-    return items[::-1]
-
-
-UNPACK = Action(
-    lambda value, *counts: _unpack(iter(value), *counts),
-    lambda value, *counts: _unpack(operations.iterate(value), *counts),
-)
+@functools.cache
+def unpacking(before: int, after: int | None = None) -> Action:
+    """Give the targets' values, the last first. With `after`, a starred target takes the rest."""
+    names = [f"v{position}" for position in range(before + (0 if after is None else after + 1))]
+    targets = [f"*{name}" if position == before else name for position, name in enumerate(names)]
+    body = f"[{', '.join(targets)}] = value\n    return [{', '.join(reversed(names))}]"
+    unpack = load_function("unpack", f"def unpack(value):\n    {body}\n", {})
+    count = before if after is None else None
+    return Action(unpack, lambda value: unpack(operations.iterate(value)), count)
 
 
 def _special(owner: Any, name: str) -> Any:
     cls = type(owner)
-    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    found: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     if found is None:
-        raise TypeError(f"{cls.__name__!r} object does not support the context manager protocol")
+        # Python raises its own error, before it has called anything.
+        with owner:
+            pass
     return found.__get__(owner, cls) if hasattr(type(found), "__get__") else found
 
 
@@ -201,22 +197,18 @@ IMPORT_FROM = Action(*(functools.partial(_import_from, get) for get in GET_ATTRI
 
 
 def _with_part(function: types.FunctionType, value: Any, flag: int) -> types.FunctionType:
-    """Return a function with its defaults, annotations or closure, as CPython's flags number them."""
+    """Return a function with the defaults, annotations or closure that CPython's flag names."""
     if flag == 8:
-        twin = types.FunctionType(
-            function.__code__, function.__globals__, None, function.__defaults__, value
-        )
-        twin.__kwdefaults__ = function.__kwdefaults__
-        return twin
+        # The closure always comes first.
+        return types.FunctionType(function.__code__, function.__globals__, None, None, value)
     name = {1: "__defaults__", 2: "__kwdefaults__", 4: "__annotations__", 16: "__annotate__"}[flag]
     setattr(function, name, dict(zip(value[::2], value[1::2])) if flag == 4 else value)
     return function
 
 
 def _function(code: types.CodeType, names: dict[str, Any]) -> types.FunctionType:
-    return types.FunctionType(
-        code, names, None, None, tuple(types.CellType() for _ in code.co_freevars)
-    )
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    return types.FunctionType(code, names, None, None, cells)
 
 
 def _captured_with_part(value: Any, function: types.FunctionType, flag: int) -> Any:
@@ -241,8 +233,12 @@ def _plain_call(function: Any, *args: Any) -> Any:
 
 
 def _match_keys(call: Callable[..., Any], subject: Any, keys: tuple[Any, ...]) -> Any:
-    values = tuple(call(call(getattr, subject, "get"), key, _MISSING) for key in keys)
-    return None if any(value is _MISSING for value in values) else values
+    values = []
+    for key in keys:
+        values.append(call(call(getattr, subject, "get"), key, _MISSING))
+        if values[-1] is _MISSING:
+            return None
+    return tuple(values)
 
 
 def _match_class(call: Callable[..., Any], subject: Any, cls: Any, names: Any, count: int) -> Any:
@@ -250,15 +246,16 @@ def _match_class(call: Callable[..., Any], subject: Any, cls: Any, names: Any, c
         return None
     positional = call(getattr, cls, "__match_args__", None) if count else ()
     itself = positional is None and cls.__flags__ & _MATCH_SELF_FLAG
-    if count > (1 if itself else len(positional or ())):
-        raise TypeError(
-            f"{cls.__name__}() accepts fewer positional sub-patterns than the {count} given"
-        )
-    wanted = (*(positional or ())[:count], *names)
-    values = tuple(call(getattr, subject, name, _MISSING) for name in wanted)
-    return (
-        None if any(value is _MISSING for value in values) else (*[subject] * bool(itself), *values)
-    )
+    allowed = 1 if itself else len(positional or ())
+    if count > allowed:
+        patterns = f"{allowed} positional sub-pattern{'' if allowed == 1 else 's'}"
+        raise TypeError(f"{cls.__name__}() accepts {patterns} ({count} given)")
+    values = [subject] if itself else []
+    for name in (*(positional or ())[:count], *names):
+        values.append(call(getattr, subject, name, _MISSING))
+        if values[-1] is _MISSING:
+            return None
+    return tuple(values)
 
 
 _MISSING = object()
@@ -299,9 +296,9 @@ EXCEPTION = _calling(_exception)
 
 def _send(call: Callable[..., Any], receiver: Any, value: Any) -> tuple[Any, bool]:
     try:
-        return call(next, receiver) if value is None else call(
-            call(getattr, receiver, "send"), value
-        ), False
+        if value is None:
+            return call(next, receiver), False
+        return call(call(getattr, receiver, "send"), value), False
     except StopIteration as stop:
         return stop.value, True
 

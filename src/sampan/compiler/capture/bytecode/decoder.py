@@ -23,6 +23,9 @@ _INTROSPECTION = {
 }
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
+# It handles a stray StopIteration, which our generators do by being real ones.
+_STOP_ERROR = "INTRINSIC_STOPITERATION_ERROR"
+
 
 class Undecodable(Exception):
     """The code uses something that the interpreter lacks."""
@@ -50,10 +53,8 @@ def _attribute(name: str, method: bool) -> Steps:
 
 
 def _load_global(i: Any) -> Steps:
-    load, null = (
-        [("globals",), ("push", i.argval), _compute(a.GET_GLOBAL, 2)],
-        [("push", NULL)] * (i.arg & 1),
-    )
+    load: Steps = [("globals",), ("push", i.argval), _compute(a.GET_GLOBAL, 2)]
+    null: Steps = [("push", NULL)] * (i.arg & 1)
     return load + null if VERSION >= (3, 13) else null + load
 
 
@@ -69,12 +70,10 @@ def _format_value(i: Any) -> Steps:
 
 
 def _make_function(i: Any) -> Steps:
-    parts = [flag for flag in (8, 4, 2, 1) if (i.arg or 0) & flag]
-    return [
-        ("globals",),
-        _compute(a.FUNCTION, 2),
-        *(x for flag in parts for x in _function_part(flag)),
-    ]
+    steps: Steps = [("globals",), _compute(a.FUNCTION, 2)]
+    for flag in (8, 4, 2, 1):
+        steps += _function_part(flag) if (i.arg or 0) & flag else []
+    return steps
 
 
 def _function_part(flag: int) -> Steps:
@@ -104,15 +103,14 @@ def _send(i: Any) -> Steps:
 
 
 def _raise(i: Any) -> Steps:
-    return [_compute(a.EXCEPTION, i.arg) if i.arg else ("handled",), ("raise",)]
+    return [_compute(a.EXCEPTION, i.arg), ("raise",)] if i.arg else [("handled",), ("reraise",)]
 
 
 def _intrinsic(i: Any) -> Steps:
-    known = {
+    known: dict[str, Steps] = {
         "INTRINSIC_UNARY_POSITIVE": [_compute(a.UNARY["pos"], 1)],
         "INTRINSIC_LIST_TO_TUPLE": [_compute(a.AS_TUPLE, 1)],
-        # Our generators are real ones, which convert a stray StopIteration themselves.
-        "INTRINSIC_STOPITERATION_ERROR": [],
+        _STOP_ERROR: [],
     }
     if i.argrepr not in known:
         raise Undecodable(i.argrepr)
@@ -122,11 +120,10 @@ def _intrinsic(i: Any) -> Steps:
 def _conditional_jump(name: str, target: int) -> Steps:
     if name.endswith("_OR_POP"):
         return [("copy", 1), *_conditional_jump(name.removesuffix("_OR_POP"), target), ("pop",)]
-    test = (
-        [("push", None), _compute(a.BINARY["is"], 2)]
-        if name.endswith("NONE")
-        else [_compute(a.TRUTH, 1)]
-    )
+    # From 3.13 the operand of a test is a bool already.
+    test: Steps = [] if VERSION >= (3, 13) else [_compute(a.TRUTH, 1)]
+    if name.endswith("NONE"):
+        test = [("push", None), _compute(a.BINARY["is"], 2)]
     return [*test, ("jump_unless" if name.endswith(("FALSE", "NOT_NONE")) else "jump_if", target)]
 
 
@@ -144,8 +141,7 @@ _SIMPLE: dict[str, Steps] = {
     "PUSH_NULL": [("push", NULL)],
     "RETURN_VALUE": [("return",)],
     "RETURN_GENERATOR": [("push", None)],
-    "YIELD_VALUE": [("yield",)],
-    "RERAISE CLEANUP_THROW": [("raise",)],
+    "RERAISE CLEANUP_THROW": [("reraise",)],
     "PUSH_EXC_INFO": [("enter_handler",)],
     "POP_EXCEPT": [("leave_handler",)],
     "CHECK_EXC_MATCH": [("copy", 2), ("swap", 2), _compute(a.CATCHES, 2)],
@@ -234,8 +230,8 @@ _WITH_ARGUMENT: dict[str, Callable[[Any], Steps]] = {
     "DICT_UPDATE": lambda i: _into(a.UPDATE_DICT, i.arg),
     "DICT_MERGE": lambda i: _into(a.MERGE, i.arg),
     "MAP_ADD": lambda i: [("copy", i.arg + 2), ("swap", 3), ("swap", 2), _do(a.PUT, 3)],
-    "UNPACK_SEQUENCE": lambda i: [("push", i.arg), ("push", None), ("spread", (a.UNPACK, 3))],
-    "UNPACK_EX": lambda i: [("push", i.arg & 255), ("push", i.arg >> 8), ("spread", (a.UNPACK, 3))],
+    "UNPACK_SEQUENCE": lambda i: [("spread", (a.unpacking(i.arg), 1))],
+    "UNPACK_EX": lambda i: [("spread", (a.unpacking(i.arg & 255, i.arg >> 8), 1))],
     "FORMAT_VALUE": _format_value,
     "CONVERT_VALUE": lambda i: [_compute(a.CONVERT[i.arg], 1)],
     "FOR_ITER": _for_iter,
@@ -276,15 +272,25 @@ def decode(code: types.CodeType) -> Routine:
     return routine
 
 
-def _translate(i: dis.Instruction, keywords: tuple[str, ...]) -> Steps:
+def _translate(i: Any, previous: Any, code: types.CodeType) -> Steps:
+    """Return our steps for an instruction. `previous` is the last one that is no mere prefix."""
     if i.opname == "CALL":
+        keywords = code.co_consts[previous.arg] if previous.opname == "KW_NAMES" else ()
         return [("push", keywords), ("call", i.arg)]
+    if i.opname == "YIELD_VALUE":
+        return [("yield", previous.opname == "SEND")]
     if "JUMP" in i.opname and "_IF_" in i.opname:
         return _conditional_jump(i.opname, i.argval)
     if i.opname not in _RULES:
         raise Undecodable(f"the instruction {i.opname}")
     rule = _RULES[i.opname]
-    return rule(i) if callable(rule) else rule  # type: ignore[no-any-return]
+    return rule(i) if callable(rule) else rule
+
+
+def _introspects(i: Any, previous: Any) -> bool:
+    if i.opname == "CALL" and i.arg == 0 and previous.opname == "LOAD_GLOBAL":
+        return previous.argval in ("vars", "dir")
+    return i.opname in _INTROSPECTION and i.argval in _INTROSPECTION[i.opname]
 
 
 def _decode(code: types.CodeType) -> Routine:
@@ -293,33 +299,27 @@ def _decode(code: types.CodeType) -> Routine:
     if code.co_flags & _ASYNC:
         raise Undecodable("async")
     bytecode: Any = dis.Bytecode(code)
+    originals = {i.offset: i for i in bytecode}
     starts: dict[int, int] = {}
     steps: list[tuple[tuple[Any, ...], dis.Instruction]] = []
-    keywords: tuple[str, ...] = ()
-    named, introspects = None, False
-    for i in bytecode:
-        if i.opname in _INTROSPECTION and i.argval in _INTROSPECTION[i.opname]:
-            introspects = True
-        if i.opname == "CALL" and i.arg == 0 and named in ("vars", "dir"):
-            introspects = True
-        named = i.argval if i.opname == "LOAD_GLOBAL" else named if i.opname == "PRECALL" else None
-        starts[i.offset] = len(steps)
-        steps += [(step, i) for step in _translate(i, keywords)]
-        keywords = (
-            code.co_consts[i.arg]
-            if i.opname == "KW_NAMES"
-            else ()
-            if i.opname == "CALL"
-            else keywords
-        )
+    previous, introspects = None, False
+    for offset, i in originals.items():
+        starts[offset] = len(steps)
+        steps += [(step, i) for step in _translate(i, previous, code)]
+        introspects |= _introspects(i, previous)
+        previous = previous if i.opname in ("PRECALL", "EXTENDED_ARG") else i
+    handlers = {
+        offset: Handler(starts[entry.target], entry.depth, entry.lasti)
+        for entry in bytecode.exception_entries
+        if originals[entry.target].argrepr != _STOP_ERROR
+        for offset in range(entry.start, entry.end)
+    }
     instructions, line = [], code.co_firstlineno
-    for index, ((op, *argument), i) in enumerate(steps):
+    for index, ((op, *rest), i) in enumerate(steps):
+        argument: Any = rest[0] if rest else None
         if op in JUMPS:
-            target = argument[0]
-            argument = [index + target if isinstance(target, _Ahead) else starts[target]]
-        covering = (x for x in bytecode.exception_entries if x.start <= i.offset < x.end)
-        handler = next((Handler(starts[x.target], x.depth, x.lasti) for x in covering), None)
+            argument = index + argument if isinstance(argument, _Ahead) else starts[argument]
         line = (i.positions and i.positions.lineno) or line
-        instructions.append(Instruction(op, argument[0] if argument else None, line, handler))
+        instructions.append(Instruction(op, argument, line, handlers.get(i.offset)))
     cells = [name for name in code.co_cellvars if name not in code.co_varnames]
     return Routine(code, instructions, (*code.co_varnames, *cells, *code.co_freevars), introspects)

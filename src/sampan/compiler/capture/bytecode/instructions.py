@@ -6,11 +6,13 @@
 | pop, copy, swap | none; a depth; a depth | as in CPython |
 | load, take, store, clear | a variable's slot | `take` empties it, and may push ABSENT |
 | make_cell, load_cell, store_cell, clear_cell | a variable's slot | the same through a cell |
-| do, compute, spread | an Action and a count | pop the operands; push nothing, the result, its items |
-| call | a count of arguments | pop the keyword names, the arguments and two slots for the callable |
+| do, compute, spread | an Action, a count | pop operands; push nothing, the result, its items |
+| call | a count of arguments | pop keyword names, arguments, and two slots for the callable |
 | call_packed | none | pop keywords (or NULL), arguments, and two slots for the callable |
-| jump, jump_if, jump_unless, jump_absent | a target | the conditional ones pop a bool, or peek for ABSENT |
-| return, yield, raise | none | pop the value |
+| jump, jump_if, jump_unless | a target | the conditional ones pop a bool |
+| jump_absent | a target | jump if the top of the stack is ABSENT |
+| return, raise, reraise | none | pop the value; `reraise` adds nothing to the traceback |
+| yield | whether it is a `yield from` | pop the value |
 | enter_handler, leave_handler, handled | none | keep track of the exception being handled |
 
 One of the callable's two slots is NULL, or else the second is its first argument.
@@ -18,8 +20,12 @@ One of the callable's two slots is NULL, or else the second is its first argumen
 
 import dataclasses
 import enum
+import inspect
+import sys
 import types
 from typing import Any, NamedTuple
+
+from sampan.compiler.errors import Location
 
 
 class Null(enum.Enum):
@@ -28,6 +34,7 @@ class Null(enum.Enum):
 
 NULL = Null.NULL
 JUMPS = ("jump", "jump_if", "jump_unless", "jump_absent")
+_ENDS = ("jump", "return", "raise", "reraise")
 _READS = ("load", "take", "clear", "make_cell", "load_cell", "store_cell", "clear_cell")
 
 
@@ -60,6 +67,10 @@ class Routine:
     imitations: dict[Any, types.CodeType] = dataclasses.field(default_factory=dict)
     _live: list[int] | None = None
 
+    @property
+    def is_generator(self) -> bool:
+        return bool(self.code.co_flags & inspect.CO_GENERATOR)
+
     def is_live(self, index: int, slot: int) -> bool:
         """Whether a variable may be read at or after an instruction."""
         self._live = self._live or self._liveness()
@@ -72,10 +83,59 @@ class Routine:
         while changed:
             changed = False
             for index, (op, argument, _, handler) in reversed(list(enumerate(self.instructions))):
-                after = 0 if op in ("jump", "return", "raise") else live[index + 1]
+                after = 0 if op in _ENDS else live[index + 1]
                 after |= live[argument] if op in JUMPS else 0
                 after &= ~(1 << argument) if op == "store" else -1
                 after |= 1 << argument if op in _READS else 0
                 after |= always | (live[handler.target] if handler else 0)
                 changed, live[index] = changed or after != live[index], after
         return live
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Frame:
+    """One call in progress. `index` is the instruction to run next, or the call that is running."""
+
+    routine: Routine
+    globals: dict[str, Any]
+    locals: list[Any]
+    stack: list[Any]
+    index: int = 0
+
+    @property
+    def instruction(self) -> Instruction:
+        return self.routine.instructions[self.index]
+
+    @property
+    def location(self) -> Location:
+        code = self.routine.code
+        name = code.co_qualname.rpartition("<locals>.")[2]
+        return Location(code.co_filename, self.instruction.line, name)
+
+    @property
+    def module(self) -> str:
+        return str(self.globals.get("__name__"))
+
+    @property
+    def is_library(self) -> bool:
+        """Whether the code belongs to Python's standard library."""
+        return self.module.partition(".")[0] in sys.stdlib_module_names
+
+
+# The bottom frame of every machine. Its one variable is the exception being handled.
+BASE = Routine(
+    (lambda: None).__code__, [Instruction("call_packed"), Instruction("return")], ("handled",)
+)
+
+
+def base_frame(*stack: Any) -> Frame:
+    """Return a bottom frame, which is about to make a call or waiting for one."""
+    return Frame(BASE, globals(), [None], list(stack))
+
+
+def user_frame(frames: list[Frame]) -> Frame | None:
+    """Return the innermost frame that is neither Sampan's nor the standard library's."""
+    for frame in reversed(frames):
+        if not frame.module.startswith("sampan.") and not frame.is_library:
+            return frame
+    return None

@@ -4,53 +4,15 @@ from __future__ import annotations
 
 import sys
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+from sampan.compiler.capture.bytecode import tracebacks
 from sampan.compiler.capture.bytecode.actions import Action
-from sampan.compiler.capture.bytecode.instructions import NULL, Instruction, Routine
+from sampan.compiler.capture.bytecode.instructions import BASE, JUMPS, NULL, Frame
 from sampan.compiler.capture.objects import ABSENT, slot_value
 from sampan.compiler.capture.places import CELL
-from sampan.compiler.errors import Location
-
-
-class Frame:
-    """One call in progress. `index` is the instruction to run next, or the call that is running."""
-
-    __slots__ = ("globals", "index", "locals", "routine", "stack")
-
-    def __init__(
-        self,
-        routine: Routine,
-        globals: dict[str, Any],
-        locals: list[Any],
-        stack: list[Any],
-        index: int = 0,
-    ) -> None:
-        self.routine, self.globals, self.locals, self.stack = routine, globals, locals, stack
-        self.index = index
-
-    @property
-    def instruction(self) -> Instruction:
-        return self.routine.instructions[self.index]
-
-    @property
-    def location(self) -> Location:
-        code = self.routine.code
-        return Location(
-            code.co_filename, self.instruction.line, code.co_qualname.rpartition("<locals>.")[2]
-        )
-
-
-# The bottom frame of every machine. Its one variable is the exception being handled.
-BASE = Routine(
-    (lambda: None).__code__, [Instruction("call_packed"), Instruction("return")], ("handled",)
-)
-
-
-def base_frame(*stack: Any) -> Frame:
-    """Return a bottom frame, which is about to make a call or waiting for one."""
-    return Frame(BASE, globals(), [None], list(stack))
 
 
 class Suspended(Exception):
@@ -77,6 +39,12 @@ class Machine:
             if not self.unwind(error):
                 raise
 
+    def step_past_jumps(self) -> None:
+        """Run one instruction and the jumps after it, so that each branch resumes by itself."""
+        self.step()
+        while self.frames and self.frames[-1].instruction.op in JUMPS:
+            self.step()
+
     def finish(self) -> Any:
         """Run to the end."""
         while self.frames:
@@ -85,15 +53,11 @@ class Machine:
 
     def unwind(self, error: BaseException) -> bool:
         """Go to the handler of an exception. Return False if there is none."""
-        traceback = error.__traceback__
-        while traceback and _is_internal(traceback.tb_frame):
-            traceback = traceback.tb_next
+        traceback = tracebacks.without_interpreter(error.__traceback__)
         while self.frames:
             frame = self.frames[-1]
-            if frame.routine is not BASE and not _is_at(traceback, frame):
-                traceback = types.TracebackType(
-                    traceback, _imitation(_own_frame, frame)(sys), -1, frame.instruction.line
-                )
+            if frame.routine is not BASE and frame.instruction.op != "reraise":
+                traceback = tracebacks.through(frame, traceback)
             error.__traceback__ = traceback
             if self.catch(frame, error):
                 return True
@@ -115,15 +79,37 @@ class Machine:
         """Return the value in a slot of the stack or of the variables."""
         return value
 
-    def perform(self, action: Action, operands: list[Any]) -> Any:
-        return self._handling(action.plain, *operands)
+    def is_absent(self, value: Any) -> bool:
+        """Return whether a slot is empty."""
+        return value is ABSENT
+
+    def operands(self, frame: Frame, count: int) -> list[Any]:
+        """Pop values from the stack."""
+        start = len(frame.stack) - count
+        values = frame.stack[start:]
+        del frame.stack[start:]
+        return values
+
+    def apply(self, frame: Frame, action: Action, count: int) -> Any:
+        """Pop the operands of an action, and return its result."""
+        return self.handling(action.plain, *self.operands(frame, count))
 
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
         """Make a call and push its result, or push a frame and return True."""
-        frame.stack.append(self._handling(_imitation(_caller, frame), function, args, kwargs))
+        call = tracebacks.caller(frame), function, args, kwargs
+        if function is warnings.warn:
+            # Its `stacklevel` may point at any of the callers.
+            for outer in self.frames[-2:0:-1]:
+                call = tracebacks.caller(outer), call[0], call[1:], {}
+        frame.stack.append(self.handling(*call))
         return False
 
-    def _handling(self, function: Callable[..., Any], *args: Any) -> Any:
+    def handled_by_caller(self) -> BaseException:
+        """Return what a bare `raise` raises where none of our frames is handling an exception."""
+        error = sys.exception()
+        return RuntimeError("No active exception to reraise") if error is None else error
+
+    def handling(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call native code so that it sees the exception that our frames are handling."""
         error = self.frames[0].locals[0]
         if error is None:
@@ -135,28 +121,28 @@ class Machine:
             error.__traceback__, error.__context__ = traceback, context
             return function(*args)
 
-    def operands(self, frame: Frame, count: int) -> list[Any]:
-        start = len(frame.stack) - count
-        values = frame.stack[start:]
-        del frame.stack[start:]
-        return values
+    # Variables.
 
-    def variable(self, frame: Frame, slot: int) -> Any:
-        value = frame.locals[slot] = self.known(frame.locals[slot])
-        if value is ABSENT:
-            name = frame.routine.names[slot]
-            raise UnboundLocalError(
-                f"cannot access local variable {name!r} where it is not associated with a value"
-            )
+    def _variable(self, frame: Frame, slot: int) -> Any:
+        value = frame.locals[slot]
+        if self.is_absent(value):
+            raise _unbound(frame, slot)
         return value
 
-    def cell_value(self, frame: Frame, slot: int) -> Any:
-        value = slot_value(CELL, self.variable(frame, slot))
+    def _cell(self, frame: Frame, slot: int) -> types.CellType:
+        return self.known(frame.locals[slot])
+
+    def _cell_value(self, frame: Frame, slot: int) -> Any:
+        value = slot_value(CELL, self._cell(frame, slot))
         if value is ABSENT:
-            name = frame.routine.names[slot]
-            kind = NameError if name in frame.routine.code.co_freevars else UnboundLocalError
-            raise kind(f"cannot access variable {name!r} where it is not associated with a value")
+            raise _unbound(frame, slot)
         return value
+
+    def _implicit_super(self, frame: Frame) -> list[Any]:
+        """Return the arguments that a bare `super()` stands for."""
+        names, cells = frame.routine.names, frame.routine.code.co_cellvars
+        own = self._cell_value(frame, 0) if names[0] in cells else self._variable(frame, 0)
+        return [self._cell_value(frame, names.index("__class__")), self.known(own)]
 
     # The instructions. Each returns True if it has set the next one itself.
 
@@ -177,7 +163,7 @@ class Machine:
         stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
     def op_load(self, frame: Frame, slot: int) -> None:
-        frame.stack.append(self.variable(frame, slot))
+        frame.stack.append(self._variable(frame, slot))
 
     def op_take(self, frame: Frame, slot: int) -> None:
         frame.stack.append(frame.locals[slot])
@@ -187,7 +173,7 @@ class Machine:
         frame.locals[slot] = frame.stack.pop()
 
     def op_clear(self, frame: Frame, slot: int) -> None:
-        self.variable(frame, slot)
+        self._variable(frame, slot)
         frame.locals[slot] = ABSENT
 
     def op_make_cell(self, frame: Frame, slot: int) -> None:
@@ -195,43 +181,39 @@ class Machine:
         frame.locals[slot] = types.CellType() if value is ABSENT else types.CellType(value)
 
     def op_load_cell(self, frame: Frame, slot: int) -> None:
-        frame.stack.append(self.cell_value(frame, slot))
+        frame.stack.append(self._cell_value(frame, slot))
 
     def op_store_cell(self, frame: Frame, slot: int) -> None:
-        self.variable(frame, slot).cell_contents = self.known(frame.stack.pop())
+        self._cell(frame, slot).cell_contents = self.known(frame.stack.pop())
 
     def op_clear_cell(self, frame: Frame, slot: int) -> None:
-        self.cell_value(frame, slot)
-        del self.variable(frame, slot).cell_contents
+        self._cell_value(frame, slot)
+        del self._cell(frame, slot).cell_contents
 
     def op_do(self, frame: Frame, argument: tuple[Action, int]) -> None:
-        self.perform(argument[0], self.operands(frame, argument[1]))
+        self.apply(frame, *argument)
 
     def op_compute(self, frame: Frame, argument: tuple[Action, int]) -> None:
-        frame.stack.append(self.perform(argument[0], self.operands(frame, argument[1])))
+        frame.stack.append(self.apply(frame, *argument))
 
     def op_spread(self, frame: Frame, argument: tuple[Action, int]) -> None:
-        frame.stack += self.perform(argument[0], self.operands(frame, argument[1]))
+        frame.stack += self.apply(frame, *argument)
 
     def op_call(self, frame: Frame, count: int) -> bool:
         first, second, *args, names = self.operands(frame, count + 3)
-        function, *args = [*(slot for slot in (first, second) if slot is not NULL), *args]
-        split = len(args) - len(names)
+        if first is not NULL and second is not NULL:
+            args.insert(0, second)
+        function = second if first is NULL else first
         if function is super and not args and "__class__" in frame.routine.names:
-            own = self.variable(frame, 0)
-            own = (
-                own.cell_contents
-                if frame.routine.names[0] in frame.routine.code.co_cellvars
-                else own
-            )
-            args, split = [self.cell_value(frame, frame.routine.names.index("__class__")), own], 2
-        return self.invoke(frame, function, tuple(args[:split]), dict(zip(names, args[split:])))
+            args = self._implicit_super(frame)
+        split = len(args) - len(names)
+        kwargs = dict(zip(names, args[split:])) if names else {}
+        return self.invoke(frame, function, tuple(args[:split]), kwargs)
 
     def op_call_packed(self, frame: Frame, _: None) -> bool:
         first, second, args, kwargs = self.operands(frame, 4)
-        return self.invoke(
-            frame, second if first is NULL else first, args, {} if kwargs is NULL else kwargs
-        )
+        function = second if first is NULL else first
+        return self.invoke(frame, function, args, {} if kwargs is NULL else kwargs)
 
     def op_jump(self, frame: Frame, target: int) -> bool:
         frame.index = target
@@ -246,9 +228,6 @@ class Machine:
     def op_jump_absent(self, frame: Frame, target: int) -> bool:
         return self.is_absent(frame.stack[-1]) and self.op_jump(frame, target)
 
-    def is_absent(self, value: Any) -> bool:
-        return value is ABSENT
-
     def op_return(self, frame: Frame, _: None) -> bool:
         self.frames.pop()
         if self.frames:
@@ -258,14 +237,19 @@ class Machine:
             self.result = frame.stack.pop()
         return True
 
-    def op_yield(self, frame: Frame, _: None) -> None:
+    def op_yield(self, frame: Frame, delegating: bool) -> None:
         raise Suspended
 
     def op_raise(self, frame: Frame, _: None) -> None:
+        self.handling(_throw, self.known(frame.stack.pop()))
+
+    def op_reraise(self, frame: Frame, _: None) -> None:
         error = self.known(frame.stack.pop())
-        if error is self.frames[0].locals[0] or error.__traceback__ is not None:
+        context = error.__context__
+        try:
             raise error
-        self._handling(_throw, error)
+        finally:
+            error.__context__ = context
 
     def op_enter_handler(self, frame: Frame, _: None) -> None:
         state = self.frames[0].locals
@@ -276,8 +260,8 @@ class Machine:
         self.frames[0].locals[0] = frame.stack.pop()
 
     def op_handled(self, frame: Frame, _: None) -> None:
-        error = self.known(self.frames[0].locals[0]) or sys.exception()
-        frame.stack.append(error or RuntimeError("No active exception to reraise"))
+        error = self.known(self.frames[0].locals[0])
+        frame.stack.append(self.handled_by_caller() if error is None else error)
 
 
 _HANDLERS: dict[str, Any] = {
@@ -291,35 +275,9 @@ def _throw(error: BaseException) -> None:
     raise error
 
 
-# These two borrow a frame's file, line and globals: the first for warnings and logging, which ask
-# who called them, and the second for tracebacks.
-_caller = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
-_own_frame = (lambda sys: sys._getframe()).__code__
-
-
-def _imitation(template: types.CodeType, frame: Frame) -> Callable[..., Any]:
-    key = (template is _caller, frame.index)
-    code, known = frame.routine.code, frame.routine.imitations
-    if key not in known:
-        known[key] = template.replace(
-            co_filename=code.co_filename,
-            co_name=code.co_name,
-            co_qualname=code.co_qualname,
-            co_firstlineno=max(frame.instruction.line, 1),
-        )
-    return types.FunctionType(known[key], frame.globals)
-
-
-def _is_internal(frame: types.FrameType) -> bool:
-    home = frame.f_globals.get("__name__", "")
-    return home.startswith(__package__) or (
-        frame.f_code.co_code == _caller.co_code and frame.f_code.co_varnames == _caller.co_varnames
-    )
-
-
-def _is_at(traceback: types.TracebackType | None, frame: Frame) -> bool:
-    """Whether the exception is only being raised again, by a frame that it has been through."""
-    imitated = traceback and traceback.tb_lasti == -1 and traceback.tb_frame.f_code
-    return frame.instruction.op == "raise" and any(
-        imitated is code for code in frame.routine.imitations.values()
-    )
+def _unbound(frame: Frame, slot: int) -> NameError:
+    name = frame.routine.names[slot]
+    problem = f"variable {name!r} where it is not associated with a value"
+    if name in frame.routine.code.co_freevars:
+        return NameError(f"cannot access free {problem} in enclosing scope", name=name)
+    return UnboundLocalError(f"cannot access local {problem}")

@@ -9,15 +9,19 @@ from collections.abc import Generator
 from typing import Any
 
 from sampan.compiler.capture import calls, operations
-from sampan.compiler.capture.bytecode.actions import SEND, Action
+from sampan.compiler.capture.bytecode.actions import Action
 from sampan.compiler.capture.bytecode.decoder import Undecodable, decode
-from sampan.compiler.capture.bytecode.machine import Frame, Machine, Suspended, base_frame
-from sampan.compiler.capture.objects import ABSENT, slot_value
-from sampan.compiler.capture.places import CELL
+from sampan.compiler.capture.bytecode.instructions import Frame, base_frame
+from sampan.compiler.capture.bytecode.machine import Machine, Suspended
+from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.runtime.context import context
+
+# Exceptions that no symbolic value can have caused.
+_ORDINARY = (KeyError, AttributeError, IndexError, StopIteration, ImportError, GeneratorExit)
+_PACKED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class Recording(Machine):
@@ -35,16 +39,22 @@ class Recording(Machine):
             self.capture.machines.pop()
 
     def unwind(self, error: BaseException) -> bool:
-        if (
-            self.capture.refusal
-            or isinstance(error, CaptureError)
-            or not isinstance(error, (Exception, GeneratorExit))
-        ):
+        if not self._may_handle(error):
             return False
         while self.frames:
             if self.catch(self.frames[-1], error):
                 return True
         return False
+
+    def _may_handle(self, error: BaseException) -> bool:
+        capture = self.capture
+        if capture.refusal or isinstance(error, CaptureError) or capture.outside.source_of(error):
+            return False
+        if isinstance(error, _ORDINARY):
+            return True
+        # Where a break is possible, Python itself shows whether eager code raises this too.
+        raised = self.frames[-1].instruction.op in ("raise", "reraise")
+        return isinstance(error, Exception) and (raised or capture.graph_control)
 
     def known(self, value: Any) -> Any:
         return operations.narrowed(value)
@@ -52,34 +62,25 @@ class Recording(Machine):
     def operands(self, frame: Frame, count: int) -> list[Any]:
         return list(map(self.known, super().operands(frame, count)))
 
-    def perform(self, action: Action, operands: list[Any]) -> Any:
-        return action.captured(*operands)
+    def apply(self, frame: Frame, action: Action, count: int) -> Any:
+        return action.captured(*self.operands(frame, count))
 
-    def _handling(self, function: Any, *args: Any) -> Any:
+    def handling(self, function: Any, *args: Any) -> Any:
         return function(*args)
 
-    def _variables(self, frame: Frame) -> dict[str, Any]:
-        code = frame.routine.code
-        cells = (*code.co_cellvars, *code.co_freevars)
-        pairs = zip(frame.routine.names, frame.locals)
-        values = {name: slot_value(CELL, x) if name in cells else x for name, x in pairs}
-        return {name: value for name, value in values.items() if value is not ABSENT}
+    def handled_by_caller(self) -> BaseException:
+        raise self.capture.refuse("exception", "this raises what a caller is handling")
 
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
-        if function is locals:
-            frame.stack.append(self._variables(frame))
-            return False
-        frame.stack.append(
-            self.capture.call(function, *operations.iterate(args), **operations.as_mapping(kwargs))
-        )
+        args, kwargs = operations.iterate(args), operations.as_mapping(kwargs)
+        frame.stack.append(self.capture.call(function, *args, **kwargs))
         return False
 
 
 def new_frame(capture: Capture, function: types.FunctionType, args: Any, kwargs: Any) -> Frame:
     """Return the frame in which a call starts."""
-    code = function.__code__
     try:
-        routine = decode(code)
+        routine = decode(function.__code__)
     except Undecodable as error:
         reason = f"{function.__qualname__} uses {error}, which the interpreter does not have"
         raise capture.refuse("unsupported-bytecode", reason) from None
@@ -92,27 +93,23 @@ def new_frame(capture: Capture, function: types.FunctionType, args: Any, kwargs:
 def _bind(function: types.FunctionType, args: Any, kwargs: Any) -> list[Any]:
     """Return the values of the parameters, in the order of their slots."""
     code = function.__code__
-    simple = (
-        not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        and not code.co_kwonlyargcount
-    )
-    if simple and not kwargs and len(args) == code.co_argcount:
+    packed = code.co_flags & _PACKED
+    if len(args) == code.co_argcount and not (kwargs or packed or code.co_kwonlyargcount):
         return list(args)
     # CPython binds the arguments itself, errors included, for a function that only returns them.
-    flags = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    count = code.co_argcount + code.co_kwonlyargcount + flags.bit_count()
+    count = code.co_argcount + code.co_kwonlyargcount + packed.bit_count()
     template = _returning(count)
     binder = template.replace(
         co_argcount=code.co_argcount,
         co_posonlyargcount=code.co_posonlyargcount,
         co_kwonlyargcount=code.co_kwonlyargcount,
-        co_flags=template.co_flags | flags,
+        co_flags=template.co_flags | packed,
         co_varnames=code.co_varnames[:count],
         co_qualname=code.co_qualname,
     )
     twin = types.FunctionType(binder, {}, None, function.__defaults__)
     twin.__kwdefaults__ = function.__kwdefaults__
-    return twin(*args, **kwargs)  # type: ignore[no-any-return]
+    return twin(*args, **kwargs)
 
 
 @functools.cache
@@ -123,13 +120,13 @@ def _returning(count: int) -> types.CodeType:
 
 def interpret(capture: Capture, function: types.FunctionType, args: Any, kwargs: Any) -> Any:
     """Follow a call to its end by interpreting it."""
-    frame = new_frame(capture, function, args, kwargs)
-    machine = Recording(capture, [base_frame(), frame])
-    return (
-        _generate(machine, frame)
-        if function.__code__.co_flags & inspect.CO_GENERATOR
-        else machine.finish()
-    )
+    return run_call(Recording(capture, [base_frame(), new_frame(capture, function, args, kwargs)]))
+
+
+def run_call(machine: Recording) -> Any:
+    """Return the result of the call that a machine is at the start of: a value or a generator."""
+    frame = machine.frames[-1]
+    return _generate(machine, frame) if frame.routine.is_generator else machine.finish()
 
 
 def _generate(machine: Recording, frame: Frame) -> Generator[Any, Any, Any]:
@@ -144,12 +141,19 @@ def _generate(machine: Recording, frame: Frame) -> Generator[Any, Any, Any]:
         except BaseException as error:
             if context.recorder is not machine.capture:
                 raise
-            previous = frame.routine.instructions[max(frame.index - 6, 0) : frame.index]
-            if not isinstance(error, GeneratorExit) and any(
-                x.op == "spread" and x.argument[0] is SEND for x in previous
-            ):
-                raise machine.capture.refuse(
-                    "generator", "an exception is thrown into `yield from`"
-                ) from None
+            if frame.instruction.argument and machine.capture.graph_control:
+                _close_delegate(machine.capture, frame.stack[-1], error)
+            elif frame.instruction.argument:
+                raise machine.capture.refuse("generator", _THROWN) from None
             if not machine.unwind(error):
                 raise
+
+
+_THROWN = "an exception is thrown into `yield from`"
+
+
+def _close_delegate(capture: Capture, delegate: Any, error: BaseException) -> None:
+    if not isinstance(error, GeneratorExit):
+        raise capture.refuse("generator", _THROWN) from None
+    if type(delegate) is types.GeneratorType:
+        delegate.close()

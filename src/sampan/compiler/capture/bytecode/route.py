@@ -2,21 +2,20 @@
 
 import collections
 import functools
-import math
 import sys
+import threading
+import types
 import warnings
-from collections.abc import Hashable
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from sampan.compiler.capture.bytecode import decoder
-from sampan.compiler.capture.bytecode.instructions import NULL
-from sampan.compiler.capture.bytecode.machine import Frame, Machine, base_frame
-from sampan.compiler.capture.bytecode.segments import (
-    BytecodeCapture,
-    Plan,
-    Segment,
-    capture_segment,
-)
+from sampan.compiler.capture.bytecode.capture import Plan
+from sampan.compiler.capture.bytecode.instructions import NULL, Frame, base_frame, user_frame
+from sampan.compiler.capture.bytecode.machine import Machine
+from sampan.compiler.capture.bytecode.segments import Ending, Segment, capture_segment
+from sampan.compiler.capture.bytecode.stepping import SegmentMachine
 from sampan.compiler.capture.cache import MAX_VARIANTS, Variants
 from sampan.compiler.capture.calls import Args, Kwargs
 from sampan.compiler.capture.compiled import GraphFailed
@@ -25,20 +24,25 @@ from sampan.compiler.capture.route import Declare, Route, load_call
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError
 
-MAX_RESUME_POINTS = 512
+MAX_RESUME_POINTS = 256
 # An instruction whose operand has forced this many recompilations becomes a break.
 MAX_CHANGES = 3
 # A call with this many segments must gain from them, or the function goes back to plain Python.
-# A segment costs as much as SEGMENT_COST small eager ops, and a small op is SMALL_OP elements.
-MANY_SEGMENTS, SEGMENT_COST, SMALL_OP = 32, 10, 10_000
+MANY_SEGMENTS = 32
+# What running one segment costs, counted in small eager ops.
+SEGMENT_COST = 20
+
+# Functions in which a break is an error, and those in which a return to plain Python is.
+NO_BREAKS: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
+NO_FALLBACKS: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
 
 
 @functools.cache
 def _warn_unsupported() -> None:
-    version = sys.version.split()[0]
     warnings.warn(
-        f"to_static does not know the bytecode of Python {version}, so functions run as plain Python; full_graph=True still compiles them",
-        stacklevel=4,
+        f"to_static does not know the bytecode of Python {sys.version.split()[0]}, so functions "
+        "run as plain Python; full_graph=True still compiles them",
+        stacklevel=5,
     )
 
 
@@ -49,157 +53,177 @@ class _Point:
         self.variants, self.plan = variants, Plan(variants.history)
         self.changes: collections.Counter[Hashable] = collections.Counter()
 
+    def learn(self, *roots: Any) -> None:
+        """Make a break of an instruction whose operand is different again and again."""
+        for latest in self.variants.entries[:1]:
+            verdict = latest.guard(*roots)
+            if type(verdict) is int and (site := latest.site(verdict)) is not None:
+                self.changes[site] += 1
+                if self.changes[site] >= MAX_CHANGES:
+                    reason = f"this uses a value that keeps changing: {latest.reason(verdict)}"
+                    self.plan.volatile[site] = Event("changing-value", reason)
+
+
+class _GiveUp(Exception):
+    """The rest of this call runs as plain Python, and with `entirely` all later calls too."""
+
+    def __init__(self, kind: str, reason: str, entirely: bool = True) -> None:
+        self.kind, self.reason, self.entirely = kind, reason, entirely
+
 
 class BytecodeRoute(Route):
     """One function's segments, keyed by resume point: the instruction that each frame is at."""
 
     def __init__(self, report: Report, backend: str, declare: Declare) -> None:
         super().__init__(report, backend, declare)
-        self._start, self._points = _Point(self.variants), dict[Hashable, _Point]()
-        self._plain = False
+        self._start = _Point(self.variants)
+        self._points: dict[Hashable, _Point] = {}
+        self._plain = self._threaded = False
+        self._thread: int | None = None
 
     def __call__(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        if self._plain:
-            return function(*args, **kwargs)
-        found: Any = self.variants.find(function, args, kwargs) or self._enter(
-            function, args, kwargs
-        )
-        try:
-            result = found and found[0].run(*found[1])
-        except GraphFailed as failed:
-            found = self._note_failure(failed)
-        if found is None:
-            return function(*args, **kwargs)
-        return result if found[0].ending is None else self._continue(found[0], result)
+        if not self._plain:
+            if self._thread != threading.get_ident() and not self._threaded:
+                self._meet_thread()
+            try:
+                found: Any = self.variants.find(function, args, kwargs)
+                segment, fetched = found or self._enter(function, args, kwargs)
+                result = segment.run(*fetched)
+            except (GraphFailed, _GiveUp) as cause:
+                self._fall_back(cause, function)
+            else:
+                if segment.ending is None:
+                    return result
+                machine = Machine([Frame(*parts) for parts in result])
+                del found, fetched, result
+                return self._continue(function, segment, machine)
+        return function(*args, **kwargs)
+
+    def _meet_thread(self) -> None:
+        # This also waits for a capture that has taken itself to be alone.
+        with self.lock:
+            self._threaded, self._thread = self._thread is not None, threading.get_ident()
 
     def _enter(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if not decoder.SUPPORTED:
             _warn_unsupported()
-            return self._give_up("unsupported-bytecode", "this Python's bytecode is unknown")
+            raise _GiveUp("unsupported-bytecode", "this Python's bytecode is unknown")
         declared = self.prepare(function, args, kwargs)
 
-        def start(capture: BytecodeCapture, machine: Any) -> None:
-            capture.declared = declared
-            own, given, named = load_call(capture, function, args, kwargs)
+        def start(machine: SegmentMachine) -> None:
+            machine.capture.declared = declared
+            own, given, named = load_call(machine.capture, function, args, kwargs)
             machine.frames.append(base_frame(own, NULL, given, named))
 
-        return self._capture(self._start, start, "function, args, kwargs", function, args, kwargs)
+        return self._capture(self._start, start, function=function, args=args, kwargs=kwargs)
 
-    def _continue(self, segment: Segment, state: Any) -> Any:
+    def _continue(self, function: Any, segment: Segment, machine: Machine) -> Any:
         """Alternate between the instruction that broke and the segment after it."""
-        machine = Machine([])
-        count, work = 1, _work(segment)
-        while segment.ending is not None:
-            if SWITCHES.forbid_breaks:
-                ending = segment.ending
-                raise CaptureError(
-                    ending.kind,
-                    f"graph breaks are forbidden here, but {ending.reason}",
-                    ending.hint,
-                    ending.location,
-                )
-            frames = machine.frames = [Frame(*parts) for parts in state]
-            del state
-            machine.step()
-            if not frames:
+        count, work = 1, segment.work
+        while True:
+            machine.step_past_jumps()
+            if not (frames := machine.frames):
                 return machine.result
-            found = self._resume(frames)
             try:
-                state = found and found[0].run(*found[1])
-            except GraphFailed as failed:
-                found = self._note_failure(failed)
-            if found is None:
-                return machine.finish()
-            segment, found = found[0], None
-            count, work = count + 1, work + _work(segment)
-        if count >= MANY_SEGMENTS and work < count * SEGMENT_COST and not SWITCHES.segment_steps:
-            self._give_up(
-                "no-gain",
-                f"a call had {count - 1} breaks and too little between them to gain from compiling",
-            )
-        return state
+                point = segment.following.get((len(frames), frames[-1].index))
+                point = point or self._point_after(segment, frames)
+                segment, fetched = point.variants.find(frames) or self._resume(point, frames)
+                result = segment.run(*fetched)
+            except (GraphFailed, _GiveUp) as cause:
+                self._fall_back(cause, function, machine)
+                break
+            except BaseException as error:
+                # The user's `with` blocks must end, also on an interrupt.
+                if not machine.unwind(error):
+                    raise
+                break
+            count, work = count + 1, work + segment.work
+            if segment.ending is None:
+                if count >= MANY_SEGMENTS and work < count * SEGMENT_COST:
+                    self._stop_compiling(function, count)
+                return result
+            machine.frames = [Frame(*parts) for parts in result]
+            del frames, fetched, result
+        return machine.finish()
 
-    def _resume(self, frames: list[Frame]) -> Any:
+    def _stop_compiling(self, function: Any, count: int) -> None:
+        if not SWITCHES.segment_steps:
+            reason = f"a call had {count - 1} breaks, and too little between them to gain anything"
+            self._fall_back(_GiveUp("no-gain", reason), function)
+
+    def _point_after(self, segment: Segment, frames: list[Frame]) -> _Point:
         key = tuple([(frame.routine, frame.index) for frame in frames])
-        point = self._points.get(key)
-        if point is None:
-            if len(self._points) >= MAX_RESUME_POINTS:
-                return self._give_up(
-                    "recompile-limit", f"it breaks in over {MAX_RESUME_POINTS} places"
-                )
-            point = self._points.setdefault(key, _Point(Variants(self.report)))
-        return point.variants.find(frames) or self._capture(
-            point, lambda capture, machine: machine.resume(frames), "frames", frames
-        )
+        full = len(self._points) >= MAX_RESUME_POINTS and not SWITCHES.segment_steps
+        if full and key not in self._points:
+            raise _GiveUp("recompile-limit", f"it breaks in over {MAX_RESUME_POINTS} places")
+        point = self._points.setdefault(key, _Point(Variants(self.report)))
+        segment.following[len(frames), frames[-1].index] = point
+        return point
 
-    def _capture(self, point: _Point, start: Any, parameters: str, *roots: Any) -> Any:
-        """Return a new segment and what its guard fetched, or None to go on as plain Python."""
-        variants = point.variants
+    def _resume(self, point: _Point, frames: list[Frame]) -> Any:
+        return self._capture(point, lambda machine: machine.resume(frames), frames=frames)
+
+    def _capture(self, point: _Point, start: Callable[[SegmentMachine], None], **roots: Any) -> Any:
+        """Return a new segment and what its guard fetched. `roots` are the guard's arguments."""
+        variants, values = point.variants, roots.values()
         with self.lock:
-            if found := variants.find(*roots):
+            if found := variants.find(*values):
                 return found
             if variants.captures >= MAX_VARIANTS:
-                reason = (
-                    f"it was recompiled {MAX_VARIANTS} times, last because {self.report.recompiles[-1].reason}"
-                    if self.report.recompiles
-                    else "it keeps recompiling"
-                )
+                last = [f", last because {event.reason}" for event in self.report.recompiles[-1:]]
+                reason = f"it was compiled {MAX_VARIANTS} times{''.join(last)}"
                 # Calls that fit a variant of the first segment can still use it.
-                return self._give_up("recompile-limit", reason, entirely=point is not self._start)
-            self._learn(point, roots)
+                raise _GiveUp("recompile-limit", reason, entirely=point is not self._start)
+            point.learn(*values)
+            point.plan.threaded = self._threaded
             try:
-                segment, lines = capture_segment(start, parameters, point.plan, self.backend)
+                segment = capture_segment(start, ", ".join(roots), point.plan, self.backend)
             except Exception as error:
-                return self._give_up(
-                    "capture-failed", f"its arguments cannot be guarded: {error!r}"
-                )
-            fetched = segment.guard(*roots)
-            if type(fetched) is not tuple:
-                return self._give_up(
-                    "unstable-state",
-                    f"a call does not pass its own guard: {segment.reason(fetched)}",
-                )
-            place = (
-                roots[0][-1].location
-                if parameters == "frames" and len(roots[0]) > 1
-                else self.report.location
+                raise _GiveUp("capture-failed", f"it cannot be guarded: {error!r}") from None
+            if type(fetched := segment.guard(*values)) is not tuple:
+                reason = f"a call does not pass its own guard: {segment.reason(fetched)}"
+                raise _GiveUp("unstable-state", reason)
+            if segment.ending is not None:
+                self._note_break(segment.ending)
+            frame = user_frame(roots.get("frames", []))
+            # After a break, other lines are another branch and no recompilation.
+            again = point is self._start or any(
+                segment.graph and isinstance(old, Segment) and old.lines == segment.lines
+                for old in variants.entries
             )
-            variants.add(segment, place, *roots)
-            self.report.lines |= lines
-            if segment.ending is not None and not segment.quiet:
-                self.report.note(self.report.breaks, segment.ending)
+            place = frame.location if frame else self.report.location
+            variants.add(segment, place, *values, recompiles=again)
+            self.report.lines |= segment.lines
             return segment, fetched
 
-    def _learn(self, point: _Point, roots: tuple[Any, ...]) -> None:
-        """Make a break of an instruction whose operand is different again and again."""
-        for latest in point.variants.entries[:1]:
-            verdict = latest.guard(*roots)
-            if type(verdict) is int and (site := latest.site(verdict)) is not None:
-                point.changes[site] += 1
-                if point.changes[site] >= MAX_CHANGES:
-                    reason = f"this uses a value that keeps changing: {latest.reason(verdict)}"
-                    point.plan.volatile[site] = Event(
-                        "changing-value", reason, None, "Pass it as a tensor."
-                    )
+    def _note_break(self, ending: Ending) -> None:
+        event, breaks = ending.event, self.report.breaks
+        if event.kind == "fallback":
+            if any(code in NO_FALLBACKS for code in ending.inside):
+                raise _forbidden("a return to plain Python", event)
+            raise _GiveUp(event.kind, event.reason)
+        if SWITCHES.forbid_breaks or any(code in NO_BREAKS for code in ending.inside):
+            raise _forbidden("a graph break", event)
+        known = any((old.kind, old.location) == (event.kind, event.location) for old in breaks)
+        if not ending.quiet and not known:
+            self.report.note(breaks, event)
 
-    def _note_failure(self, failed: GraphFailed) -> None:
-        # Nothing has been committed, so Python raises what eager code raises, with its effects.
-        cause = f"{type(failed.__cause__).__name__}: {failed.__cause__}"
-        self._give_up("graph-failed", f"a graph failed ({cause})", entirely=False)
+    def _fall_back(self, cause: Exception, function: Any, machine: Machine | None = None) -> None:
+        """Report why the call goes on as plain Python."""
+        if isinstance(cause, _GiveUp):
+            event = Event(cause.kind, cause.reason, self.report.location)
+        else:
+            # Nothing has been committed, so Python raises what eager code raises, with its effects.
+            reason = f"a graph failed ({type(cause.__cause__).__name__}: {cause.__cause__})"
+            event = Event("graph-failed", reason, self.report.location)
+        if getattr(function, "__code__", None) in NO_FALLBACKS:
+            error = _forbidden("a return to plain Python", event)
+            if machine is None or not machine.unwind(error):
+                raise error from None
+        self._plain |= isinstance(cause, _GiveUp) and cause.entirely
+        self.report.note(self.report.fallbacks, event)
 
-    def _give_up(self, kind: str, reason: str, entirely: bool = True) -> None:
-        self._plain = self._plain or entirely
-        self.report.note(self.report.fallbacks, Event(kind, reason, self.report.location))
 
-
-def _work(segment: Segment) -> float:
-    """Estimate what a segment's graph would cost eagerly, in small ops."""
-    if segment.work is None:
-        values = (
-            [value for node in segment.graph.program.nodes if node.inputs for value in node.outputs]
-            if segment.graph
-            else []
-        )
-        sizes = ([getattr(size, "hint", size) or 1 for size in value.shape] for value in values)
-        segment.work = sum(1 + math.prod(shape) / SMALL_OP for shape in sizes)
-    return segment.work
+def _forbidden(what: str, event: Event) -> CaptureError:
+    reason = f"{what} is forbidden here: {event.reason}"
+    return CaptureError(event.kind, reason, event.hint, event.location)

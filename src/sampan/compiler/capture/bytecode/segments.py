@@ -6,247 +6,275 @@ capture is dropped and made again, stopping just before that instruction.
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
-import inspect
-from collections.abc import Callable, Hashable
+import functools
+import itertools
+import math
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan.compiler.capture import calls, objects, operations, table
-from sampan.compiler.capture.bytecode.actions import NEXT, Action
-from sampan.compiler.capture.bytecode.machine import BASE, Frame
-from sampan.compiler.capture.bytecode.recording import Recording, interpret, new_frame
+from sampan.compiler.capture import objects
+from sampan.compiler.capture.bytecode.actions import ITERATE, NEXT
+from sampan.compiler.capture.bytecode.capture import BytecodeCapture, Plan
+from sampan.compiler.capture.bytecode.instructions import BASE, Frame
+from sampan.compiler.capture.bytecode.stepping import SegmentMachine
 from sampan.compiler.capture.compiled import Compiled
 from sampan.compiler.capture.epilogue import Unbuildable
 from sampan.compiler.capture.guards import Source
 from sampan.compiler.capture.objects import ABSENT
-from sampan.compiler.capture.outside import History
+from sampan.compiler.capture.places import CELL
 from sampan.compiler.capture.recorder import Restart
 from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError
+from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
 # A segment ends after this many instructions, so that a long Python loop makes no huge graph.
-MAX_STEPS = 300_000
-MAX_DEPTH = 400
-# Exceptions that no symbolic value can have caused, which a segment may therefore handle itself.
-_ORDINARY = (KeyError, AttributeError, IndexError, StopIteration, ImportError)
+MAX_STEPS = 100_000
+# An eager op on this many elements takes about twice as long as one on a single element.
+SMALL_OP = 10_000
+# Code that uses one of these names may ask for the gradient of an intermediate tensor.
+_WATCHING = {"grad", "register_hook", "retain_grads", "retain_grad"}
+_HINTS = {
+    "changing-value": "Pass it as a tensor.",
+    "eager-only": "Move the call out of the compiled function.",
+    "escaping-object": "Make it outside the compiled function, or remove the break while it lives.",
+    "exception": "Test for the case with `if`, where it is a common one.",
+    "generator": "Use a list instead.",
+    "iterator": "Pass a list or a tuple instead.",
+    "shared-state": "Return the value, and store it outside the compiled function.",
+    "side-effect": "Move it out of the compiled function.",
+    "tensor-data": "Keep the value in a tensor (paddle.where, say).",
+    "too-deep": "Use a loop instead of recursion.",
+    "too-long": "Compile the body of the loop, or use full_graph=True with a tensor as its bound.",
+    "unknown-call": "Move the call out of the compiled function.",
+    "unsupported-bytecode": "Move that construct into a small function of its own.",
+}
 
 
-class BytecodeCapture(calls.CallingCapture):
-    """Follows functions by interpreting them. A branch on a tensor is refused."""
+@dataclasses.dataclass
+class Ending:
+    """Why a segment stops before its function has returned."""
 
-    graph_control = False
-
-    def follow(self, function: Any, args: Any, kwargs: Any) -> Any:
-        self.check_followable(function)
-        return interpret(self, function, args, kwargs)
-
-    def check_followable(self, function: Any) -> None:
-        """Refuse a function that the user has asked to leave alone."""
-        if table.is_unconverted(function):
-            raise self.refuse(
-                "not-to-static", f"{function.__qualname__} is marked to run as Python"
-            )
+    event: Event
+    # Whether it only follows from another break, and so is not worth reporting.
+    quiet: bool = False
+    # The functions that it interrupts.
+    inside: set[types.CodeType] = dataclasses.field(default_factory=set)
 
 
 class Segment(Compiled):
     """A captured stretch. With an `ending`, its result is the frames in which Python goes on."""
 
-    ending: Event | None = None
-    # Whether the ending only follows from an earlier break, and so is not worth reporting.
-    quiet = False
-    work: float | None = None
+    def __init__(
+        self, capture: BytecodeCapture, result: Any, parameters: str, backend: str
+    ) -> None:
+        super().__init__(capture, result, parameters, backend)
+        self.lines = capture.lines
+        self.ending: Ending | None = None
+        # The route's resume points after the ending, by the depth and index of the top frame.
+        self.following: dict[tuple[int, int], Any] = {}
+
+    @functools.cached_property
+    def work(self) -> float:
+        """What the graph would cost eagerly, counted in small ops."""
+        nodes = self.graph.program.nodes if self.graph else []
+        shapes = [value.shape for node in nodes if node.inputs for value in node.outputs]
+        return sum(1 + math.prod(map(_likely, shape)) / SMALL_OP for shape in shapes)
 
 
-class _SegmentRecording(Recording):
-    """Pushes a frame for each call, so that it can stop inside one."""
-
-    capture: BytecodeCapture
-
-    def __init__(self, capture: BytecodeCapture) -> None:
-        super().__init__(capture, [])
-        self.steps, self.closing = 0, False
-        # The real value behind each Source that stands in a slot and has not been looked at.
-        self.unread: dict[str, Any] = {}
-        # The step that made each object, in case the object cannot cross a break.
-        self.births: dict[int, tuple[Any, int]] = {}
-        self.lines: set[tuple[str, int]] = set()
-
-    def resume(self, frames: list[Frame]) -> None:
-        """Start from a copy of real frames, which the guard gets as `frames`."""
-        guards = self.capture.guards
-        for depth, frame in enumerate(frames):
-            names, own = frame.routine.names, f"frames[{depth}]"
-            home = f"{own}.globals is {guards.constant(frame.globals)}"
-            guards.require(home, "a function belongs to another module")
-            self.capture.outside.namespace(frame.globals)
-            where = f"in {frame.routine.code.co_name}" + (f" at depth {depth}" if depth > 1 else "")
-            variables = [
-                self._unread(x, f"{own}.locals[{i}]", f"{names[i]} {where}")
-                for i, x in enumerate(frame.locals)
-            ]
-            stack = [
-                self._unread(x, f"{own}.stack[{i}]", f"temporary {i} {where}")
-                for i, x in enumerate(frame.stack)
-            ]
-            self.frames.append(Frame(frame.routine, frame.globals, variables, stack, frame.index))
-
-    def _unread(self, value: Any, expression: str, label: str) -> Source:
-        self.unread[expression] = value
-        return Source(expression, label)
-
-    def known(self, value: Any) -> Any:
-        if type(value) is not Source:
-            return value
-        real, outside = self.unread[value.name], self.capture.outside
-        return outside.fetch(real, *value)
-
-    def is_absent(self, value: Any) -> bool:
-        if type(value) is not Source:
-            return value is ABSENT
-        absent, guards = self.unread[value.name] is ABSENT, self.capture.guards
-        guards.require(f"({value.name} is {guards.constant(ABSENT)}) is {absent}", _LOOP_END)
-        return absent
-
-    def _born(self, value: Any) -> Any:
-        if not isinstance(value, Tensor) and not objects.is_constant(value):
-            self.births.setdefault(id(value), (value, self.steps))
-        return value
-
-    def perform(self, action: Action, operands: list[Any]) -> Any:
-        return self._born(action.captured(*operands))
-
-    def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
-        capture = self.capture
-        result = calls.dispatch(
-            function, tuple(operations.iterate(args)), dict(operations.as_mapping(kwargs))
-        )
-        if type(result) is calls.Follow:
-            if not result.function.__code__.co_flags & inspect.CO_GENERATOR:
-                capture.check_followable(result.function)
-                if len(self.frames) > MAX_DEPTH:
-                    raise capture.refuse("too-deep", f"calls nest more than {MAX_DEPTH} deep")
-                if not (callee := new_frame(capture, *result)).routine.introspects:
-                    self.frames.append(callee)
-                    return True
-            result = capture.follow(*result)
-        frame.stack.append(self._born(result))
-        return False
-
-    def unwind(self, error: BaseException) -> bool:
-        raised = self.frames[-1].instruction.op == "raise"
-        self.births.setdefault(id(error), (error, self.steps))
-        own = not self.capture.outside.source_of(error)
-        return own and (raised or isinstance(error, _ORDINARY)) and super().unwind(error)
-
-    def state(self) -> list[Any]:
-        """Return the arguments of each frame, without the variables that nothing reads any more."""
-        return [
-            (
-                frame.routine,
-                frame.globals,
-                [
-                    x
-                    if frame.routine is BASE or frame.routine.is_live(frame.index, slot)
-                    else ABSENT
-                    for slot, x in enumerate(frame.locals)
-                ],
-                frame.stack,
-                frame.index,
-            )
-            for frame in self.frames
-        ]
+def _likely(size: Any) -> int:
+    return (size.hint or 1) if isinstance(size, Sym) else size
 
 
-_LOOP_END = "a loop ends or goes on"
+class _Retreat(Exception):
+    """The segment has to end before the step `limit`."""
 
-
-@dataclasses.dataclass
-class Plan:
-    """What is known of one resume point."""
-
-    history: History
-    # Instructions to break at, since what they read keeps changing.
-    volatile: dict[Hashable, Event] = dataclasses.field(default_factory=dict)
+    def __init__(self, limit: int, ending: Ending) -> None:
+        self.limit, self.ending = limit, ending
 
 
 def capture_segment(
-    start: Callable[[BytecodeCapture, Any], None], parameters: str, plan: Plan, backend: str
-) -> tuple[Segment, set[tuple[str, int]]]:
-    """Capture from the frames that `start` sets up. Return the segment and the lines that it covers."""
+    start: Callable[[SegmentMachine], None], parameters: str, plan: Plan, backend: str
+) -> Segment:
+    """Capture from the frames that `start` sets up, for a guard that takes `parameters`."""
     limit, ending = SWITCHES.segment_steps or MAX_STEPS, None
     while True:
-        capture = BytecodeCapture(plan.history)
-        machine = _SegmentRecording(capture)
-        capture.machines.append(machine)
+        capture = BytecodeCapture(plan)
         try:
             with capture:
-                start(capture, machine)
-                ending = _run(machine, limit, plan) or ending
-                segment = _close(machine, parameters, backend, ending)
-                return segment, machine.lines
+                start(machine := SegmentMachine(capture))
+                return _Attempt(machine, ending).capture(limit, parameters, backend)
         except Restart:
             continue
-        except Exception as error:
-            cause = capture.refusal or error
+        except _Retreat as retreat:
             if limit == 0:
-                raise
-            limit, ending = _retreat(machine, cause, limit), _event(capture, cause)
+                raise retreat.__cause__ or retreat from None
+            limit, ending = min(retreat.limit, limit - 1), retreat.ending
         finally:
             capture.close()
 
 
-def _run(machine: _SegmentRecording, limit: int, plan: Plan) -> Event | None:
-    capture = machine.capture
-    while machine.frames and machine.steps < limit:
-        frame = machine.frames[-1]
-        site = capture.guards.site = (frame.routine, frame.index)
-        if site in plan.volatile:
-            return plan.volatile[site]
-        machine.lines.add((frame.routine.code.co_filename, frame.instruction.line))
-        machine.step()
-        if capture.refusal is not None:
-            raise capture.refusal
-        machine.steps += 1
-    capture.guards.site = None
-    return None
+class _Attempt:
+    """One try at a segment. `ending` is what has stopped the try before it."""
 
+    def __init__(self, machine: SegmentMachine, ending: Ending | None) -> None:
+        self.machine, self.ending = machine, ending
+        # The number of nodes in the graph after each step.
+        self.sizes: list[int] = []
 
-def _close(
-    machine: _SegmentRecording, parameters: str, backend: str, ending: Event | None
-) -> Segment:
-    capture = machine.capture
-    machine.closing = True
-    if not machine.frames:
-        return Segment(capture, machine.result, parameters, backend)
-    for frame in machine.frames:
-        capture.outside.pin(frame.routine, "")
-        capture.outside.namespace(frame.globals)
-    segment = Segment(capture, machine.state(), parameters, backend)
-    kind = "forced" if SWITCHES.segment_steps else "too-long"
-    ending = ending or Event(kind, f"the segment has reached {machine.steps} instructions")
-    segment.ending = dataclasses.replace(ending, location=ending.location or capture.locate())
-    op, argument, _, _ = machine.frames[-1].instruction
-    resumed = (
-        op == "compute" and argument[0] is NEXT and type(machine.frames[-1].stack[-1]) is Source
-    )
-    segment.quiet = resumed and ending.kind == "iterator"
-    return segment
+    def capture(self, limit: int, parameters: str, backend: str) -> Segment:
+        machine, capture = self.machine, self.machine.capture
+        try:
+            self._run(limit)
+        except _Retreat:
+            raise
+        except Exception as error:
+            raise _Retreat(capture.steps, self._explain(capture.refusal or error)) from error
+        self._check_generators()
+        if machine.frames:
+            self._check_library()
+            self._check_gradients()
+        try:
+            result = self._state() if machine.frames else machine.result
+            segment = Segment(capture, result, parameters, backend)
+        except Exception as error:
+            raise self._unbuildable(capture.refusal or error) from error
+        if machine.frames:
+            segment.ending = self._located()
+        return segment
 
+    def _run(self, limit: int) -> None:
+        machine, capture = self.machine, self.machine.capture
+        frames, guards, volatile = machine.frames, capture.guards, capture.plan.volatile
+        while frames and capture.steps < limit:
+            frame, pins, machine.used_passing = frames[-1], len(guards.sites), False
+            guards.site = frame.routine, frame.index
+            if volatile and guards.site in volatile:
+                self.ending = Ending(volatile[guards.site])
+                break
+            capture.visit(frame)
+            machine.step()
+            if capture.refusal is not None:
+                raise capture.refusal
+            if machine.used_passing and len(guards.sites) > pins and frames[-1] is frame:
+                event = Event("changing-value", "this needs the value that a break has given")
+                raise _Retreat(capture.steps, Ending(event, quiet=True))
+            capture.steps += 1
+            self.sizes.append(len(capture.top.nodes))
+        guards.site = None
+        if frames and self.ending is None:
+            kind = "forced" if SWITCHES.segment_steps else "too-long"
+            self.ending = Ending(Event(kind, f"a segment has reached {limit} instructions"))
 
-def _retreat(machine: _SegmentRecording, cause: Exception, limit: int) -> int:
-    """Return the number of steps that the next attempt may take."""
-    culprits = cause.culprits if isinstance(cause, Unbuildable) else [cause]
-    births = [machine.births[id(x)][1] for x in culprits if id(x) in machine.births]
-    fallback = machine.steps // 2 if machine.closing else machine.steps
-    return min(births[0] if births else fallback, limit - 1)
-
-
-def _event(capture: BytecodeCapture, cause: Exception) -> Event:
-    if isinstance(cause, CaptureError):
+    def _explain(self, cause: Exception) -> Ending:
+        if not isinstance(cause, CaptureError):
+            return Ending(Event("exception", f"this raises {type(cause).__name__}"))
         # Where an object is to blame, the break is at the line that makes it.
         place = None if isinstance(cause, Unbuildable) else cause.location
         hint = "" if "full_graph=False" in cause.hint else cause.hint
-        return Event(cause.kind, cause.reason, place, hint)
-    return Event("exception", f"this raises {type(cause).__name__}")
+        event = Event(cause.kind, cause.reason, place, hint)
+        return Ending(event, inside=self.machine.capture.interrupted)
+
+    def _unbuildable(self, cause: Exception) -> _Retreat:
+        """Go back to before the object that cannot be made again, or else half of the way."""
+        births, ending = self.machine.births, self._explain(cause)
+        culprits = cause.culprits if isinstance(cause, Unbuildable) else []
+        steps = [births[id(culprit)][1] for culprit in culprits if id(culprit) in births]
+        # The break that the object would cross is reported in its turn. Only a generator is news,
+        # since its body is now lost to the graph.
+        follows = steps and self.machine.frames and type(culprits[0]) is not types.GeneratorType
+        if follows and self.ending:
+            ending = dataclasses.replace(self.ending, quiet=True)
+        return _Retreat(steps[0] if steps else self.machine.capture.steps // 2, ending)
+
+    def _check_generators(self) -> None:
+        """A generator that waits inside `try` or `with` must be real, to be closed in its time."""
+        for generator, frame, step in self.machine.capture.generators:
+            if generator.gi_suspended and frame.instruction.handler:  # type: ignore[attr-defined]
+                name = frame.routine.code.co_name
+                reason = f"the generator {name} waits inside `try` or `with` when the graph ends"
+                raise _Retreat(step, Ending(Event("escaping-object", reason)))
+
+    def _check_library(self) -> None:
+        """Leave a call into the standard library to Python whole, if it breaks anyway."""
+        machine, ending = self.machine, self.ending
+        inner = list(itertools.takewhile(lambda frame: frame.is_library, machine.frames[::-1]))
+        if ending and inner and id(inner[-1]) in machine.births and not SWITCHES.segment_steps:
+            ending.quiet |= ending.event.kind == "iterator" and bool(machine.unread)
+            raise _Retreat(machine.births[id(inner[-1])][1], ending)
+
+    def _check_gradients(self) -> None:
+        """The tape sees a graph as one step, so no watched tensor may be used inside its own."""
+        machine, nodes = self.machine, self.machine.capture.top.nodes
+        if not self.ending or all(
+            _WATCHING.isdisjoint(x.routine.code.co_names) for x in machine.frames
+        ):
+            return
+        live = (part for frame in machine.frames for x in _live(frame) for part in self._parts(x))
+        edges = [
+            x._edge
+            for x in live
+            if isinstance(x, Tensor) and not machine.capture.outside.source_of(x)
+        ]
+        watched = {
+            step.values[position] for step, position in filter(None, edges) if not step.spent
+        }
+        for position, node in enumerate(nodes):
+            if not watched.isdisjoint(node.inputs) and any(x.tracked for x in node.outputs):
+                step = bisect.bisect_right(self.sizes, position)
+                raise _Retreat(step, dataclasses.replace(self.ending, quiet=True))
+
+    def _parts(self, value: Any, depth: int = 3) -> Iterator[Any]:
+        """Yield a value, and what it holds if the segment has made it."""
+        yield value
+        if type(value) is types.CellType:
+            yield from self._parts(objects.slot_value(CELL, value), depth - 1)
+        elif depth > 0 and id(value) in self.machine.births:
+            apart = not self.machine.capture.outside.source_of(value) and objects.take_apart(value)
+            for part in apart[1] if apart else ():
+                yield from self._parts(part, depth - 1)
+
+    def _keeps_alive(self, value: Any) -> bool:
+        """Whether dropping a variable could finalise something, such as a temporary file."""
+        source_of = self.machine.capture.outside.source_of
+        parts = (part for part in self._parts(value) if not isinstance(part, Tensor))
+        return any(type(part) is Source or source_of(part) for part in parts)
+
+    def _state(self) -> list[Any]:
+        """Return the arguments of each frame, without the variables that no longer matter."""
+        outside, state = self.machine.capture.outside, []
+        for frame in self.machine.frames:
+            outside.pin(frame.routine, "")
+            outside.namespace(frame.globals)
+            variables = [
+                value if _is_live(frame, slot) or self._keeps_alive(value) else ABSENT
+                for slot, value in enumerate(frame.locals)
+            ]
+            state.append((frame.routine, frame.globals, variables, frame.stack, frame.index))
+        return state
+
+    def _located(self) -> Ending:
+        """Return the ending as the user is told of it."""
+        assert self.ending is not None
+        machine, event = self.machine, self.ending.event
+        location = event.location or machine.capture.locate()
+        event = Event(event.kind, event.reason, location, event.hint or _HINTS.get(event.kind, ""))
+        frame = machine.frames[-1]
+        op, argument = frame.instruction[:2]
+        loops = op == "compute" and (argument[0] is NEXT or argument[0] is ITERATE)
+        goes_on = (loops or op == "reraise") and type(frame.stack[-1]) is Source
+        inside = self.ending.inside | {one.routine.code for one in machine.frames}
+        return Ending(event, self.ending.quiet or goes_on, inside)
+
+
+def _is_live(frame: Frame, slot: int) -> bool:
+    return frame.routine is BASE or frame.routine.is_live(frame.index, slot)
+
+
+def _live(frame: Frame) -> list[Any]:
+    variables = [value for slot, value in enumerate(frame.locals) if _is_live(frame, slot)]
+    return [*variables, *frame.stack]
