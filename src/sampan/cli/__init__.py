@@ -8,6 +8,7 @@ from sampan.version import full_version, sampan_version
 
 # Loaded on use, so that no command waits for another's imports.
 COMMANDS = {
+    "explain": "sampan.cli.explain:explain",
     "run": "sampan.cli.run:run",
     "inspect": "sampan.cli.inspect:inspect",
     "convert": "sampan.cli.convert:convert",

@@ -1,6 +1,7 @@
 """Compiling Python code, and saving and loading models."""
 
 from sampan.compiler.errors import CaptureError
+from sampan.jit import sot
 from sampan.jit.controls import (
     enable_to_static,
     ignore_module,

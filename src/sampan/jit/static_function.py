@@ -54,6 +54,8 @@ class StaticFunction(Transparent):
         name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         location = code and Location(code.co_filename, code.co_firstlineno, code.co_name)
         self._report = Report(name, "source" if full_graph else "bytecode", location)
+        if SWITCHES.reports is not None:
+            SWITCHES.reports.append(self._report)
         route = SourceRoute if full_graph else BytecodeRoute
         self._route = route(self._report, backend, functools.partial(_declared_shapes, input_spec))
 

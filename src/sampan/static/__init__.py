@@ -62,12 +62,19 @@ __all__ = [
     "save_inference_model",
     "scope_guard",
     "set_program_state",
+    "setitem",
 ]
 
 
 def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
     """Return the CPU, `device_count` times."""
     return [CPUPlace()] * (device_count or 1)
+
+
+def setitem(x: Variable, index: Any, value: Any) -> Variable:
+    """Carry out `x[index] = value`, and return `x`."""
+    x[index] = value
+    return x
 
 
 def name_scope(prefix: str | None = None) -> Any:

@@ -82,6 +82,8 @@ def plain_attribute(owner: Any, name: str) -> Any:
     if name in ("__dict__", "__class__") and not isinstance(class_lookup(cls, name), property):
         found = cls if name == "__class__" else outside.attributes(owner)
         return object.__getattribute__(owner, name) if found is None else found
+    if name in ("__context__", "__traceback__") and not active().graph_control:
+        raise active().refuse("exception", f"only an exception that is really raised has a {name}")
     found = class_lookup(cls, name)
     if not _is_data_descriptor(found) and (own := outside.attributes(owner)) is not None:
         if (value := outside.entry(own, name)) is not ABSENT:

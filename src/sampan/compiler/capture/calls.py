@@ -11,6 +11,7 @@ from sampan.compiler.capture import natives, operations, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_singular
 from sampan.compiler.capture.operations import with_certain
+from sampan.compiler.capture.outside import History
 from sampan.compiler.capture.places import CELL, Slot
 from sampan.compiler.capture.recorder import Capture, active, eagerly
 from sampan.compiler.capture.table import Kind
@@ -39,6 +40,11 @@ class Transparent:
 class CallingCapture(Capture):
     """A capture that knows how to make any call."""
 
+    def __init__(self, history: History | None = None) -> None:
+        super().__init__(history)
+        unchanged = f"len({self.guards.constant(table.BREAKS)}) == {len(table.BREAKS)}"
+        self.guards.require(unchanged, "more calls are listed as graph breaks")
+
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = dispatch(function, args, kwargs)
         return self.follow(*result) if type(result) is Follow else result
@@ -47,6 +53,9 @@ class CallingCapture(Capture):
 def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Make a call and return its result, or return a Follow."""
     capture, kind = active(), type(function)
+    if table.is_listed(function):
+        name = getattr(function, "__qualname__", kind.__name__)
+        raise capture.refuse("listed-break", f"{name} is listed as a graph break")
     if kind is types.MethodType:
         if function.__self__ is os.environ and function.__name__ in (
             "get",
@@ -121,16 +130,12 @@ def _unknown(function: Any) -> Exception:
     name = getattr(function, "__qualname__", type(function).__name__)
     home = table.home_of(function)
     name = name if home in ("builtins", "None", "") else f"{home.lstrip('_')}.{name}"
-    if table.BREAKS and (function in table.BREAKS or type(function) in table.BREAKS):
-        return capture.refuse("listed-break", f"{name} is listed as a graph break")
     reason = f"{name}() may read or change state that a graph cannot follow"
     hint = USE_BYTECODE if capture.graph_control else "Move the call out of the compiled function."
     return capture.refuse("unknown-call", reason, hint)
 
 
 def _call_object(function: Any, args: Args, kwargs: Kwargs) -> Any:
-    if type(function) in table.BREAKS:
-        raise _unknown(function)
     if type(function).__module__.lstrip("_") in ("operator", "sampan.runtime.members"):
         return natives.call_pure(function, args, kwargs)
     if method := special_method(function, "__call__"):
@@ -190,6 +195,9 @@ def _construct(cls: type, args: Args, kwargs: Kwargs) -> Any:
     capture = active()
     if hook := special_method(cls, "__call__"):
         return dispatch(hook, args, kwargs)
+    if class_lookup(cls, "__del__") is not ABSENT:
+        reason = f"a {cls.__name__} has a __del__, which must run in its turn"
+        raise capture.refuse("side-effect", reason, USE_BYTECODE)
     new = class_lookup(cls, "__new__")
     if (
         issubclass(cls, tuple)

@@ -94,9 +94,9 @@ def _mark_spent(tensor: Tensor) -> None:
     tensor._edge, tensor._stop_gradient = (step, 0), False
 
 
+# Not those of dicts and sets, whose copies would miss later changes to the container.
 _ITERATORS = {
-    *(type(iter(kind())) for kind in (list, tuple, str, dict, set, collections.OrderedDict)),
-    *(type(iter(view)) for view in ({}.values(), {}.items(), range(0))),
+    *(type(iter(empty)) for empty in ([], (), "", range(0))),
     *(enumerate, zip, reversed, type(reversed([]))),
 }
 
@@ -229,7 +229,9 @@ class Epilogue(Code):
         if kind is types.FunctionType:
             if value.__code__.co_qualname.startswith("_prepare."):
                 raise self._refuse(value)
-            own = {"__name__": value.__name__, "__qualname__": value.__qualname__, **vars(value)}
+            own = {name: getattr(value, name) for name in functools.WRAPPER_ASSIGNMENTS} | vars(
+                value
+            )
             self.outside.namespace(value.__globals__)
             return self._call(
                 _function,

@@ -311,6 +311,13 @@ def _on_types(function: Callable[..., Any]) -> Callable[..., Any]:
 HANDLERS.update({function: _on_types(function) for function in (isinstance, type, callable)})
 
 
+@_handles(functools.update_wrapper)
+def _update_wrapper(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    if active().outside.source_of(wrapper):
+        raise active().refuse("side-effect", "a function from outside is changed in place")
+    return NotImplemented
+
+
 @_handles(id)
 def _id(value: Any) -> int:
     capture = active()

@@ -139,7 +139,9 @@ class Capture(Builder):
 
     def close(self) -> None:
         """Leave the outside world as it was."""
-        self.outside.journal.undo()
+        # A key that is to be removed may be symbolic, and hashing it asks the capture.
+        with self:
+            self.outside.journal.undo()
         context.grad_enabled = self.grad_enabled
 
     def refuse(self, kind: str, reason: str, hint: str = "") -> CaptureError:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+from typing import Any
 
 
 @dataclasses.dataclass
@@ -17,6 +18,8 @@ class Switches:
     # For tests of the bytecode route: a break after this many instructions, or an error for any.
     segment_steps: int | None = None
     forbid_breaks: bool = False
+    # While this is a list, it gets the report of each function that is compiled.
+    reports: list[Any] | None = None
 
 
 SWITCHES = Switches()

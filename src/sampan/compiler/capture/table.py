@@ -67,6 +67,7 @@ _IMPURE = {
         "isdir",
     ),
     *("vectorize", "apply_along_axis", "fromfunction", "__import__", "quit", "help"),
+    "__build_class__",
 }
 _QUERIES = {"os.getenv", "logging.getLogger", "importlib.util.find_spec"}
 _LOGGING = {"debug", "info", "warning", "warn", "error", "critical", "exception", "log"}
@@ -82,6 +83,11 @@ def home_of(function: Any) -> str:
 def is_ours(function: Any) -> bool:
     """Whether Sampan defines a function or class."""
     return home_of(function).startswith("sampan.")
+
+
+def is_listed(function: Any) -> bool:
+    """Whether the user has listed a callable, or its class, as a graph break."""
+    return any(function is one or one in type(function).__mro__ for one in BREAKS)
 
 
 def is_unconverted(function: types.FunctionType) -> bool:
@@ -113,8 +119,6 @@ def _has_plain_closure(function: types.FunctionType) -> bool:
 def classify(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Kind:
     """Return how to capture a call of a function or a class."""
     home, name = home_of(function), getattr(function, "__name__", "")
-    if BREAKS and function in BREAKS:
-        return Kind.BREAK
     if home.startswith("sampan."):
         if home.startswith("sampan.runtime") and home != "sampan.runtime.grad_mode":
             return Kind.GRAPH

@@ -204,8 +204,7 @@ class BytecodeRoute(Route):
             raise _GiveUp(event.kind, event.reason)
         if SWITCHES.forbid_breaks or any(code in NO_BREAKS for code in ending.inside):
             raise _forbidden("a graph break", event)
-        known = any((old.kind, old.location) == (event.kind, event.location) for old in breaks)
-        if not ending.quiet and not known:
+        if not ending.quiet and all(old.location != event.location for old in breaks):
             self.report.note(breaks, event)
 
     def _fall_back(self, cause: Exception, function: Any, machine: Machine | None = None) -> None:

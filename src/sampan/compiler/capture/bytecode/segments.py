@@ -103,10 +103,10 @@ def capture_segment(
     """Capture from the frames that `start` sets up, for a guard that takes `parameters`."""
     limit, ending = SWITCHES.segment_steps or MAX_STEPS, None
     while True:
-        capture = BytecodeCapture(plan)
+        machine = SegmentMachine(capture := BytecodeCapture(plan))
         try:
             with capture:
-                start(machine := SegmentMachine(capture))
+                start(machine)
                 return _Attempt(machine, ending).capture(limit, parameters, backend)
         except Restart:
             continue
@@ -116,6 +116,9 @@ def capture_segment(
             limit, ending = min(retreat.limit, limit - 1), retreat.ending
         finally:
             capture.close()
+            # They refer to each other, and the user's objects must not wait for the collector.
+            vars(machine).clear()
+            vars(capture).clear()
 
 
 class _Attempt:
@@ -155,6 +158,9 @@ class _Attempt:
             guards.site = frame.routine, frame.index
             if volatile and guards.site in volatile:
                 self.ending = Ending(volatile[guards.site])
+                break
+            if machine.unread and machine.drops_finaliser(frame):
+                self.ending = Ending(Event("side-effect", "an object may end here"), quiet=True)
                 break
             capture.visit(frame)
             machine.step()
@@ -265,8 +271,9 @@ class _Attempt:
         event = Event(event.kind, event.reason, location, event.hint or _HINTS.get(event.kind, ""))
         frame = machine.frames[-1]
         op, argument = frame.instruction[:2]
-        loops = op == "compute" and (argument[0] is NEXT or argument[0] is ITERATE)
-        goes_on = (loops or op == "reraise") and type(frame.stack[-1]) is Source
+        action = argument[0] if op == "compute" else None
+        resumed = (action is ITERATE or op == "reraise") and type(frame.stack[-1]) is Source
+        goes_on = resumed or (action is NEXT and event.kind == "iterator")
         inside = self.ending.inside | {one.routine.code for one in machine.frames}
         return Ending(event, self.ending.quiet or goes_on, inside)
 

@@ -48,7 +48,7 @@ class SegmentMachine(Recording):
         # Whether this step has used data that is unlikely to be the same on the next run.
         self.used_passing = False
         self._twins: dict[int, Any] = {}
-        self._turns: collections.Counter[str] = collections.Counter()
+        self._turns: collections.Counter[int] = collections.Counter()
 
     def resume(self, frames: list[Frame]) -> None:
         """Start from a copy of real frames, which the guard gets as `frames`."""
@@ -113,6 +113,17 @@ class SegmentMachine(Recording):
             return value.kind is float or any(id(one) in self._passing for one in unknowns)
         return id(value) in self._passing
 
+    def drops_finaliser(self, frame: Frame) -> bool:
+        """Whether the next instruction lets go of an older object whose end has effects."""
+        op, slot = frame.instruction[:2]
+        if op == "return":
+            dropped = frame.locals if len(self.frames) > 2 else []
+        elif op == "pop":
+            dropped = frame.stack[-1:]
+        else:
+            dropped = [frame.locals[slot]] if op in ("store", "clear") else []
+        return any(type(value) is Source and _has_finaliser(self.real(value)) for value in dropped)
+
     def born(self, value: Any) -> Any:
         """Note the step that made an object."""
         if not isinstance(value, Tensor) and not objects.is_constant(value):
@@ -120,31 +131,40 @@ class SegmentMachine(Recording):
         return value
 
     def apply(self, frame: Frame, action: Action, count: int) -> Any:
-        if count == 1 and type(source := frame.stack[-1]) is Source:
-            real = self.real(source)
-            if action is NEXT and self._can_look_ahead(source):
-                return self._next(frame.stack.pop())
-            if type(real) is tuple and action.unpacks == len(real):
-                return self._unpack(frame.stack.pop())
+        top = frame.stack[-1] if count == 1 else None
+        if action is NEXT and (source := self._outside_iterator(top)):
+            return self._next(source, self.known(frame.stack.pop()))
+        if (
+            type(top) is Source
+            and type(real := self.real(top)) is tuple
+            and action.unpacks == len(real)
+        ):
+            return self._unpack(frame.stack.pop())
         return self.born(super().apply(frame, action, count))
 
-    def _can_look_ahead(self, source: Source) -> bool:
-        kinds = iterators.backing(self.real(source))
+    def _outside_iterator(self, value: Any) -> Source | None:
+        """Return where an iterator from outside is found, if the segment can take an item of it."""
+        outside, iterator = self.capture.outside, self.known(value)
+        if (source := outside.source_of(iterator)) is None:
+            return None
+        kinds = iterators.backing(iterator)
         # The guard looks ahead before the segment has changed any container.
-        changed = (place.owner for place, _ in self.capture.outside.journal.values())
+        changed = (place.owner for place, _ in outside.journal.values())
         if object in kinds or any(isinstance(owner, tuple(kinds)) for owner in changed):
-            return False
+            return None
         # The turns of a counting loop are alike, so one segment can serve them all.
-        return self._turns[source.name] < (1 if kinds == {range} else MAX_TURNS)
+        return (
+            source if self._turns[id(iterator)] < (1 if kinds == {range} else MAX_TURNS) else None
+        )
 
-    def _next(self, source: Source) -> Source:
+    def _next(self, source: Source, iterator: Any) -> Source:
         """Take an item from a copy of an outside iterator. The real one is advanced at the end."""
-        capture, guards, iterator = self.capture, self.capture.guards, self.known(source)
+        capture, guards = self.capture, self.capture.guards
         backing, twin, absent = map(guards.constant, (iterators.backing, iterators.twin, ABSENT))
         alike = f"{backing}({source.name}) == {guards.constant(iterators.backing(iterator))}"
         guards.require(alike, "a loop goes over another kind of container")
         copy = guards.bind(f"{twin}({source.name}, {guards.bind('{}', '').name})", "").name
-        turn = self._turns[source.name]
+        turn = self._turns[id(iterator)]
         label = f"item {turn} of the loop at line {self.frames[-1].instruction.line}"
         name = guards.bind(f"next({copy}, {absent})  # item {turn}", label).name
         item = next(iterators.twin(iterator, self._twins), ABSENT)
@@ -153,7 +173,7 @@ class SegmentMachine(Recording):
             guards.require(ends, "a loop has another length", pins=True)
         else:
             self._fresh.add(name)
-        self._turns[source.name] += 1
+        self._turns[id(iterator)] += 1
         capture.effects.append((next, (iterator, None), ()))
         return self._lazy(item, name, label)
 
@@ -187,3 +207,9 @@ class SegmentMachine(Recording):
 
     def unwind(self, error: BaseException) -> bool:
         return super().unwind(self.born(error))
+
+
+def _has_finaliser(value: Any) -> bool:
+    if type(value) is types.GeneratorType:
+        return value.gi_frame is not None
+    return hasattr(type(value), "__del__")
