@@ -53,7 +53,7 @@ def trace_for_export(target: Any, input_spec: Sequence[Any] | None = None) -> Ex
             program = capture.finish(outputs)
             if capture.refusal is not None:
                 raise capture.refusal
-            lost = [x for x in capture.lifted.values() if x.stand_in._storage.data is not x.value]
+            lost = [x for x in capture.lifted.values() if x.written]
             if capture.effects or any(x.tensor.persistable for x in lost):
                 reason = "the code prints or updates a buffer, which a model file cannot do"
                 raise CaptureError("side-effect", reason, "Call eval(), and remove the prints.")

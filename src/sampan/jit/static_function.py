@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from sampan.compiler.backends import BACKENDS, check_backend
 from sampan.compiler.capture.bytecode.route import BytecodeRoute
 from sampan.compiler.capture.calls import Transparent
 from sampan.compiler.capture.report import Report
@@ -24,7 +25,7 @@ from sampan.static.input_spec import matched
 
 # Paddle's names for its own compilers mean the default here.
 _BACKENDS = {None: "auto", "CINN": "auto", "PHI": "auto"}
-_BACKENDS |= {name: name for name in ("auto", "onnxruntime", "numpy")}
+_BACKENDS |= {name: name for name in BACKENDS}
 
 
 class ConcreteProgram(NamedTuple):
@@ -132,7 +133,7 @@ class StaticFunction(Transparent):
             setattr(owner, self.__wrapped__.__name__, self.__wrapped__)
         for layer in owner.sublayers() if isinstance(owner, Layer) else ():
             if isinstance(layer.forward, StaticFunction):
-                layer.forward = layer.forward.__wrapped__
+                vars(layer)["forward"] = layer.forward.__wrapped__
         return self.__wrapped__
 
 
@@ -173,6 +174,7 @@ def to_static(
         raise ValueError(
             f"paddle.jit.to_static: backend must be one of {known}, but got {backend!r}"
         )
+    check_backend(_BACKENDS[backend])
     if input_spec is not None and not isinstance(input_spec, (list, tuple)):
         raise TypeError(f"paddle.jit.to_static: input_spec must be a list, but got {input_spec!r}")
 

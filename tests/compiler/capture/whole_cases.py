@@ -207,7 +207,7 @@ def long_loop_on_constant_tensor(x):
 @on_signs
 def long_range_with_break(x):
     for step in range(100_000):
-        x = x * 1.5
+        x = x * 1.5 + step % 2
         if x.abs().max() > 100:
             break
     return x, step
@@ -498,6 +498,15 @@ def lists_that_are_one(jit):
     shared = [1]
     yield g(T([1]), [1], [1])
     yield g(T([1]), shared, shared), shared
+
+
+@on_signs
+def write_to_one_of_two_locals(x):
+    y = x * 1
+    if x.sum() > 0:
+        y = y * 2
+    y[0] = 7
+    return y
 
 
 # Outside state.

@@ -1,4 +1,4 @@
-"""Python's attribute protocol, step by step, so that each lookup is guarded and each hook followed."""
+"""Python's attribute protocol, step by step: each lookup is guarded and each hook followed."""
 
 import functools
 import types
@@ -8,8 +8,9 @@ from sampan.compiler.capture.branches import fork
 from sampan.compiler.capture.objects import ABSENT, is_constant, is_python_class, is_singular
 from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active, eagerly
-from sampan.compiler.capture.uncertain import Either, OpenRange, Text, Uncertain
+from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
 from sampan.runtime.context import context
+from sampan.runtime.members import ElementCount, Size
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -22,11 +23,7 @@ def class_lookup(cls: type, name: str) -> Any:
 def special_method(value: Any, name: str) -> Any:
     """Return the special method `name` bound to `value` if Python code defines it, else None."""
     cls = type(value)
-    if (
-        not is_python_class(cls)
-        or isinstance(value, (Tensor, Sym, Uncertain))
-        or cls.__module__.startswith("sampan.runtime.members")
-    ):
+    if not is_python_class(cls) or isinstance(value, _OUR_VALUES):
         return None
     found = class_lookup(cls, name)
     if found is ABSENT or found is None or type(found) in _NATIVE_METHODS:
@@ -34,6 +31,8 @@ def special_method(value: Any, name: str) -> Any:
     return _bind(found, value, cls, name)
 
 
+# Their methods know about captures, and are called as they are.
+_OUR_VALUES = (Tensor, Sym, Uncertain, Indexed, Size, ElementCount)
 _NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 
@@ -48,10 +47,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     if cls is Either:
         return fork(owner, lambda option: get_attribute(option, name))
     if isinstance(owner, Uncertain):
-        plain = (
-            owner.now() if cls is Text else owner.fixed() if cls is OpenRange else owner.refuse()
-        )
-        return getattr(plain, name)
+        return getattr(owner.plain(), name)
     if cls is super:
         return _from_super(owner, name)
     if isinstance(owner, types.ModuleType):
@@ -85,9 +81,9 @@ def plain_attribute(owner: Any, name: str) -> Any:
     if name in ("__context__", "__traceback__") and not active().graph_control:
         raise active().refuse("exception", f"only an exception that is really raised has a {name}")
     found = class_lookup(cls, name)
-    if not _is_data_descriptor(found) and (own := outside.attributes(owner)) is not None:
-        if (value := outside.entry(own, name)) is not ABSENT:
-            return value
+    own = None if _is_data_descriptor(found) else outside.attributes(owner)
+    if own is not None and (value := outside.entry(own, name)) is not ABSENT:
+        return value
     if found is ABSENT:
         if is_python_class(cls) or not hasattr(owner, name):
             raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")

@@ -115,4 +115,4 @@ def _emit(
             return symbolic.select(condition, a, b)
         return results.pop() if isinstance(a, Tensor) else ops.item(results.pop())
 
-    return [merged(*pair, is_result) for pair, is_result in zip(pairs, inner)]
+    return [merged(a, b, is_result) for (a, b), is_result in zip(pairs, inner)]

@@ -7,10 +7,14 @@ import sys
 import types
 from typing import Any, NamedTuple
 
-from sampan.compiler.capture import natives, operations, table
+from sampan.compiler.capture import natives, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
-from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_singular
+from sampan.compiler.capture.builtin_handlers import HANDLERS
+from sampan.compiler.capture.natives import Args, Kwargs
+from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
 from sampan.compiler.capture.operations import with_certain
+from sampan.compiler.capture.operations.items import as_operand
+from sampan.compiler.capture.operations.text import snapshot
 from sampan.compiler.capture.outside import History
 from sampan.compiler.capture.places import CELL, Slot
 from sampan.compiler.capture.recorder import Capture, active, eagerly
@@ -20,9 +24,8 @@ from sampan.compiler.graph import Graph
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import ops, symbolic
 from sampan.runtime.context import call_user
+from sampan.runtime.dtypes import default_dtype
 from sampan.runtime.tensor import Tensor
-
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
 
 
 class Follow(NamedTuple):
@@ -57,12 +60,10 @@ def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
         name = getattr(function, "__qualname__", kind.__name__)
         raise capture.refuse("listed-break", f"{name} is listed as a graph break")
     if kind is types.MethodType:
-        if function.__self__ is os.environ and function.__name__ in (
-            "get",
-            "__getitem__",
-            "__contains__",
-        ):
-            return _query(getattr(os.environ, function.__name__), args, kwargs)
+        if function.__self__ is os.environ and function.__name__ == "get":
+            return _query(os.getenv, args, kwargs)
+        if function.__self__ is os.environ and function.__name__ in ("__getitem__", "__contains__"):
+            return _query(function, args, kwargs)
         return dispatch(function.__func__, (function.__self__, *args), kwargs)
     if function is call_user:
         return dispatch(args[0], args[1:], kwargs)
@@ -90,17 +91,15 @@ def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return natives.call_method(function, function.__name__, function.__self__, args, kwargs)
     if kind is not types.FunctionType and not is_singular(function):
         return _call_object(function, args, kwargs)
-    if kind is not types.FunctionType and (handler := natives.HANDLERS.get(function)):
-        if (result := handler(*args, **kwargs)) is not NotImplemented:
-            return result
-    if kind is types.BuiltinMethodType and isinstance(function.__self__, type):
-        # A class method or `__new__` of a built-in class.
-        return (
-            function(*args, **kwargs)
-            if function.__name__ == "__new__"
-            else _by_kind(function.__self__, function, args, kwargs)
-        )
-    return _by_kind(function, function, args, kwargs)
+    handler = HANDLERS.get(function)
+    if handler and (result := handler(*args, **kwargs)) is not NotImplemented:
+        return result
+    if kind is not types.BuiltinMethodType or not isinstance(function.__self__, type):
+        return _by_kind(function, function, args, kwargs)
+    # A class method of a built-in class goes by the entry of that class.
+    if function.__name__ == "__new__":
+        return function(*args, **kwargs)
+    return _by_kind(function.__self__, function, args, kwargs)
 
 
 _CACHED = type(functools.cache(id))
@@ -147,43 +146,30 @@ def _call_object(function: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def _graph_api(function: Any, args: Args, kwargs: Kwargs) -> Any:
     capture, name = active(), getattr(function, "__name__", "")
-    if (
-        name in table.BREAK_METHODS
-        and not capture.graph_control
-        and args
-        and isinstance(args[0], Tensor)
-    ):
-        raise capture.refuse(
-            "tensor-data",
-            f"{name}() gives a tensor's data to Python",
-            "Keep the value in a tensor.",
-        )
-    if name in _ON_OPEN_LISTS and is_open_list(first := args[0] if args else kwargs.get("x")):
-        run = as_run(first)
-        if name == "concat":
-            symbolic.require(run.count > 0, ValueError("concat needs at least one tensor"))
-            return run.joined(
-                ops.as_int(args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim", 0)))
-            )
-        if name == "stack":
-            symbolic.require(run.count > 0, ValueError("stack needs at least one tensor"))
-            axis = args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim", 0))
-            return ops.copy(ops.move_axis(run.stacked(), 0, axis))
-        symbolic.require(
-            run.count > 0, ValueError("the dtype of an empty list is not that of its items")
-        )
-        stacked = run.stacked()
-        wide = (
-            run.numbers
-            and stacked.dtype.is_floating_point
-            and len(args) == 1
-            and kwargs.get("dtype") is None
-        )
-        args = (ops.cast(stacked, ops.result_dtype(0.0)) if wide else stacked, *args[1:])
+    first = args[0] if args else kwargs.get("x")
+    if name in table.BREAK_METHODS and isinstance(first, Tensor) and not capture.graph_control:
+        reason = f"{name}() gives a tensor's data to Python"
+        raise capture.refuse("tensor-data", reason, "Keep the value in a tensor.")
+    if name in _ON_OPEN_LISTS and is_open_list(first):
+        return _on_open_list(function, first, args[1:], kwargs)
     if name in _CONVERTERS and args:
-        args = (operations.as_operand(args[0]), *args[1:])
+        args = (as_operand(first), *args[1:])
     capture.outside.read((args, kwargs))
     return with_certain(lambda args, kwargs: function(*args, **kwargs), args, kwargs, depth=4)
+
+
+def _on_open_list(function: Any, items: Any, rest: Args, kwargs: Kwargs) -> Tensor:
+    run, name = as_run(items), function.__name__
+    symbolic.require(run.count > 0, ValueError(f"{name} of an empty list"))
+    if name == "to_tensor":
+        # Python's floats are held as float64, but make a tensor of the default dtype.
+        untyped = not rest and kwargs.get("dtype") is None
+        floats = run.numbers and run.item.dtype.is_floating_point and untyped
+        return function(
+            run.stacked(), *rest, **kwargs | ({"dtype": default_dtype()} if floats else {})
+        )
+    axis = ops.as_int(rest[0] if rest else kwargs.get("axis", kwargs.get("dim", 0)))
+    return run.joined(axis) if name == "concat" else ops.copy(ops.move_axis(run.stacked(), 0, axis))
 
 
 # The APIs that take their first argument as data alone, so that an array can be a graph input.
@@ -199,24 +185,14 @@ def _construct(cls: type, args: Args, kwargs: Kwargs) -> Any:
         reason = f"a {cls.__name__} has a __del__, which must run in its turn"
         raise capture.refuse("side-effect", reason, USE_BYTECODE)
     new = class_lookup(cls, "__new__")
-    if (
-        issubclass(cls, tuple)
-        and hasattr(cls, "_fields")
-        and "namedtuple_" in str(getattr(new, "__func__", new).__module__)
-    ):
-        return cls(*args, **kwargs)
     if isinstance(new, staticmethod):
         instance = capture.call(get_attribute(cls, "__new__"), cls, *args, **kwargs)
-    elif new is object.__new__:
-        instance = object.__new__(cls)
-    elif issubclass(cls, (*CONTAINERS, BaseException, str, int, float, types.SimpleNamespace)):
-        instance = (
-            new(cls, *args, **kwargs)
-            if issubclass(cls, BaseException)
-            else natives.call_pure(functools.partial(new, cls), args, kwargs)
-            if not issubclass(cls, operations.MUTABLE)
-            else new(cls)
-        )
+    elif new is object.__new__ or issubclass(cls, (*MUTABLE, types.SimpleNamespace)):
+        instance = new(cls)
+    elif issubclass(cls, BaseException):
+        instance = new(cls, *args, **kwargs)
+    elif issubclass(cls, (*CONTAINERS, str, int, float)):
+        instance = natives.call_pure(functools.partial(new, cls), args, kwargs)
     else:
         raise _unknown(cls)
     if isinstance(instance, cls):
@@ -234,10 +210,10 @@ def _effect(function: Any, args: Args, kwargs: Kwargs) -> None:
         reason = f"{function.__name__}() has an effect that must happen in its turn"
         raise capture.refuse("side-effect", reason, "Move it out of the compiled function.")
     file = kwargs.get("file") or (get_attribute(sys, "stdout") if function is print else None)
-    named = {**operations.snapshot({**kwargs, "file": None}), "file": file}
+    named = {**snapshot({**kwargs, "file": None}), "file": file}
     if file is None:
         del named["file"]
-    capture.effects.append((function, tuple(map(operations.snapshot, args)), tuple(named.items())))
+    capture.effects.append((function, tuple(map(snapshot, args)), tuple(named.items())))
 
 
 def _query(function: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import objects
+from sampan.compiler.capture import objects, rebuilding
 from sampan.compiler.capture.guards import Code, Source
 from sampan.compiler.capture.paths import check_twins
 from sampan.compiler.capture.places import (
@@ -26,12 +26,10 @@ from sampan.compiler.capture.uncertain import Conflict, Either, OpenRange, Run, 
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
-from sampan.runtime import mutation
+from sampan.runtime import held_gradient
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
-from sampan.runtime.op import Op
 from sampan.runtime.symbolic import Sym
-from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, current, is_dense, view_chain
 
 
@@ -42,59 +40,6 @@ class Unbuildable(CaptureError):
     culprits: list[Any]
 
 
-def _commit(target: Tensor, value: Tensor, taped: bool) -> None:
-    enabled, context.grad_enabled = context.grad_enabled, taped
-    try:
-        mutation.write(target, value, donate=True)
-    finally:
-        context.grad_enabled = enabled
-
-
-def _perform(effects: Any) -> None:
-    """Make the calls in a nest of tuples, in which a call is (function, args, keyword items)."""
-    if effects and not isinstance(effects[0], tuple):
-        effects[0](*effects[1], **dict(effects[2]))
-    else:
-        for inner in effects:
-            _perform(inner)
-
-
-def _function(
-    code: types.CodeType, names: Any, defaults: Any, named: Any, cells: Any, attributes: Any
-) -> Any:
-    function = types.FunctionType(code, names, None, defaults, cells)
-    function.__kwdefaults__ = named
-    for name, value in attributes.items():
-        setattr(function, name, value)
-    return function
-
-
-def _present(items: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    return {key: value for key, value in items if value is not objects.ABSENT}
-
-
-def _resume(factory: Callable[..., Any], args: Any, state: Any = None) -> Any:
-    iterator = factory(*args)
-    if state is not None:
-        iterator.__setstate__(state)
-    return iterator
-
-
-def _used_up(*args: Any, **attrs: Any) -> Any:
-    raise RuntimeError(
-        "a backward pass inside the compiled function has freed this history; pass retain_graph=True to that one"
-    )
-
-
-_SPENT = Op("a spent history", _used_up, _used_up, _used_up)
-
-
-def _mark_spent(tensor: Tensor) -> None:
-    step = Step(_SPENT, {}, [], [], [(tensor.dims, tensor.dtype, None, None, 0)])
-    tensor._edge, tensor._stop_gradient = (step, 0), False
-
-
-# Not those of dicts and sets, whose copies would miss later changes to the container.
 _ITERATORS = {
     *(type(iter(empty)) for empty in ([], (), "", range(0))),
     *(enumerate, zip, reversed, type(reversed([]))),
@@ -122,7 +67,7 @@ class Epilogue(Code):
         """Return the function. This must be called while the capture still records."""
         capture = self.capture
         final = (
-            [f"{self.constant(_perform)}({self.value(tuple(capture.effects))})"]
+            [f"{self.constant(rebuilding.perform)}({self.value(tuple(capture.effects))})"]
             if capture.effects
             else []
         )
@@ -210,7 +155,7 @@ class Epilogue(Code):
             )
             return f"[{', '.join(items)}]"
         if kind is dict and any(type(item) is Either for item in value.values()):
-            return self._call(_present, list(value.items()))
+            return self._call(rebuilding.present_entries, list(value.items()))
         if kind is dict:
             return f"{{{', '.join(f'{self.value(k)}: {self.value(v)}' for k, v in value.items())}}}"
         if kind is Conflict:
@@ -227,14 +172,14 @@ class Epilogue(Code):
                 raise self._refuse(value, "shares memory with an array from outside")
             return f"{self.constant(value.copy())}.copy()"
         if kind is types.FunctionType:
-            if value.__code__.co_qualname.startswith("_prepare."):
+            if value.__closure__ and str(value.__module__).startswith("sampan.compiler"):
                 raise self._refuse(value)
             own = {name: getattr(value, name) for name in functools.WRAPPER_ASSIGNMENTS} | vars(
                 value
             )
             self.outside.namespace(value.__globals__)
             return self._call(
-                _function,
+                rebuilding.make_function,
                 value.__code__,
                 value.__globals__,
                 value.__defaults__,
@@ -243,17 +188,19 @@ class Epilogue(Code):
                 own,
             )
         if kind is functools.partial:
-            return f"{self.constant(kind)}({self.value(value.func)}, *{self.value(value.args)}, **{self.value(value.keywords)})"
+            function, args, named = map(self.value, (value.func, value.args, value.keywords))
+            return f"{self.constant(kind)}({function}, *{args}, **{named})"
         if kind in (types.BuiltinMethodType, types.MethodWrapperType):
             return self._call(getattr, value.__self__, value.__name__)
         if kind is collections.deque:
             return self._call(kind, list(value), value.maxlen)
         if kind in _ITERATORS and id(value) not in self.capture.overrun:
-            return self._call(_resume, *value.__reduce__())
+            return self._call(rebuilding.resume_iterator, *value.__reduce__())
         apart = None if kind.__module__.startswith("sampan.compiler") else objects.take_apart(value)
         if apart is None:
             raise self._refuse(value)
-        return f"{self.constant(objects.put_together)}({self.constant(apart[0])}, {self.value(apart[1])})"
+        make, form = map(self.constant, (objects.put_together, apart[0]))
+        return f"{make}({form}, {self.value(apart[1])})"
 
     def _tensor(self, tensor: Tensor) -> str:
         if isinstance(tensor._storage.data, np.ndarray):
@@ -303,7 +250,7 @@ class Epilogue(Code):
         spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent
         self.lines.append(f"{name} = {self._output(tensor.detach() if spent else tensor)}")
         if spent:
-            self.lines.append(f"{self.constant(_mark_spent)}({name})")
+            self.lines.append(f"{self.constant(rebuilding.mark_spent)}({name})")
         if not is_dense(tensor):
             self.lines.append(f"{name}._dense = False")
         self._restore_flag(tensor, name, needing)
@@ -328,10 +275,14 @@ class Epilogue(Code):
                     and not stand_in._stop_gradient
                 )
                 new = self._output(stand_in if taped else stand_in.detach())
-                lines.append(f"{self.constant(_commit)}({self._tensor(tensor)}, {new}, {taped})")
+                lines.append(
+                    f"{self.constant(rebuilding.commit)}({self._tensor(tensor)}, {new}, {taped})"
+                )
             elif stand_in._stop_gradient is not tensor._stop_gradient:
                 lines.append(f"{self._tensor(tensor)}.stop_gradient = {stand_in._stop_gradient}")
-            if id(stand_in) in capture.grads_written:
+            if stand_in._grad is held_gradient.Cleared.IF_HELD:
+                lines.append(self._call(held_gradient.clear, tensor))
+            elif id(stand_in) in capture.grads_written:
                 lines.append(f"{self._tensor(tensor)}._grad = {self.value(stand_in._grad)}")
         while self._cells:
             cell = self._cells.pop()
@@ -347,7 +298,8 @@ class Epilogue(Code):
             owner, state = place.owner, place.get()
             if type(place) is Elements:
                 if not place.same(state, before):
-                    reason = f"the array {self.outside.pin(owner, '').label} from outside is changed in place"
+                    label = self.outside.pin(owner, "").label
+                    reason = f"the array {label} from outside is changed in place"
                     raise self.capture.refuse("side-effect", reason, USE_BYTECODE)
             elif type(place) is not Contents:
                 lines.append(

@@ -39,6 +39,8 @@ def repeat(condition: Any, turn: Thunk, optional: bool = False) -> None:
             raise capture.refuse("loop-effect", reason, USE_BYTECODE)
         if not loop.widen(path) and loop.emit(condition, path):
             return
+        ends = {id(storage) for storages in loop.ends for storage in storages}
+        stale |= {key: entry for key, entry in capture.stale.items() if key in ends}
         capture.stale, capture.twins = stale, twins
     reason = "the values of this tensor loop take another structure on every turn"
     raise capture.refuse("loop-state", reason, USE_BYTECODE)

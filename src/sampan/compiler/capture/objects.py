@@ -30,6 +30,7 @@ class Marker(enum.Enum):
 ABSENT, DEAD = Marker.ABSENT, Marker.DEAD
 
 CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, types.MappingProxyType)
+MUTABLE = (list, dict, set, collections.deque)
 _VALUES = (int, float, complex, str, bytes, range, np.generic, np.dtype, pathlib.PurePath, Place)
 _SINGULAR = (
     *(type, types.ModuleType, types.CodeType, types.NoneType, types.EllipsisType, enum.Enum),
@@ -124,7 +125,7 @@ def take_apart(value: Any) -> tuple[Form, list[Any]] | None:
     if base in _MAPPINGS:
         keys, parts = tuple(base.keys(value)), list(base.values(value))
         if not is_constant(keys):
-            keys, parts = len(keys), [*keys, *parts]
+            keys, parts = len(parts), [*base.keys(value), *parts]
         parts += [value.default_factory] if base is collections.defaultdict else []
     elif base in _SEQUENCES:
         parts = list(base.__iter__(value))

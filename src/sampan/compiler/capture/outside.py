@@ -350,7 +350,7 @@ def _item_label(container: str, key: Any) -> str:
 _FLAT = {int, float, bool, str, types.NoneType}
 _VIEWS = {
     type(view)
-    for d in ({}, collections.OrderedDict())
+    for d in ({0: 0}, collections.OrderedDict({0: 0}))
     for view in (d.keys(), d.values(), d.items())
 }
 # The attributes that say which function an object is.

@@ -118,7 +118,9 @@ class Path:
         """Follow `function`, then put every place back."""
         capture, enabled = self.capture, context.grad_enabled
         if len(capture.regions) == MAX_NESTING:
-            reason = f"tensor branches nest more than {MAX_NESTING} deep, as in a recursion that a tensor ends"
+            reason = (
+                f"tensor branches nest over {MAX_NESTING} deep, as a recursion on a tensor does"
+            )
             raise capture.refuse("nesting", reason, USE_BYTECODE)
         facts, start = dict(capture.facts), len(capture.effects)
         capture.regions.append(Region(self.scope, journal, earlier))
@@ -167,7 +169,7 @@ class Path:
 def failure(error: Exception) -> Exception:
     """Return what a run of the graph raises in place of `error`, whose text may be symbolic."""
     text = " ".join(arg for arg in error.args if type(arg) is str)
-    builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
+    builtin: Any = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
     return (
         RuntimeError(text) if issubclass(builtin, (UnicodeError, ExceptionGroup)) else builtin(text)
     )
@@ -202,6 +204,8 @@ def relate(
         for result, source in zip(storages_of(results), storages):
             if source is not None:
                 entangle([result], [source])
+            if id(source) in capture.stale:
+                capture.stale[id(result)] = result, capture.stale[id(source)][1]
     made = {id(template): value for template, value in boundary.built}
     for template, original in boundary.opened:
         if (value := made.get(id(template))) is not None and value is not original:

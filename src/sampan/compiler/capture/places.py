@@ -26,7 +26,7 @@ class Place:
         self.owner, self.part, self.label = owner, part, label
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> Any:
         return type(self), id(self.owner), self.part
 
     def get(self) -> Any:
@@ -110,7 +110,7 @@ class Contents(Place):
     def same(self, a: Any, b: Any) -> bool:
         if not isinstance(a, (list, tuple, dict)) or type(a) is not type(b):
             return a is b
-        if isinstance(a, dict):
+        if isinstance(a, dict) and isinstance(b, dict):
             a, b = [*a, *a.values()], [*b, *b.values()]
         return len(a) == len(b) and all(x is y for x, y in zip(a, b))
 

@@ -1,4 +1,4 @@
-"""Built-in functions in plain Python, which a capture follows where the native ones would need values."""
+"""Built-in functions in plain Python, for a capture to follow where native ones need values."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -19,6 +19,7 @@ from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
 from sampan.runtime.members import Parameter
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.symbolic import Sym
@@ -69,6 +70,10 @@ def follow_recipe(tensor: Tensor, steps: list[Any]) -> Tensor:
             tensor = apply(op, tensor, **attrs)
         cast(Any, tensor._view).dense = dense
     return tensor
+
+
+def _lacks_grad(tensor: Tensor) -> bool:
+    return tensor._grad is None
 
 
 class Capture(Builder):
@@ -380,12 +385,55 @@ class Capture(Builder):
         lifted = self.real.get(id(tensor._storage))
         return lifted if lifted and lifted.stand_in is tensor else None
 
+    def _guard_grad(self, lifted: Lifted, test: Callable[[Tensor], bool]) -> bool:
+        name, label = self.outside.pin(lifted.tensor, "")
+        hooked = bool(lifted.tensor._hooks)
+        self.guards.require(f"bool({name}._hooks) is {hooked}", f"the hooks of {label} changed")
+        with eagerly():
+            holds = test(lifted.tensor)
+        condition = f"{self.guards.constant(test)}({name}) is {holds}"
+        self.guards.require(condition, f"{label}.grad changed")
+        return holds
+
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         lifted = self._lifted_as(tensor)
         if lifted and id(tensor) not in self.grads_read:
             self.grads_read.add(id(tensor))
             name, label = self.outside.pin(lifted.tensor, "")
-            hooked = bool(lifted.tensor._hooks)
-            self.guards.require(f"bool({name}._hooks) is {hooked}", f"the hooks of {label} changed")
-            tensor._grad = self.outside.fetch(lifted.tensor._grad, f"{name}._grad", f"{label}.grad")
-        return tensor._grad
+            tensor._grad = (
+                Cleared.IF_HELD
+                if self._guard_grad(lifted, is_blank)
+                else self.outside.fetch(lifted.tensor._grad, f"{name}._grad", f"{label}.grad")
+            )
+        if lifted and tensor._grad is Cleared.IF_HELD:
+            tensor._grad = None if self._guard_grad(lifted, _lacks_grad) else Cleared.ZEROS
+        if lifted and tensor._grad is Cleared.ZEROS:
+            with self.inside(self.top):
+                tensor._grad = ops.full(lifted.value.shape, 0, lifted.value.dtype)
+            self.grads_written.add(id(tensor))
+        return tensor._grad  # type: ignore[no-any-return]
+
+    def has_blank_grad(self, tensor: Tensor) -> bool:
+        lifted = self._lifted_as(tensor)
+        if not lifted or self.regions:
+            return False
+        if id(tensor) in self.grads_read:
+            return tensor._grad is None or type(tensor._grad) is Cleared
+        return self._guard_grad(lifted, is_blank)
+
+    def clear_grad(self, tensor: Tensor) -> bool:
+        lifted = self._lifted_as(tensor)
+        if not lifted or self.regions:
+            return False
+        if id(tensor) not in self.grads_read:
+            if not self._guard_grad(lifted, clears_lazily):
+                return False
+            tensor.grad = Cleared.IF_HELD  # type: ignore[assignment]
+        elif isinstance(tensor._grad, Tensor) and clears_lazily(tensor):
+            tensor.grad = Cleared.ZEROS  # type: ignore[assignment]
+        return type(tensor._grad) is Cleared
+
+    def may_prepare(self, owner: Any) -> bool:
+        # The guard of a dict that has been read must still hold afterwards.
+        read = any(type(x) is dict and id(x) in self.outside.whole for x in vars(owner).values())
+        return not (self.regions or read) and self.outside.source_of(owner) is not None

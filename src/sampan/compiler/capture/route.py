@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.compiler.capture.cache import Variants
-from sampan.compiler.capture.calls import Args, Kwargs
+from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.outside import ROOT
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.report import Report

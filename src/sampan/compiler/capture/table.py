@@ -30,45 +30,34 @@ class Kind(enum.Enum):
 
 # What users have added: callables and layer classes to keep out of graphs.
 BREAKS: set[Any] = set()
-# Functions and modules that the source route does not rewrite, and the bytecode route calls natively.
+# The source route does not rewrite these functions and modules; the bytecode route breaks at them.
 UNCONVERTED_MARK = "_not_to_static"
 IGNORED_MODULES: set[str] = set()
 # Tensor methods that give elements to Python. The bytecode route breaks at each.
 BREAK_METHODS = frozenset({"numpy", "item", "tolist", "register_hook", "gradient"})
 
-_PURE_MODULES = {
-    *("math", "cmath", "operator", "itertools", "collections", "copy", "functools", "re", "json"),
-    *("string", "textwrap", "typing", "dataclasses", "enum", "inspect", "abc", "numbers", "types"),
-    *(
-        "bisect",
-        "statistics",
-        "fractions",
-        "keyword",
-        "ml_dtypes",
-        "posixpath",
-        "numpy",
-        "builtins",
-        "sre",
-    ),
-}
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_PURE_MODULES = _words("""
+    abc bisect builtins cmath collections copy dataclasses enum fractions functools inspect
+    itertools json keyword math ml_dtypes numbers numpy operator posixpath re sre statistics string
+    textwrap types typing
+""")
 # The exceptions within those modules.
-_IMPURE = {
-    *("open", "input", "eval", "exec", "compile", "locals", "globals", "breakpoint", "exit", "dir"),
-    *("save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt", "fromfile"),
-    *("dump", "memmap", "seterr", "errstate", "set_printoptions", "printoptions", "tofile"),
-    *(
-        "currentframe",
-        "stack",
-        "insort",
-        "insort_left",
-        "insort_right",
-        "exists",
-        "isfile",
-        "isdir",
-    ),
-    *("vectorize", "apply_along_axis", "fromfunction", "__import__", "quit", "help"),
-    "__build_class__",
-}
+_IMPURE = _words("""
+    __build_class__ __import__ breakpoint compile dir eval exec exit globals help input locals open
+    quit dump load currentframe getouterframes trace insort insort_left insort_right exists isfile
+    isdir abspath expanduser expandvars realpath
+""")
+_IMPURE_NUMPY = _words("""
+    save savez savez_compressed savetxt load loadtxt genfromtxt fromfile memmap seterr errstate
+    set_printoptions printoptions vectorize apply_along_axis fromfunction
+""")
+# Written in Python, but certain to end in something that no graph can do.
+_OPAQUE = _words("logging pdb random secrets socket subprocess tempfile threading uuid")
 _QUERIES = {"os.getenv", "logging.getLogger", "importlib.util.find_spec"}
 _LOGGING = {"debug", "info", "warning", "warn", "error", "critical", "exception", "log"}
 
@@ -130,25 +119,10 @@ def classify(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ki
         return Kind.QUERY
     package = home.partition(".")[0].lstrip("_")
     if package in _PURE_MODULES and home != "collections.abc":
-        impure = (name in _IMPURE and home != "numpy") or (
-            package == "numpy" and name in _IMPURE - {"stack"}
-        )
-        return Kind.BREAK if impure or home.startswith("numpy.random") else Kind.PURE
+        impure = name in (_IMPURE_NUMPY if package == "numpy" else _IMPURE)
+        impure |= home.startswith("numpy.random") or (home, name) == ("inspect", "stack")
+        return Kind.BREAK if impure and (home, name) != ("re", "compile") else Kind.PURE
     follows = type(function) is types.FunctionType or (
         isinstance(function, type) and is_python_class(function)
     )
     return Kind.PYTHON if follows and package not in _OPAQUE else Kind.BREAK
-
-
-# Written in Python, but certain to end in something that no graph can do.
-_OPAQUE = {
-    "random",
-    "logging",
-    "threading",
-    "subprocess",
-    "socket",
-    "tempfile",
-    "uuid",
-    "secrets",
-    "pdb",
-}

@@ -174,11 +174,11 @@ def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
             a, b = template.type.dtype.label, value.dtype.label
             return Broken(f"it is a {a} tensor on one path and a {b} tensor on another")
         return _wider_array(template, boundary.type_of(value), not value.stop_gradient)
-    if type(template) is Structure and not is_open_list(value) and (apart := _parts(value)):
-        if apart[0] == template.form:
-            parts = [widen(*pair, boundary) for pair in zip(template.parts, apart[1])]
-            unchanged = all(new is old for new, old in zip(parts, template.parts))
-            return template if unchanged else Structure(template.form, parts)
+    apart = None if is_open_list(value) else _parts(value)
+    if type(template) is Structure and apart and apart[0] == template.form:
+        parts = [widen(old, part, boundary) for old, part in zip(template.parts, apart[1])]
+        unchanged = all(new is old for new, old in zip(parts, template.parts))
+        return template if unchanged else Structure(template.form, parts)
     is_list = type(template) is OpenList or (
         type(template) is Structure and template.form.cls is list
     )
@@ -322,7 +322,7 @@ def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: 
         case Broken(reason):
             if not reason.startswith("`"):
                 reason = f"`{label}` cannot be merged after this tensor branch or loop: {reason}"
-            hint = "Give it one dtype on every path, for example with astype(), or use full_graph=False."
+            hint = "Give it one dtype and kind on every path (astype), or use full_graph=False."
             return Conflict(CaptureError("branch-mismatch", reason, hint, boundary.location))
         case Choice(options):
             choice = next(leaves)

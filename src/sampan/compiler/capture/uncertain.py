@@ -24,6 +24,10 @@ class Uncertain:
     def refuse(self, *args: Any) -> NoReturn:
         raise active().refuse("tensor-data", f"Python needs {self.what} here", USE_BYTECODE)
 
+    def plain(self) -> Any:
+        """Return the real value, which specialises the graph to it or is refused."""
+        self.refuse()
+
     def __init_subclass__(cls) -> None:
         for name in ("eq", "ne", "hash", "bool", "len", "iter", "repr", "format", "index", "array"):
             if f"__{name}__" not in vars(cls):
@@ -61,9 +65,8 @@ class Text(Uncertain):
     def __init__(self, function: Callable[..., str], *parts: Any) -> None:
         self.function, self.parts = function, parts
 
-    def now(self) -> str:
-        """Make the string at once, which specialises the graph or is refused."""
-        return self.function(*(part.now() if type(part) is Text else part for part in self.parts))
+    def plain(self) -> str:
+        return self.function(*(x.plain() if type(x) is Text else x for x in self.parts))
 
 
 class Run(Uncertain):
@@ -210,9 +213,8 @@ class OpenRange(Uncertain):
     def __init__(self, start: Any, stop: Any, step: int) -> None:
         self.start, self.stop, self.step = start, stop, step
 
-    def fixed(self) -> range:
-        """Return the range, specialising the graph to its bounds."""
+    def plain(self) -> range:
         return range(self.start, self.stop, self.step)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.fixed())
+        return iter(self.plain())

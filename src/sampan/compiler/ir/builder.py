@@ -33,6 +33,11 @@ class Lifted(NamedTuple):
     stand_in: Tensor
     value: Value
 
+    @property
+    def written(self) -> bool:
+        """Whether the recorded ops have changed the elements."""
+        return self.stand_in._storage.data is not self.value
+
 
 def frozen(tensor: Tensor) -> Tensor:
     """Return a tensor with the present elements and history, which later writes do not reach."""
@@ -117,7 +122,7 @@ class Builder:
     def value_of(self, tensor: Tensor) -> Value:
         """Return the value of the current scope with the elements and the gradient of `tensor`."""
         tensor = current(tensor)
-        data = payload(tensor)
+        data: Value = payload(tensor)
         if isinstance(data, Missing):
             raise data.error()
         edge = edge_of(tensor) if context.grad_enabled else None
@@ -243,7 +248,16 @@ class Builder:
         pass
 
     def read_grad(self, tensor: Tensor) -> Tensor | None:
-        return tensor._grad
+        return tensor._grad  # type: ignore[no-any-return]
+
+    def has_blank_grad(self, tensor: Tensor) -> bool:
+        return False
+
+    def clear_grad(self, tensor: Tensor) -> bool:
+        return False
+
+    def may_prepare(self, owner: Any) -> bool:
+        return False
 
     def attach_gradient(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule

@@ -164,9 +164,9 @@ def _while_gradient(
         found = pull_back(lambda *xs: replay(body, xs)[1:], state, seeds, tracked)
     step, captured = _close(scope, found)
     assert not captured
-    seeds = [seed for seed, on in zip(filled(grads, outputs), tracked) if on]
+    given = [seed for seed, on in zip(filled(grads, outputs), tracked) if on]
     attrs = {"body": body, "step": step, "count": count, "tracked": tuple(tracked)}
-    results = _spread(apply(WHILE_GRADIENT, *inputs, *seeds, **attrs), inputs[1:], tracked)
+    results = _spread(apply(WHILE_GRADIENT, *inputs, *given, **attrs), inputs[1:], tracked)
     return [None, *results]
 
 

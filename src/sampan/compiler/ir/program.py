@@ -127,7 +127,8 @@ def map_scalars(attr: Any, function: Callable[[Sym], Any]) -> Any:
     if isinstance(attr, Sym):
         return function(attr)
     if isinstance(attr, slice):
-        return slice(*map_scalars((attr.start, attr.stop), function), attr.step)
+        start, stop = map_scalars((attr.start, attr.stop), function)
+        return slice(start, stop, attr.step)
     if isinstance(attr, dict):
         return {name: map_scalars(item, function) for name, item in attr.items()}
     if type(attr) in (tuple, list):

@@ -195,6 +195,15 @@ def writes_to_an_uncertain_alias(x):
     return y
 
 
+def writes_to_an_item_of_a_grown_list(x):
+    rows = [first := x * 2]
+    if x.sum() > 0:
+        for _ in range(x.sum().astype("int64")):
+            rows.append(x * 3)
+        first[0] = 0
+    return paddle.stack(rows)
+
+
 def recurses(x):
     return x if x.sum() > 9 else recurses(x * 2)
 
@@ -217,6 +226,7 @@ def advances_an_iterator(x):
         (item_as_key, "tensor-data", "return {1.0: x}[x[0].item()]", "full_graph=False"),
         (prints_in_a_loop, "loop-effect", "while x.sum() < 9:", "prints"),
         (writes_to_an_uncertain_alias, "uncertain-alias", "y[0] = 0", "clone"),
+        (writes_to_an_item_of_a_grown_list, "uncertain-alias", "first[0] = 0", "clone"),
         (recurses, "nesting", "return x if x.sum() > 9 else recurses(x * 2)", "recursion"),
         (advances_an_iterator, "iterator", "return x + next(ITERATOR)", "iterator"),
     ],
@@ -310,7 +320,8 @@ def test_code_logging_and_rollback(capsys, monkeypatch):
 
 
 def test_one_variable_turns_compilation_off():
-    code = "import sampan as p; print(p.jit.to_static(lambda x: x.numpy(), full_graph=True)(p.ones([1])))"
+    code = "import sampan as p\nf = p.jit.to_static(lambda x: x.numpy(), full_graph=True)\n"
+    code += "print(f(p.ones([1])))"
     environment = {**os.environ, "SAMPAN_EAGER": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == b"[1.]"
 

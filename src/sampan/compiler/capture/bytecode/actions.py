@@ -8,7 +8,8 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sampan.compiler.capture import attributes, calls, natives, operations
+from sampan.compiler.capture import attributes, calls, operations
+from sampan.compiler.capture.builtin_handlers import HANDLERS
 from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.recorder import active, eagerly
 from sampan.compiler.generated import load_function
@@ -70,22 +71,22 @@ UNARY = {
 TRUTH = Action(bool, operations.truth)
 NOT = Action(operator.not_, lambda value: symbolic.negate(operations.truth(value)))
 LENGTH = Action(len, operations.length)
-ITERATE = Action(iter, natives.HANDLERS[iter])
+ITERATE = Action(iter, HANDLERS[iter])
 NEXT = Action(
     lambda iterator: next(iterator, ABSENT),
-    lambda iterator: natives.HANDLERS[next](iterator, ABSENT),
+    lambda iterator: HANDLERS[next](iterator, ABSENT),
 )
 GET_ATTRIBUTE = Action(getattr, attributes.get_attribute)
 SET_ATTRIBUTE = Action(
     lambda value, owner, name: setattr(owner, name, value),
     lambda value, owner, name: attributes.set_attribute(owner, name, value),
 )
-DELETE_ATTRIBUTE = Action(delattr, natives.HANDLERS[delattr])
+DELETE_ATTRIBUTE = Action(delattr, HANDLERS[delattr])
 SET_ITEM = Action(
     lambda value, owner, key: operator.setitem(owner, key, value),
     lambda value, owner, key: operations.set_item(owner, key, value),
 )
-DELETE_ITEM = Action(operator.delitem, natives.HANDLERS[operator.delitem])
+DELETE_ITEM = Action(operator.delitem, HANDLERS[operator.delitem])
 
 
 def _global(names: dict[str, Any], name: str) -> Any:

@@ -38,8 +38,8 @@ def convert(function: types.FunctionType) -> Converted | None:
     code = function.__code__
     if id(code) not in _converted:
         node = find_definition(function)
-        tree = node and _rewrite(node, code)
-        _converted[id(code)] = tree and Converted(_compile(tree, code), tree)
+        tree = _rewrite(node, code) if node else None
+        _converted[id(code)] = Converted(_compile(tree, code), tree) if tree else None
         weakref.finalize(code, _converted.pop, id(code), None).atexit = False
     return _converted[id(code)]
 

@@ -40,7 +40,7 @@ _OPERATORS: dict[type, str] = {
 
 
 class Expressions(Converter):
-    """`variables` are the function's parameters, locals and free variables; the rest are globals."""
+    """Every name is a global but `variables`: the parameters, locals and free variables."""
 
     def __init__(self, variables: set[str]) -> None:
         self.variables, self.numbers = variables, itertools.count(1)

@@ -1,4 +1,4 @@
-"""Replaces `break`, `continue` and `return` by flags, which a tensor branch can set like variables."""
+"""Replaces `break`, `continue` and `return` by flags, which tensor branches can set."""
 
 import ast
 import itertools

@@ -1,4 +1,4 @@
-"""What rewritten code calls. Each operator stays plain Python until it meets a value of the graph."""
+"""What rewritten code calls. An operator is plain Python until it meets a value of the graph."""
 
 import functools
 import gc
@@ -15,7 +15,7 @@ from sampan.compiler.capture.branches import branch, fork
 from sampan.compiler.capture.loops import repeat
 from sampan.compiler.capture.objects import ABSENT, DEAD, slot_value
 from sampan.compiler.capture.operations import as_mapping as mapping
-from sampan.compiler.capture.operations import binary, iterate, truth, unary, with_certain
+from sampan.compiler.capture.operations import binary, iterate, truth, unary
 from sampan.compiler.capture.operations import narrowed as load
 from sampan.compiler.capture.paths import settled, survey
 from sampan.compiler.capture.places import CELL
@@ -94,22 +94,22 @@ def caller(function: Any) -> Callable[..., Any]:
 
 def whole(value: Any, deep: bool = False) -> Any:
     """Guard all of a value that Python itself is about to look into."""
-    if isinstance(value, Uncertain) or is_open_list(value):
-        return (
-            with_certain(lambda plain: plain, value, depth=2)
-            if type(value) is not Either
-            else value.refuse()
-        )
+    if isinstance(value, Uncertain):
+        return value.plain()
+    if is_open_list(value):
+        value[0].refuse()
     active().outside.read(value, deep)
     return value
 
 
 def key(value: Any) -> Any:
-    return value.now() if type(value) is Text else value
+    return value.plain() if type(value) is Text else value
 
 
 def field(value: Any, conversion: str, spec: Any) -> Any:
-    return operations.format_value(value, {"r": repr, "s": str, "a": ascii}.get(conversion), spec)
+    converters: dict[str, Any] = {"r": repr, "s": str, "a": ascii}
+    text = operations.late_text(converters[conversion], value) if conversion else value
+    return operations.late_text(format, text, spec)
 
 
 def join(*parts: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 
 from sampan.compiler.capture import calls, table
 from sampan.compiler.capture.bytecode.recording import interpret
-from sampan.compiler.capture.calls import Args, Kwargs
 from sampan.compiler.capture.compiled import Compiled, GraphFailed
+from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.recorder import Restart
 from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.route import Route, load_call
@@ -47,7 +47,8 @@ class SourceCapture(calls.CallingCapture):
                 why = (
                     "is marked not_to_static" if table.is_unconverted(function) else "has no source"
                 )
-                error.hint = f"{function.__qualname__} {why}, so its control flow is not rewritten. {error.hint}"
+                cause = f"{function.__qualname__} {why}, so its control flow is not rewritten."
+                error.hint = f"{cause} {error.hint}"
             raise
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +86,7 @@ class SourceRoute(Route):
         return result
 
     def _capture(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        """Return a new variant and what its guard fetched, or the exception that ended the capture."""
+        """Return a new variant and what its guard fetched, or the error that ended the capture."""
         declared, history = self.prepare(function, args, kwargs), self.variants.history
         # Each attempt gives up some generality: graph branches on open sizes, then open sizes.
         attempts = [(True, True), (True, False), (False, False)]
