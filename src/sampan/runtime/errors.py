@@ -21,7 +21,8 @@ def _called_api(frame: FrameType | None) -> str:
     # handing its name down to the ops that it is composed of.
     api = ""
     while frame is not None:
-        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        module, qualified = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname
+        name = qualified.rpartition(".")[2]
         if not module.startswith("sampan.") or name == "forward":
             break
         if module.startswith("sampan.compiler"):
@@ -29,7 +30,7 @@ def _called_api(frame: FrameType | None) -> str:
                 break
         # A wrapper bears the name of its function, but lives in another module.
         elif not module.startswith(_INTERNAL) and not api.endswith(f".{name}"):
-            api = _public_name(module, frame.f_code.co_qualname) or api
+            api = _public_name(module, qualified) or api
         frame = frame.f_back
     return api
 
@@ -38,8 +39,10 @@ def _public_name(module: str, qualified: str) -> str:
     name = qualified.rpartition(".")[2]
     if "<" in qualified or (name.startswith("_") and not name.endswith("__")):
         return ""
+    if qualified.startswith("Tensor") and module.startswith(("sampan.runtime", "sampan.tensor")):
+        return f"paddle.Tensor.{name}"
     if module.startswith("sampan.runtime"):
-        return f"paddle.Tensor.{name}" if qualified.startswith("Tensor") else ""
+        return ""
     for package, prefix in _PREFIXES.items():
         if module.startswith(package):
             return f"{prefix}.{qualified}"

@@ -3,6 +3,8 @@
 That makes a seed mean the same eager and compiled, inside branches and loops too.
 """
 
+import contextlib
+import hashlib
 import secrets
 import threading
 from collections.abc import Callable, Sequence
@@ -14,7 +16,6 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
-from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.mutation import write
 from sampan.runtime.op import Array, Shape, TensorType, define
 from sampan.runtime.tensor import Tensor, wrap
@@ -42,12 +43,33 @@ DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+class _Source(threading.local):
+    """A NumPy generator for each thread: seeding one again costs a tenth of making one."""
+
+    def __init__(self) -> None:
+        self.generator = np.random.Generator(np.random.PCG64(0))
+
+    def at(self, state: Array) -> np.random.Generator:
+        digest = hashlib.blake2b(state.tobytes(), digest_size=32).digest()
+        stream = {"state": int.from_bytes(digest[:16]), "inc": int.from_bytes(digest[16:]) | 1}
+        self.generator.bit_generator.state = {
+            "bit_generator": "PCG64",
+            "state": stream,
+            "has_uint32": 0,
+            "uinteger": 0,
+        }
+        return self.generator
+
+
+_source = _Source()
+_ONE_DRAW = np.array([0, 1])
+
+
 def _random(
     state: Array, *parameters: Array, distribution: str, shape: Shape, dtype: DType
 ) -> list[Array]:
-    source = np.random.default_rng(state.view(np.uint64))
-    values = DISTRIBUTIONS[distribution](source, shape, dtype, *parameters)
-    return [np.asarray(values, dtype.numpy), state + np.array([0, 1])]
+    values = DISTRIBUTIONS[distribution](_source.at(state), shape, dtype, *parameters)
+    return [np.asarray(values, dtype.numpy), state + _ONE_DRAW]
 
 
 RANDOM = define(
@@ -79,7 +101,7 @@ def draw(
     attrs = {"distribution": distribution, "shape": tuple(shape), "dtype": dtype}
     if seed:
         return apply(RANDOM, state_for(seed), *parameters, **attrs)[0]
-    with no_grad(), _lock if context.recorder is None else no_grad():
+    with _lock if context.recorder is None else contextlib.nullcontext():
         values, state = apply(RANDOM, STATE, *parameters, **attrs)
         write(STATE, state)
     return values

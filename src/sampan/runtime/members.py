@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.runtime import backward, dtypes, mutation, ops, symbolic
+from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
 from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
@@ -133,7 +133,9 @@ class TensorAttributes:
     @property
     def shape(self: Tensor) -> Size:
         """The size of each axis. In static mode an open size reads as -1, as in Paddle."""
-        if context.recorder is not None and static_program():
+        if context.recorder is None:
+            return Size((self._view or self._storage).data.shape)
+        if static_program():
             return Size(-1 if isinstance(size, symbolic.Sym) else size for size in self.dims)
         return Size(self.dims)
 
@@ -234,9 +236,7 @@ class TensorAttributes:
     @property
     def grad(self: Tensor) -> Tensor | None:
         """The gradient that backward passes have accumulated."""
-        if context.recorder is not None:
-            return context.recorder.read_grad(current(self))
-        return self._grad
+        return held_gradient.read(self)
 
     @grad.setter
     def grad(self: Tensor, gradient: Tensor | None) -> None:
@@ -257,8 +257,10 @@ class TensorAttributes:
 
     def clear_gradient(self: Tensor, set_to_zero: bool = True) -> None:
         """Reset `.grad` to zeros, or to None."""
-        held = self.grad
-        self.grad = ops.zeros_like(held) if set_to_zero and held is not None else None
+        if set_to_zero:
+            held_gradient.clear(self)
+        else:
+            self.grad = None
 
     clear_grad = clear_gradient
 

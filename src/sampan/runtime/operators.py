@@ -48,9 +48,7 @@ class TensorOperators:
     __and__, __rand__ = _both("and", ops.bitwise_and)
     __or__, __ror__ = _both("or", ops.bitwise_or)
     __xor__, __rxor__ = _both("xor", ops.bitwise_xor)
-    # The plain shifts take `is_arithmetic` as well, and are with the tensor methods.
-    __rlshift__ = _operator("__rlshift__", ops.left_shift, True)
-    __rrshift__ = _operator("__rrshift__", ops.right_shift, True)
+    # The shifts take `is_arithmetic` as well, and are with the tensor methods.
     __div__, __rdiv__ = _both("div", ops.divide)
     __eq__: Any = _operator("__eq__", ops.equal)
     __ne__: Any = _operator("__ne__", ops.not_equal)

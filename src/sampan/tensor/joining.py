@@ -5,12 +5,15 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import show_shape
+from sampan.runtime.op import Array, show_shape
 from sampan.runtime.ops.layout import ALL, INDEX
 from sampan.runtime.ops.shapes import replaced
+from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.shaping import atleast_1d, atleast_2d, atleast_3d
 from sampan.tensor.spellings import api, check, spelled
@@ -47,7 +50,11 @@ def stack(
     x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    parts = _parts(x)
+    return _stack(*_parts(x), axis=axis)
+
+
+@shortcut(lambda *parts, axis: np.array(parts) if axis == 0 else None)
+def _stack(*parts: Tensor, axis: int) -> Tensor:
     dims = parts[0].dims
     axis = ops.normalize_axis(axis, len(dims) + 1)
     if axis == len(dims) or not all(symbolic.same_shape(part.dims, dims) for part in parts[1:]):
@@ -84,7 +91,16 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     return ops.concat(_parts(p if p.ndim > 1 else atleast_2d(p).T for p in x), 1)
 
 
-def _cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+def _cut_array(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
+    pieces, start, leading = [], 0, (ALL,) * axis
+    for size in sizes:
+        pieces.append(x[(*leading, builtins.slice(start, start + size))].copy())
+        start += size
+    return pieces
+
+
+@shortcut(_cut_array)
+def _cut(x: Tensor, *, sizes: Sequence[int], axis: int) -> list[Tensor]:
     pieces, start, leading = [], 0, (ALL,) * axis
     for size in sizes:
         piece = ops.copy(apply(INDEX, x, key=(*leading, builtins.slice(start, start + size))))
@@ -121,7 +137,7 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
         check(
             fits, f"{place} cannot be cut into {len(sizes)} pieces of the sizes {show_shape(sizes)}"
         )
-    return _cut(x, sizes, axis)
+    return _cut(x, sizes=sizes, axis=axis)
 
 
 @api
@@ -147,7 +163,7 @@ def tensor_split(
     if num_or_indices <= 0:
         raise invalid(ValueError, f"expected a positive number of pieces, but got {num_or_indices}")
     count = num_or_indices
-    return _cut(x, [(total + count - 1 - i) // count for i in range(count)], axis)
+    return _cut(x, sizes=[(total + count - 1 - i) // count for i in range(count)], axis=axis)
 
 
 def hsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:

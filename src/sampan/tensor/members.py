@@ -175,6 +175,14 @@ class TensorConveniences:
     def __rshift__(self: Tensor, y: Any, is_arithmetic: builtins.bool = True) -> Tensor:
         return logic.bitwise_right_shift(self, y, is_arithmetic)
 
+    def __rlshift__(self: Tensor, y: Any, is_arithmetic: builtins.bool = True) -> Tensor:
+        shifted, count = ops.promoted(y, self)
+        return logic.bitwise_left_shift(shifted, count, is_arithmetic)
+
+    def __rrshift__(self: Tensor, y: Any, is_arithmetic: builtins.bool = True) -> Tensor:
+        shifted, count = ops.promoted(y, self)
+        return logic.bitwise_right_shift(shifted, count, is_arithmetic)
+
     def copy_(
         self: Tensor,
         other: Tensor,

@@ -13,6 +13,7 @@ from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.creation import meshgrid
 from sampan.tensor.joining import unstack
+from sampan.tensor.reduction import summable
 from sampan.tensor.shaping import flat
 from sampan.tensor.spellings import api, one_of, spelled
 
@@ -76,7 +77,7 @@ def dot(x: Tensor, y: Tensor, name: str | None = None, *, out: Tensor | None = N
 @api
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Return the dot products along an axis, conjugating `x`."""
-    return ops.reduce_sum(ops.conjugate(x) * y, axis)
+    return ops.reduce_sum(summable(ops.conjugate(x) * y, None), axis)
 
 
 @spelled(mat1="x", mat2="y")

@@ -30,7 +30,7 @@ def sum(
     """Add the elements along some axes, or all of them. bool and int32 give int64."""
     if isinstance(dtype, bool):  # PyTorch's order: sum(x, dim, keepdim)
         dtype, keepdim = None, dtype
-    if dtype is not None or x.dtype in (dtypes.bool_, dtypes.int32):
+    if dtype is not None or x.dtype.label in ("bool", "int32"):
         x = summable(x, dtype)
     return ops.reduce_sum(x, axis, keepdim)
 

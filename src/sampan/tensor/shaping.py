@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import show_shape
+from sampan.runtime.op import Array, show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
+from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api, check, either, spelled
 
@@ -190,7 +193,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None 
     """Turn `k` quarter turns, from the first of two axes toward the second."""
     if len(axes) != 2 or len(ops.normalize_axes(axes, x.ndim)) != 2:
         raise invalid(ValueError, f"expected two different axes, but got {list(axes)}")
-    flipped = flip(x, [[], [axes[1]], axes, [axes[0]]][k % 4])
+    flipped = flip(x, [[], [axes[1]], axes, [axes[0]]][int(k) % 4])
     return ops.copy(_swap(flipped, *axes)) if k % 2 else flipped
 
 
@@ -239,7 +242,23 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
 @spelled(dims="repeat_times")
 def tile(x: Tensor, repeat_times: Any, name: str | None = None) -> Tensor:
     """Repeat the whole tensor a number of times along each axis, counted from the last."""
-    counts, dims = ops.as_ints(repeat_times), x.dims
+    return _tile(x, counts=ops.as_ints(repeat_times))
+
+
+def _tile_array(x: Array, counts: tuple[int, ...]) -> Array | None:
+    # Joining copies beats a broadcast only while they are few.
+    if not 0 < len(counts) <= x.ndim or max(counts) > 8:
+        return None
+    for axis, count in enumerate(counts, -len(counts)):
+        # The last step runs in any case, so that the result is a copy.
+        if count != 1 or axis == -1:
+            x = np.concatenate([x] * count, axis)
+    return x
+
+
+@shortcut(_tile_array)
+def _tile(x: Tensor, *, counts: tuple[int, ...]) -> Tensor:
+    dims = x.dims
     counts, dims = (
         (1,) * (len(dims) - len(counts)) + counts,
         (1,) * (len(counts) - len(dims)) + dims,

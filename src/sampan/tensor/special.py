@@ -90,7 +90,7 @@ def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
 
 def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
     """Return the logarithm of the gamma function of `p` dimensions."""
-    return add_n([lgamma(x - j / 2) for j in range(p)]) + p * (p - 1) / 4 * math.log(math.pi)
+    return add_n([lgamma(x - j / 2) for j in range(int(p))]) + p * (p - 1) / 4 * math.log(math.pi)
 
 
 @api

@@ -4,15 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.nn.functional.arguments import along, expect_axes, expect_same_shape
 from sampan.nn.functional.common import linear
 from sampan.nn.functional.input import checked_ids, one_hot
 from sampan.nn.functional.loss import labelled, reduced
 from sampan.runtime import dtypes, generator, ops, symbolic
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import show_shape
+from sampan.runtime.op import Array, show_shape
 from sampan.runtime.ops import activation
 from sampan.runtime.ops.shapes import replaced
+from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import acos
 
@@ -25,8 +28,21 @@ def _classes(scores: Tensor, label: Tensor, axis: int, ignore_index: int) -> tup
         shapes = f"{show_shape(label.dims)} do not fit an input of {show_shape(scores.dims)}"
         raise invalid(ValueError, f"labels of shape {shapes} with its classes on axis {axis}")
     kept = ops.with_shape(ops.cast(kept, dtypes.int64), shape)
-    counted = ops.not_equal(kept, ignore_index)
-    return checked_ids(ops.where(counted, kept, 0), scores.dims[axis], "labels"), counted
+    classes, counted = _checked_labels(kept, count=scores.dims[axis], ignored=ignore_index)
+    return classes, counted
+
+
+def _checked_label_arrays(labels: Array, count: int, ignored: int) -> list[Array] | None:
+    counted = labels != ignored
+    classes = np.asarray(labels * counted)
+    # Read as unsigned, a negative label is too large.
+    return None if np.count_nonzero(classes.view(np.uint64) >= count) else [classes, counted]
+
+
+@shortcut(_checked_label_arrays)
+def _checked_labels(labels: Tensor, *, count: int, ignored: int) -> list[Tensor]:
+    counted = ops.not_equal(labels, ignored)
+    return [checked_ids(ops.where(counted, labels, 0), count, "labels"), counted]
 
 
 def _class_weights(weight: Tensor, scores: Tensor, axis: int) -> Tensor:
@@ -36,12 +52,23 @@ def _class_weights(weight: Tensor, scores: Tensor, axis: int) -> Tensor:
     return ops.cast(weight, scores.dtype)
 
 
+def _surprise_array(log_p: Array, classes: Array, counted: Array, axis: int) -> Array | None:
+    if (log_p.ndim, axis) != (2, 1) or log_p.dtype.kind != "f":
+        return None
+    return np.where(counted, -log_p[np.arange(len(log_p))[:, None], classes], 0)
+
+
+@shortcut(_surprise_array)
+def _surprise(log_p: Tensor, classes: Tensor, counted: Tensor, *, axis: int) -> Tensor:
+    return ops.where(counted, -ops.take_along_axis(log_p, classes, axis), 0)
+
+
 def _hard_loss(
     log_p: Tensor, label: Tensor, weight: Tensor | None, axis: int, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
     """Return each sample's weighted loss and its weight, with a class axis of size 1."""
     classes, counted = _classes(log_p, label, axis, ignore_index)
-    loss = ops.where(counted, -ops.take_along_axis(log_p, classes, axis), 0)
+    loss = _surprise(log_p, classes, counted, axis=axis)
     shares = ops.cast(counted, loss.dtype)
     if weight is None:
         return loss, shares
@@ -103,7 +130,8 @@ def cross_entropy(
             loss = loss * shares
     else:
         loss, shares = _hard_loss(log_p, label, weight, axis, ignore_index)
-        loss = ops.drop_dims(loss, axis) if label.ndim < input.ndim else loss
+        if reduction == "none" and label.ndim < input.ndim:
+            loss = ops.drop_dims(loss, axis)
     if reduction == "mean" and shares is not None and (weight is not None or ignore_index >= 0):
         return _weighted_mean(loss, shares)
     return reduced(loss, reduction)

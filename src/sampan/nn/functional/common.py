@@ -30,6 +30,7 @@ def label_smooth(
     label: Tensor, prior_dist: Tensor | None = None, epsilon: float = 0.1, name: str | None = None
 ) -> Tensor:
     """Mix one-hot labels with a share `epsilon` of a prior, which is uniform by default."""
+    epsilon = ops.as_number(epsilon)
     expect_probability(epsilon, "epsilon")
     prior = 1 / label.dims[-1] if prior_dist is None else ops.reshape(prior_dist, (-1,))
     return label * (1 - epsilon) + prior * epsilon

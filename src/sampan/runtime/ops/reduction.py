@@ -32,7 +32,8 @@ def _extreme_type(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
 
 
 def _reducer(function: np.ufunc) -> Callable[..., Array]:
-    return widened(lambda x, axes, keepdim: function.reduce(x, axes, x.dtype, keepdims=keepdim))
+    reduce = function.reduce
+    return widened(lambda x, axes, keepdim: reduce(x, axes, x.dtype, None, keepdim))
 
 
 def _kept(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
@@ -63,7 +64,7 @@ def _product_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim:
 
 def _mean(x: Array, axes: Axes, keepdim: bool) -> Array:
     total = np.add.reduce(x, axes, None, None, keepdim)
-    return total / math.prod([x.shape[axis] for axis in axes])  # type: ignore[no-any-return]
+    return total / (x.size // (total.size or 1))  # type: ignore[no-any-return]
 
 
 def _reduction(op: Op) -> Callable[..., Tensor]:
