@@ -84,6 +84,11 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 
 # Names that load on first use: "module" or "module:attribute". Each is repeated below for IDEs.
 _LAZY = {
+    "Model": "sampan.hapi:Model",
+    "flops": "sampan.hapi:flops",
+    "summary": "sampan.hapi:summary",
+    "callbacks": "sampan.hapi.callbacks",
+    "geometric": "sampan.geometric",
     "pir_utils": "sampan.pir_utils",
     "onnx": "sampan.onnx",
     "disable_static": "sampan.static.program:disable_static",
@@ -140,6 +145,7 @@ if _typing.TYPE_CHECKING:
         autograd,
         distributed,
         fft,
+        geometric,
         inference,
         io,
         jit,
@@ -166,6 +172,7 @@ if _typing.TYPE_CHECKING:
     from sampan.autograd import grad
     from sampan.distributed import DataParallel
     from sampan.formats.checkpoint import load, save
+    from sampan.hapi import Model, callbacks, flops, summary
     from sampan.linalg import cholesky, eigvalsh, norm
     from sampan.linalg import inv as inverse
     from sampan.nn.functional import (

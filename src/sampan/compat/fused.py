@@ -4,10 +4,15 @@ from typing import Any
 
 from sampan import tensor
 from sampan.compat.placeholders import placeholder
+from sampan.geometric import segment_max as segment_max
+from sampan.geometric import segment_mean as segment_mean
+from sampan.geometric import segment_min as segment_min
+from sampan.geometric import segment_sum as segment_sum
 from sampan.nn import Layer
 from sampan.nn import functional as F
 from sampan.nn.functional import swiglu as swiglu
 from sampan.runtime import ops
+from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 
 FusedTransformerEncoderLayer = placeholder("paddle.incubate.nn.FusedTransformerEncoderLayer")
@@ -52,6 +57,54 @@ def fused_dropout_add(
 ) -> Tensor:
     """dropout(x) + y."""
     return F.dropout(x, p, training=training, mode=mode) + y
+
+
+def _summed(x: Tensor, bias: Tensor | None, residual: Tensor | None, quant_scale: float) -> Tensor:
+    if quant_scale > 0:
+        raise invalid(NotImplementedError, f"cannot quantise, as quant_scale={quant_scale} asks")
+    total = ops.copy(x) if residual is None else x + residual
+    return total if bias is None else total + bias
+
+
+def fused_layer_norm(
+    x: Tensor,
+    norm_weight: Tensor | None,
+    norm_bias: Tensor | None,
+    epsilon: float,
+    residual_alpha: float = 1.0,
+    begin_norm_axis: int = 1,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    quant_scale: float = -1,
+    quant_round_type: int = 0,
+    quant_max_bound: float = 0,
+    quant_min_bound: float = 0,
+) -> tuple[Tensor, ...]:
+    """Return the layer norm of `x + bias + residual`, that sum, its means and 1 / deviations."""
+    total = _summed(x, bias, None if residual is None else residual * residual_alpha, quant_scale)
+    rows = tensor.flatten(tensor.flatten(total, begin_norm_axis), 0, -2)
+    result = F.layer_norm(total, total.dims[begin_norm_axis:], norm_weight, norm_bias, epsilon)
+    return result, total, tensor.mean(rows, 1), (tensor.var(rows, 1, False) + epsilon) ** -0.5
+
+
+def fused_rms_norm(
+    x: Tensor,
+    norm_weight: Tensor,
+    norm_bias: Tensor | None,
+    epsilon: float,
+    begin_norm_axis: int = 1,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    quant_scale: float = -1,
+    quant_round_type: int = 0,
+    quant_max_bound: float = 0,
+    quant_min_bound: float = 0,
+) -> tuple[Tensor, Tensor]:
+    """Return the RMS norm of `x + bias + residual`, and that sum if there is a residual."""
+    total, shape = _summed(x, bias, residual, quant_scale), x.dims[begin_norm_axis:]
+    result = F.rms_norm(total, shape, norm_weight, epsilon)
+    result = result if norm_bias is None else result + ops.reshape(norm_bias, shape)
+    return result, tensor.zeros([0], x.dtype) if residual is None else total
 
 
 def softmax_mask_fuse(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:

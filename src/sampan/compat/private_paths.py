@@ -43,6 +43,7 @@ PRIVATE_PATHS: dict[str, str] = {
     **_homes("optimizer", "optimizer", "momentum nadam optimizer radam rmsprop rprop sgd"),
     **_homes("io", "io", "reader dataloader.batch_sampler dataloader.dataset dataloader.sampler"),
     **_homes("tensor", "tensor", "linalg manipulation math ops random stat"),
+    "callbacks": "sampan.hapi.callbacks",
     "random": "sampan.framework.random",
     "io.dataloader.collate": "sampan.io.collate",
     "io.dataloader.worker": "sampan.io.workers",
