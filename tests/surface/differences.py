@@ -1,0 +1,77 @@
+"""Where `nn.functional` and the high-level API depart from Paddle, each with what shows it."""
+
+from typing import NamedTuple
+
+
+class Difference(NamedTuple):
+    """`evidence` is an expression of the recorded cases' kind that is true on Sampan."""
+
+    subject: str
+    paddle: str
+    sampan: str
+    evidence: str
+
+
+DIFFERENCES = [
+    Difference(
+        "`log_softmax`, and so `cross_entropy`",
+        "On a CPU, clips at -64",
+        "Does not clip",
+        "F.log_softmax(t([0.0, 100.0]))[0] == -100",
+    ),
+    Difference(
+        "`embedding` of the id -1",
+        "Gives zeros, and fails in the backward pass",
+        "IndexError, as for any id out of range; use `padding_idx`",
+        "fails(IndexError, F.embedding, t([-1]), f(3, 2))",
+    ),
+    Difference(
+        "`embedding(sparse=True)`",
+        "The gradient holds the rows that were used",
+        "The gradient is dense, with the weight's shape",
+        "slope(lambda w: F.embedding(t([1]), w, sparse=True), f(3, 2)).shape == [3, 2]",
+    ),
+    Difference(
+        "The mean of `cross_entropy` with soft or smoothed labels and `ignore_index >= 0`",
+        "Ignores no sample, and divides by samples times classes",
+        "Averages over the samples that are not ignored",
+        "abs(F.cross_entropy(paddle.zeros([2, 4]), t([0, 1]), ignore_index=0, label_smoothing=0.1)"
+        " - np.log(4)) < 1e-6",
+    ),
+    Difference(
+        "`instance_norm` with channels last",
+        "Takes axis 1 for the channels anyway",
+        "Honours `data_format`",
+        "F.instance_norm(f(1, 2, 2, 3), data_format='NHWC').mean([1, 2]).abs().max() < 1e-5",
+    ),
+    Difference(
+        '`max_pool` with `"SAME"` and `return_mask`',
+        "Does not pad",
+        "Pads, as it does without the mask",
+        "F.max_pool2d(f(1, 1, 5, 5), 2, 2, 'SAME', return_mask=True)[0].shape[2:] == [3, 3]",
+    ),
+    Difference(
+        "The variance of `gaussian_nll_loss`",
+        "Gets no gradient",
+        "Gets one",
+        "slope(lambda v: F.gaussian_nll_loss(f(3), f(3), v), p(3)).abs().min() > 0",
+    ),
+    Difference(
+        "`nll_loss` with labels of another shape than the input's",
+        "Can return a number",
+        "ValueError",
+        "fails(ValueError, F.nll_loss, f(5, 2), i(5, 5, high=2))",
+    ),
+    Difference(
+        "`hinge_embedding_loss` of 0-D tensors, unreduced",
+        "Has the shape [1]",
+        "Is 0-D",
+        "F.hinge_embedding_loss(f(), t(1.0), reduction='none').shape == []",
+    ),
+    Difference(
+        "`paddle.flops`",
+        "Fails with a current NumPy",
+        "Counts as Paddle 2.6 does",
+        "paddle.flops(nn.Linear(5, 3), [2, 7, 5]) == 210",
+    ),
+]
