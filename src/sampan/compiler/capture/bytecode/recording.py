@@ -72,9 +72,18 @@ class Recording(Machine):
         raise self.capture.refuse("exception", "this raises what a caller is handling")
 
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
-        args, kwargs = operations.iterate(args), operations.as_mapping(kwargs)
+        args, kwargs = self.unpacked(args, kwargs)
         frame.stack.append(self.capture.call(function, *args, **kwargs))
         return False
+
+    def unpacked(self, args: Any, kwargs: Any) -> tuple[calls.Args, calls.Kwargs]:
+        """Return the operands of `*` and `**`, guarding only those that the call did not build."""
+        source_of = self.capture.outside.source_of
+        if type(args) is not tuple or source_of(args):
+            args = tuple(operations.iterate(args))
+        if type(kwargs) is not dict or source_of(kwargs):
+            kwargs = operations.as_mapping(kwargs)
+        return args, {**kwargs}
 
 
 def new_frame(capture: Capture, function: types.FunctionType, args: Any, kwargs: Any) -> Frame:

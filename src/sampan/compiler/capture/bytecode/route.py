@@ -30,7 +30,7 @@ MAX_CHANGES = 3
 # A call with this many segments must gain from them, or the function goes back to plain Python.
 MANY_SEGMENTS = 32
 # What running one segment costs, counted in small eager ops.
-SEGMENT_COST = 20
+SEGMENT_COST = 16
 
 # Functions in which a break is an error, and those in which a return to plain Python is.
 NO_BREAKS: weakref.WeakSet[types.CodeType] = weakref.WeakSet()

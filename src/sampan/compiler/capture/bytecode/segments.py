@@ -29,13 +29,14 @@ from sampan.compiler.capture.recorder import Restart
 from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError
+from sampan.runtime.ops.convolution import CONV
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
 # A segment ends after this many instructions, so that a long Python loop makes no huge graph.
 MAX_STEPS = 100_000
-# An eager op on this many elements takes about twice as long as one on a single element.
-SMALL_OP = 10_000
+# An eager convolution makes about this many elements in the time of one small op.
+SMALL_OP = 1000
 # Code that uses one of these names may ask for the gradient of an intermediate tensor.
 _WATCHING = {"grad", "register_hook", "retain_grads", "retain_grad"}
 _HINTS = {
@@ -80,10 +81,11 @@ class Segment(Compiled):
 
     @functools.cached_property
     def work(self) -> float:
-        """What the graph would cost eagerly, counted in small ops."""
-        nodes = self.graph.program.nodes if self.graph else []
-        shapes = [value.shape for node in nodes if node.inputs for value in node.outputs]
-        return sum(1 + math.prod(map(_likely, shape)) / SMALL_OP for shape in shapes)
+        """What the graph saves, counted in small eager ops."""
+        nodes = [node for node in self.graph.program.nodes if node.inputs] if self.graph else []
+        # Of the work on elements, only a convolution's is sure to be much faster on an engine.
+        shapes = [node.outputs[0].shape for node in nodes if node.op is CONV]
+        return len(nodes) + sum(math.prod(map(_likely, shape)) for shape in shapes) / SMALL_OP
 
 
 def _likely(size: Any) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import calls, objects, operations
+from sampan.compiler.capture import calls, objects
 from sampan.compiler.capture.bytecode import iterators
 from sampan.compiler.capture.bytecode.actions import NEXT, Action
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture
@@ -188,7 +188,7 @@ class SegmentMachine(Recording):
 
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
         capture = self.capture
-        args, kwargs = tuple(operations.iterate(args)), dict(operations.as_mapping(kwargs))
+        args, kwargs = self.unpacked(args, kwargs)
         if function is range and any(isinstance(bound, Sym) for bound in args):
             capture.wants_graph_loop(frame)
         result = calls.dispatch(function, args, kwargs)
