@@ -115,6 +115,8 @@ class ASGD(Optimizer):
 class Rprop(Optimizer):
     """Resilient propagation: each element's step grows while its gradient keeps its sign."""
 
+    _starts_alike = False
+
     def __init__(
         self,
         learning_rate: LearningRate = 0.001,

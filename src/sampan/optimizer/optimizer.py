@@ -12,8 +12,8 @@ from typing import Any
 from sampan.framework import mode
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
-from sampan.runtime import backward, dtypes, mutation, ops
-from sampan.runtime.context import eager_only, static_program
+from sampan.runtime import backward, dtypes, mutation, ops, symbolic
+from sampan.runtime.context import ahead_of_graph, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import show_shape
@@ -62,6 +62,8 @@ class Optimizer:
     """The base of the optimizers. A subclass gives `_initial_state` and `_update`."""
 
     _multi_precision = False
+    # Whether the initial state is the same whenever the first step is taken.
+    _starts_alike = True
 
     def __init__(
         self,
@@ -202,12 +204,25 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Pairs) -> None:
         """Clip and apply (parameter, gradient) pairs, group by group."""
+        ahead_of_graph(self._prepare, [each for each, grad in params_grads if grad is not None])
         if not self._has_groups():
             self._apply_group(params_grads, self._options({}))
             return
         for group in self._param_groups:
             names = {parameter.name for parameter in group["params"]}
             self._apply_group([pair for pair in params_grads if pair[0].name in names], group)
+
+    def _prepare(self, parameters: list[Tensor]) -> None:
+        """Make the accumulators before a step is captured, so that its graph serves later ones."""
+        lacking = {id(each) for each in parameters if each.name not in self._state}
+        for group in self._groups() if lacking and self._starts_alike else ():
+            options = self._options(group)
+            if not any(isinstance(value, Tensor | symbolic.Sym) for value in options.values()):
+                for parameter in (each for each in group["params"] if id(each) in lacking):
+                    self._state[parameter.name] = self._initial_state(parameter, options)
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return self._param_groups if self._has_groups() else [{"params": self._parameters()}]
 
     def _apply_group(self, pairs: Pairs, options: Options) -> None:
         with no_grad():
@@ -312,7 +327,7 @@ class Optimizer:
         schedule, masters = unused.pop("LR_Scheduler", None), unused.pop("master_weights", {})
         unused.pop("StructuredToParameterName@@", None)
         states, weights, absent = {}, {}, []
-        for group in self._param_groups if self._has_groups() else [{"params": self._parameters()}]:
+        for group in self._groups():
             for parameter in group["params"]:
                 name, fresh = parameter.name, self._initial_state(parameter, self._options(group))
                 keys = {kind: _saved_key(name, kind, name in masters) for kind in fresh}

@@ -4,7 +4,7 @@ import functools
 import heapq
 from collections.abc import Iterable, Sequence
 
-from sampan.runtime import ops
+from sampan.runtime import held_gradient, ops
 from sampan.runtime.context import call_user, context
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
@@ -22,8 +22,7 @@ def backward(
     walk = _Walk(retain_graph, create_graph=False)
     with set_grad_enabled(False):
         for leaf, gradient in walk.run(outputs, seeds):
-            held = leaf.grad
-            leaf.grad = ops.copy(gradient) if held is None else held + gradient
+            held_gradient.add(leaf, gradient)
 
 
 def gradients(

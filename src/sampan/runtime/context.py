@@ -44,6 +44,15 @@ class Recorder(Protocol):
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         """Return the accumulated gradient of `tensor`."""
 
+    def has_blank_grad(self, tensor: Tensor) -> bool:
+        """Whether the gradient of `tensor` is certain to be None or cleared."""
+
+    def clear_grad(self, tensor: Tensor) -> bool:
+        """Clear the gradient of `tensor` without making zeros, or return False."""
+
+    def may_prepare(self, owner: Any) -> bool:
+        """Whether an object outlives the graph, and every run reaches the present point."""
+
     def attach_gradient(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
     ) -> list[Tensor]:
@@ -62,6 +71,20 @@ class _Context(threading.local):
 
 
 context = _Context()
+
+
+def ahead_of_graph(method: Any, *args: Any) -> None:
+    """Under capture, call a method eagerly and just this once, if its object is from outside.
+
+    It makes state that the first call would otherwise make, and that would need a graph of its own.
+    """
+    recorder = context.recorder
+    if recorder is not None and recorder.may_prepare(method.__self__):
+        context.recorder = None
+        try:
+            method(*args)
+        finally:
+            context.recorder = recorder
 
 
 def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

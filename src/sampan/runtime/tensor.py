@@ -66,7 +66,8 @@ class Tensor(_Members):
     _view: View | None
     _edge: Edge | None
     _stop_gradient: bool
-    _grad: Tensor | None = None
+    # A tensor, None, or a `held_gradient.Cleared`.
+    _grad: Any = None
     _hooks: dict[int, Hook] | None = None
     # What this tensor was before an in-place change of shape; older views derive from that.
     _former: Tensor | None = None

@@ -1,0 +1,56 @@
+"""What a tensor holds as `.grad`. A cleared gradient gets its zeros only when someone looks.
+
+So a training step neither writes zeros nor adds to them, and one graph serves it whether the
+gradients start as None or cleared.
+"""
+
+import enum
+
+from sampan.runtime import ops
+from sampan.runtime.context import context
+from sampan.runtime.tensor import Tensor, current, type_of
+
+
+class Cleared(enum.Enum):
+    """What `_grad` holds in place of zeros that have the type of the tensor."""
+
+    ZEROS = enum.auto()
+    # Under capture only: zeros, or None if the tensor had no gradient when the call began.
+    IF_HELD = enum.auto()
+
+
+def read(tensor: Tensor) -> Tensor | None:
+    """Return `.grad`."""
+    if context.recorder is not None:
+        return context.recorder.read_grad(current(tensor))
+    if tensor._grad is Cleared.ZEROS:
+        tensor._grad = ops.zeros_like(tensor)
+    return tensor._grad  # type: ignore[no-any-return]
+
+
+def is_blank(tensor: Tensor) -> bool:
+    """Whether `.grad` is None, or cleared and not looked at since."""
+    return not isinstance(tensor._grad, Tensor)
+
+
+def clears_lazily(tensor: Tensor) -> bool:
+    """Whether `Cleared.ZEROS` can stand for the zeros of the present gradient."""
+    return is_blank(tensor) or type_of(tensor._grad).same(type_of(tensor))
+
+
+def add(tensor: Tensor, gradient: Tensor) -> None:
+    """Accumulate a gradient."""
+    recorder = context.recorder
+    blank = is_blank(tensor) if recorder is None else recorder.has_blank_grad(current(tensor))
+    held = None if blank else read(tensor)
+    tensor.grad = ops.copy(gradient) if held is None else held + gradient
+
+
+def clear(tensor: Tensor) -> None:
+    """Reset `.grad` to zeros, unless it is None."""
+    recorder = context.recorder
+    if recorder is None and clears_lazily(tensor):
+        tensor._grad = None if tensor._grad is None else Cleared.ZEROS
+    elif recorder is None or not recorder.clear_grad(current(tensor)):
+        held = read(tensor)
+        tensor.grad = None if held is None else ops.zeros_like(held)
