@@ -18,6 +18,7 @@ from sampan.cli.trace_file import json_option
 from sampan.compiler.backends import thread_count
 from sampan.formats import trials
 from sampan.formats.model import ModelGraph, load_model
+from sampan.jit import profile
 
 
 def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -31,9 +32,15 @@ def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
 @shape_option
 @click.option("--runs", type=click.IntRange(1), default=20, show_default=True, help="Timed runs.")
 @click.option("--threads", type=click.IntRange(1), help="Threads for one run.")
+@click.option("--profile", "profiled", is_flag=True, help="Also show the time by op.")
 @json_option
 def bench(
-    model: str, shapes: tuple[str, ...], runs: int, threads: int | None, as_json: bool
+    model: str,
+    shapes: tuple[str, ...],
+    runs: int,
+    threads: int | None,
+    profiled: bool,
+    as_json: bool,
 ) -> None:
     """Time MODEL on made-up inputs: loading, the first run, which compiles, and later runs.
 
@@ -44,6 +51,7 @@ def bench(
         inputs = trials.sample_inputs(graph.model, parse_shapes(shapes, graph.model))
         run = trials.graph_runner(graph)
         first, *times = (_timed(lambda: run(inputs))[0] for _ in range(runs + 1))
+        found = profile(run, inputs) if profiled else None
     sizes = {name: list(x.shape) for name, x in zip(graph.model.description.input_names, inputs)}
     facts: dict[str, Any] = {
         "file": graph.model.source,
@@ -57,7 +65,7 @@ def bench(
         "min_ms": min(times),
         "max_ms": max(times),
     }
-    lines = {
+    lines: dict[str, Any] = {
         "File": graph.model.source,
         "Inputs": [f"{name}: {shape}" for name, shape in sizes.items()],
         "Engine": "{backend}, threads: {threads}".format(**facts),
@@ -67,4 +75,8 @@ def bench(
             **facts
         ),
     }
+    if found:
+        facts["ms_by_op"] = {op: seconds * 1000 for op, seconds in found.by_op.items()}
+        # The only lines behind a model from a file are those that read it.
+        lines |= {title: rows for title, rows in found.tables().items() if title != "By line"}
     show(facts, lines, as_json)

@@ -85,7 +85,11 @@ class Graph:
         return outputs
 
     def _compile(self, constants: dict[int, Array] | None) -> Executable:
-        return compile_program(self.program, self._requested, constants, self.threads, self.cached)
+        compiled = compile_program(
+            self.program, self._requested, constants, self.threads, self.cached
+        )
+        compiled.threads = self.threads
+        return compiled
 
     def _unbaked(self) -> Executable:
         with self._lock:

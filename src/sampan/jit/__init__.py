@@ -9,6 +9,7 @@ from sampan.jit.controls import (
     set_code_level,
     set_verbosity,
 )
+from sampan.jit.profiling import profile
 from sampan.jit.serialization import load, save
 from sampan.jit.static_function import StaticFunction, report, to_static
 from sampan.jit.translated_layer import TranslatedLayer

@@ -8,21 +8,25 @@ import numpy as np
 
 from sampan.compiler.backends import disk_cache
 from sampan.compiler.backends.blueprint import blueprint_of
+from sampan.compiler.backends.choice import check_backend, prefers_xla
 from sampan.compiler.backends.numpy_source import Runner, numpy_runner
 from sampan.compiler.backends.onnx import lower
 from sampan.compiler.backends.onnx.export import standalone_model
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.partition import Partitioner, host_program
 from sampan.compiler.backends.session import is_engine_error
-from sampan.compiler.ir.program import Program
+from sampan.compiler.ir.program import Program, copied
 from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
-
-BACKENDS = ("auto", "onnxruntime", "numpy")
 
 
 class Executable:
     """A compiled program, which can serve many threads at once."""
+
+    # Each is told of every run, with its inputs.
+    watchers: list[Callable[["Executable", Sequence[Array]], None]] = []
+    # What takes the place of SAMPAN_NUM_THREADS.
+    threads: int | None = None
 
     def __init__(
         self,
@@ -48,6 +52,8 @@ class Executable:
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """Return the outputs, which share memory with nothing. The inputs are only read."""
+        for watcher in self.watchers:
+            watcher(self, arrays)
         reason = ""
         if self._native is not None:
             try:
@@ -77,11 +83,12 @@ def compile_program(
     `threads` takes the place of SAMPAN_NUM_THREADS for this program. With `cached`, the result
     is kept on disk for other processes.
     """
-    if backend not in BACKENDS:
-        raise ValueError(f"the back end must be one of {', '.join(BACKENDS)}, but got {backend!r}")
+    check_backend(backend)
     if threads is not None and threads < 1:
         raise ValueError(f"the number of threads must be at least 1, but got {threads}")
     constants, partitioner = constants or {}, Partitioner(threads)
+    if backend == "xla" or (backend == "auto" and threads is None and prefers_xla(program)):
+        return _compile_for_xla(program, constants, partitioner)
     entry = disk_cache.entry_for(program, constants) if cached and backend != "numpy" else None
     if (
         entry
@@ -106,6 +113,28 @@ def compile_program(
         return Executable(program, "numpy", None, partitioner.fallbacks)
     engines = "onnxruntime+numpy" if partitioner.fallbacks else "onnxruntime"
     return Executable(program, engines, native, partitioner.fallbacks)
+
+
+def _compile_for_xla(
+    program: Program, constants: Mapping[int, Array], others: Partitioner
+) -> Executable:
+    from sampan.compiler.backends import xla
+
+    program = optimize(program, constants, fusing=True)
+    _copy_borrowed(program, constants)
+    if not (refused := xla.refused_nodes(program)):
+        return Executable(program, "xla", xla.Engine(program).run)
+    partitioner = xla.XlaPartitioner(None)
+    rest = partitioner.split(program, refused)
+    rest = copied(rest.inputs, rest.nodes, rest.outputs)
+    native = numpy_runner(host_program(rest, lower(rest), others))
+    used = {
+        "xla": others.fallbacks.pop(xla.XLA_SEGMENT.name, None),
+        "onnxruntime": others.sessions,
+        "numpy": others.fallbacks or not others.sessions,
+    }
+    engines = "+".join(name for name, parts in used.items() if parts)
+    return Executable(program, engines, native, others.fallbacks | partitioner.fallbacks)
 
 
 def _owner(array: Any) -> int:

@@ -72,12 +72,16 @@ class Partitioner:
         baked = {x: x.node for x in read if x.node and x.node.op.name == "constant"}
         inputs = [value for value in read if value not in baked]
         part = Program(inputs, [*baked.values(), *stage], outputs)
+        node = self._segment_node(part)
+        return [node] if node else stage
+
+    def _segment_node(self, part: Program) -> Node | None:
         lowered = lower(part)
         session = self.start(part, blueprint_of(part, lowered))
         if session is None:
-            return stage
+            return None
         attrs = {"session": session, "scalars": tuple(lowered.symbols.values())}
-        return [Node(SEGMENT, inputs, attrs, outputs)]
+        return Node(SEGMENT, part.inputs, attrs, part.outputs)
 
     def _on_numpy(self, node: Node, refused: dict[Node, str]) -> Node:
         if node not in refused:

@@ -46,13 +46,18 @@ class Session:
     """One ONNX model, which any number of threads may run at once."""
 
     def __init__(
-        self, blueprint: Blueprint, threads: int | None = None, keeps_memory: bool = True
+        self,
+        blueprint: Blueprint,
+        threads: int | None = None,
+        keeps_memory: bool = True,
+        profile_prefix: str = "",
     ) -> None:
         """With `keeps_memory`, the buffers of one run serve the next until the session is freed."""
         self.blueprint, self._keeps_memory = blueprint, keeps_memory
         self._wanted = (threads or thread_count()) if blueprint.gains_from_threads else 1
         self._threads, self._last_run = 1, time.monotonic()
         self._engine: Any = None
+        self._profile_prefix = profile_prefix
         with _lock:
             self._start(claims_pool=True)
             _sessions.add(self)
@@ -74,6 +79,11 @@ class Session:
         else:
             results = engine.run(blueprint.outputs, feed, engine.options)
         return results if blueprint.has_results else []  # type: ignore[no-any-return]
+
+    def end_profile(self) -> tuple[int, str]:
+        """Return when profiling began, in nanoseconds since the epoch, and the file of events."""
+        session = self._start()._session
+        return session.get_profiling_start_time_ns(), session.end_profiling()
 
     def _start(self, claims_pool: bool = False) -> Any:
         """Return the engine, made anew if there is none or it can now have its threads."""
@@ -100,6 +110,8 @@ class Session:
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
         # The engine keeps a memory plan for every set of input sizes that it has seen.
         options.enable_mem_pattern = self.blueprint.has_fixed_sizes
+        if self._profile_prefix:
+            options.enable_profiling, options.profile_file_prefix = True, self._profile_prefix
         options.enable_cpu_mem_arena = self._keeps_memory
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry(_SHARE_WEIGHTS, "1")

@@ -34,11 +34,14 @@ def simplify(program: Program) -> Program:
     return program
 
 
-def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> Program:
+def optimize(
+    program: Program, constants: Mapping[int, Array] | None = None, fusing: bool = False
+) -> Program:
     """Return a faster copy for an engine to run, which can no longer be differentiated.
 
     The inputs at the positions in `constants` are baked in and dropped. The copy may share those
-    arrays, and its outputs may be inputs, constants or each other.
+    arrays, and its outputs may be inputs, constants or each other. An engine that is `fusing` makes
+    its own kernels, and is spared the rewrites that suit those of ONNX Runtime.
     """
     program = copied(program.inputs, program.nodes, program.outputs)
     baked = constants or {}
@@ -50,12 +53,14 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
         activations.RULES,
         layer_norms.RULES,
         arithmetic.RULES,
-        attention.RULES,
+        {} if fusing else attention.RULES,
         layout.JOINS,
     )
     weighted = {node.op.name for node in program.walk() if _has_constant_weights(node)}
     if weighted:
         _sweep(program, weight_folding.RULES)
+    if fusing:
+        return program
     if "conv_transpose" in weighted:
         _sweep(program, transposed_convolutions.rules())
     if "conv" in weighted:

@@ -82,18 +82,19 @@ def _combine(function: np.ufunc, x: Array, filler: Any, window: dict[str, Any]) 
     return x
 
 
-def _lowest(x: Array) -> Any:
+def lowest(x: Array) -> Any:
+    """Return what max pooling pads with."""
     return np.iinfo(x.dtype).min if x.dtype.kind in "iu" else ml_dtypes.finfo(x.dtype).min
 
 
 def _max_pool(x: Array, **window: Any) -> Array:
-    return _combine(np.maximum, x, _lowest(x), window)
+    return _combine(np.maximum, x, lowest(x), window)
 
 
 def _max_pool_indices(x: Array, **window: Any) -> Array:
     size = x.shape[2:]
     pads, peaks = covering_pads(size, **window), _max_pool(x, **window)
-    source = padded(x, pads, _lowest(x))
+    source = padded(x, pads, lowest(x))
     # Counted from the end, so that the largest number marks the first maximum and 0 marks none.
     total = math.prod(size)
     ranks = padded(np.arange(total, 0, -1, dtype=np.int32).reshape(1, 1, *size), pads)
@@ -150,7 +151,8 @@ def max_pool_indices(x: Tensor, **window: Any) -> Tensor:
     return apply(MAX_POOL_INDICES, x, **window)
 
 
-def _divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) -> Array:
+def divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) -> Array:
+    """Return what each window's sum is divided by."""
     counts, per_axis = pooled_size(size, **window), []
     for length, count, width, stride, (before, after) in zip(
         size, counts, window["kernel"], window["strides"], window["pads"], strict=True
@@ -163,13 +165,13 @@ def _divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) 
 
 def _avg_pool(x: Array, exclusive: bool, **window: Any) -> Array:
     result = _combine(np.add, x, 0, window)
-    result /= _divisors(x.shape[2:], exclusive, x.dtype, window)
+    result /= divisors(x.shape[2:], exclusive, x.dtype, window)
     return result
 
 
 def _avg_pool_grad(grad: Array, size: Shape, exclusive: bool, **window: Any) -> Array:
     shares, pads = (
-        grad / _divisors(size, exclusive, grad.dtype, window),
+        grad / divisors(size, exclusive, grad.dtype, window),
         covering_pads(size, **window),
     )
     result = np.zeros((*grad.shape[:2], *padded_size(size, pads)), grad.dtype)

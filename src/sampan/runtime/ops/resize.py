@@ -45,7 +45,7 @@ def cubic_weights(t: Any) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=128)
-def _taps(
+def source_taps(
     old: int, new: int, scale: float | None, mode: str, coordinates: str, real: Any
 ) -> tuple[Array, Array]:
     """Return the source pixels and their weights, each as [tap, new]."""
@@ -62,7 +62,7 @@ def _taps(
     return pixels.clip(0, old - 1), np.array(weights, real)
 
 
-def _axes(old: Shape, new: Shape, scales: Scales) -> list[tuple[int, tuple[int, int, Any]]]:
+def changing_axes(old: Shape, new: Shape, scales: Scales) -> list[tuple[int, tuple[int, int, Any]]]:
     """List the axes that change, last first: rows are cheaper to copy than single pixels."""
     if min(*old, *new) < 1:
         raise ValueError("an empty image")
@@ -74,8 +74,8 @@ def _axes(old: Shape, new: Shape, scales: Scales) -> list[tuple[int, tuple[int, 
 
 def _resize(x: Array, size: Shape, scales: Scales, mode: str, coordinates: str) -> Array:
     result, real = x, np.float64 if x.dtype == np.float64 else np.float32
-    for axis, change in _axes(x.shape[2:], size, scales):
-        pixels, weights = _taps(*change, mode, coordinates, real)
+    for axis, change in changing_axes(x.shape[2:], size, scales):
+        pixels, weights = source_taps(*change, mode, coordinates, real)
         first, *rest = (result.take(row, axis, mode="clip") for row in pixels)
         if rest:
             columns = weights.reshape(*weights.shape, *[1] * (x.ndim - axis - 1))
@@ -89,8 +89,8 @@ def _resize(x: Array, size: Shape, scales: Scales, mode: str, coordinates: str) 
 
 def _resize_grad(grad: Array, size: Shape, scales: Scales, mode: str, coordinates: str) -> Array:
     result = grad
-    for axis, change in _axes(size, grad.shape[2:], scales)[::-1]:
-        pixels, weights = _taps(*change, mode, coordinates, grad.dtype.type)
+    for axis, change in changing_axes(size, grad.shape[2:], scales)[::-1]:
+        pixels, weights = source_taps(*change, mode, coordinates, grad.dtype.type)
         matrix = np.zeros(change[:2], grad.dtype)
         np.add.at(matrix, (pixels, np.arange(change[1])), weights)
         if axis == grad.ndim - 1:

@@ -54,6 +54,8 @@ class Model:
     symbols: dict[str, Sym] = dataclasses.field(default_factory=dict)
     refused: dict[Node, str] = dataclasses.field(default_factory=dict)
     users: dict[Value, list[Node]] = dataclasses.field(default_factory=dict)
+    # The IR's node behind each ONNX node, by the name of the latter's first result.
+    origins: dict[str, Node] = dataclasses.field(default_factory=dict)
     weight_names: dict[int, str] = dataclasses.field(default_factory=dict)
 
 
@@ -100,6 +102,7 @@ class Emitter:
     ) -> list[Wire]:
         """Add a node that has a result of each of these dtypes."""
         outputs = [self.fresh(dtype) for dtype in results]
+        self.model.origins[outputs[0].name] = self.node
         node = self.proto.node.add(
             op_type=op,
             # It shows in the engine's errors and profiles.

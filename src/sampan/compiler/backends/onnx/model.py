@@ -27,6 +27,7 @@ class Lowered(NamedTuple):
     # The symbols from around the program, by the names of the further inputs that take them.
     symbols: dict[str, Sym]
     refused: dict[Node, str]
+    origins: dict[str, Node]
 
 
 def lower(program: Program, portable: bool = False) -> Lowered:
@@ -55,7 +56,7 @@ def lower(program: Program, portable: bool = False) -> Lowered:
         opset_import=opsets,
         graph=g.proto,
     )
-    return Lowered(proto, model.weights, names, model.symbols, model.refused)
+    return Lowered(proto, model.weights, names, model.symbols, model.refused, model.origins)
 
 
 def graphs_in(graph: Any) -> list[Any]:

@@ -1,0 +1,32 @@
+"""Gives XLA the stretches of a program that it can run, and leaves the rest to other engines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sampan.compiler.backends.partition import Partitioner
+from sampan.compiler.backends.xla.engine import Engine
+from sampan.compiler.ir.program import Node, Program
+from sampan.runtime.op import Array, Op
+
+
+def _run(*arrays: Array, engine: Engine, scalars: Sequence[Any]) -> list[Array]:
+    return engine.run(arrays, scalars)
+
+
+# Stands for the nodes that one engine runs.
+XLA_SEGMENT = Op("xla", NotImplemented, _run, multiple=True)
+
+
+class XlaPartitioner(Partitioner):
+    """Splits a program as for ONNX Runtime, but leaves the blocks of refused nodes whole."""
+
+    def _segment_node(self, part: Program) -> Node | None:
+        engine = Engine(part)
+        return Node(
+            XLA_SEGMENT, part.inputs, {"engine": engine, "scalars": engine.symbols}, part.outputs
+        )
+
+    def _on_numpy(self, node: Node, refused: dict[Node, str]) -> Node:
+        if node in refused:
+            self.fallbacks.setdefault(node.op.name, refused[node])
+        return node

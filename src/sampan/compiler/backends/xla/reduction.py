@@ -1,0 +1,100 @@
+"""Lowerings of reductions, scans, sorts, norms and the matrix product."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from sampan.compiler.backends.xla.elementwise import Rule, direct
+from sampan.compiler.backends.xla.table import Wire, lowers
+from sampan.runtime.op import Shape
+from sampan.runtime.ops.reduction import Axes
+
+
+def _sum(x: Wire, axes: Axes, keepdim: bool = False) -> Wire:
+    if x.dtype == bool:
+        return x.any(axes, keepdims=keepdim)
+    return x.sum(axes, x.dtype, keepdims=keepdim)
+
+
+def _product(x: Wire, axes: Axes, keepdim: bool) -> Wire:
+    if x.dtype == bool:
+        return x.all(axes, keepdims=keepdim)
+    return x.prod(axes, x.dtype, keepdims=keepdim)
+
+
+def _mean(x: Wire, axes: Axes, keepdim: bool = False) -> Wire:
+    return _sum(x, axes, keepdim) / math.prod(x.shape[axis] for axis in axes)
+
+
+def _sum_to(x: Wire, shape: Shape) -> Wire:
+    return _sum(x, tuple(i for i, size in enumerate(shape) if size != x.shape[i]), True)
+
+
+def _extreme(function: Rule) -> Rule:
+    def reduce(x: Wire, axes: Axes, keepdim: bool) -> Wire:
+        result = function(x, axes, keepdims=keepdim)
+        if x.dtype.kind != "f":
+            return result
+        # The vectorised kernels for large inputs pass over NaN.
+        return jnp.where(jnp.isnan(x).any(axes, keepdims=keepdim), jnp.nan, result)
+
+    return reduce
+
+
+def _argsort(x: Wire, axis: int, descending: bool) -> Wire:
+    return jnp.argsort(x, axis, stable=True, descending=descending)
+
+
+def _top_positions(x: Wire, k: int, axis: int, largest: bool) -> Wire:
+    return lax.slice_in_dim(_argsort(x, axis, largest), 0, k, axis=axis)
+
+
+def _by_channel(vector: Wire, x: Wire) -> Wire:
+    return vector.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _moments(x: Wire, axes: Axes) -> list[Wire]:
+    mean = _mean(x, axes)
+    return [mean, _mean(jnp.square(x - _by_channel(mean, x)), axes)]
+
+
+def _batch_norm(x: Wire, scale: Wire, bias: Wire, mean: Wire, variance: Wire, epsilon: Any) -> Wire:
+    slope = scale / jnp.sqrt(variance + epsilon)
+    return x * _by_channel(slope, x) + _by_channel(bias - mean * slope, x)
+
+
+def _layer_norm(x: Wire, scale: Wire, bias: Wire, axis: int, epsilon: Any) -> Wire:
+    axes = tuple(range(axis, x.ndim))
+    centred = x - _mean(x, axes, True)
+    return centred * (1 / jnp.sqrt(_mean(centred * centred, axes, True) + epsilon)) * scale + bias
+
+
+def _along(function: Rule) -> Rule:
+    return lambda x, axis: function(x, axis) if x.ndim else function(x[None], 0)[0]
+
+
+_FUNCTIONS: dict[str, Rule] = {
+    "sum": _sum,
+    "prod": _product,
+    "mean": _mean,
+    "sum_to": _sum_to,
+    "max": _extreme(jnp.max),
+    "min": _extreme(jnp.min),
+    "argmax": lambda x, axis, keepdim: jnp.argmax(x, axis, keepdims=keepdim),
+    "argmin": lambda x, axis, keepdim: jnp.argmin(x, axis, keepdims=keepdim),
+    "cumsum": jnp.cumsum,
+    "cumprod": jnp.cumprod,
+    "argsort": _argsort,
+    "top_positions": _top_positions,
+    "softmax": _along(jax.nn.softmax),
+    "log_softmax": _along(jax.nn.log_softmax),
+    "moments": _moments,
+    "batch_norm": _batch_norm,
+    "layer_norm": _layer_norm,
+    "matmul": jnp.matmul,
+}
+for _name, _function in _FUNCTIONS.items():
+    lowers(_name)(direct(_function))
