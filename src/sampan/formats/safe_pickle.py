@@ -137,7 +137,9 @@ def replaced(value: Any, chosen: Callable[[Any], bool], convert: Callable[[Any],
         if chosen(item):
             return convert(item)
         if isinstance(item, dict):
-            rebuilt = collections.OrderedDict() if type(item) is collections.OrderedDict else {}
+            rebuilt: dict[Any, Any] = (
+                collections.OrderedDict() if type(item) is collections.OrderedDict else {}
+            )
             rebuilt.update((key, visit(part)) for key, part in item.items())
             return rebuilt
         return type(item)(map(visit, item)) if isinstance(item, (list, tuple)) else item

@@ -1,5 +1,7 @@
 """The default dtype, and the limits of each dtype."""
 
+from typing import Any
+
 import ml_dtypes
 import numpy as np
 
@@ -48,5 +50,6 @@ class finfo(_Limits):
 def _float_limits(dtype: dtypes.DType) -> tuple[float, ...]:
     # A function, so that a capture calls it as it is rather than following the library's cache.
     limits = ml_dtypes.finfo(dtype.numpy)
+    numbers: tuple[Any, ...]
     numbers = limits.min, limits.max, limits.eps, limits.smallest_normal, limits.precision
     return tuple(map(float, numbers))

@@ -180,7 +180,7 @@ def to_static(
 
     def decorate(target: Any) -> Any:
         if isinstance(target, Layer):
-            target.forward = decorate(target.forward)
+            target.forward = decorate(target.forward)  # type: ignore[method-assign]
             return target
         if isinstance(target, (staticmethod, classmethod)):
             return type(target)(decorate(target.__func__))

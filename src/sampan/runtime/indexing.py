@@ -57,8 +57,8 @@ def _parse_part(part: Any) -> Any:
     if part is None or part is ... or type(part) is int:
         return part
     if type(part) is slice:
-        bounds = [None if b is None else ops.as_int(b) for b in (part.start, part.stop)]
-        return slice(*bounds, None if part.step is None else int(ops.as_int(part.step)))
+        start, stop = [None if b is None else ops.as_int(b) for b in (part.start, part.stop)]
+        return slice(start, stop, None if part.step is None else int(ops.as_int(part.step)))
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
         return ops.as_int(part)
     if isinstance(part, (Tensor, np.ndarray, list, tuple, range, bool, np.bool_)):

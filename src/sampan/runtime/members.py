@@ -112,7 +112,7 @@ class TensorAttributes:
         if dtype is None and isinstance(value, (list, tuple)):
             dtype = dtypes.default_dtype()
         with no_grad():
-            adopt(self, ops.copy(ops.as_tensor(value, dtype and dtypes.as_dtype(dtype))))
+            adopt(self, ops.copy(ops.as_tensor(value, dtypes.as_dtype(dtype) if dtype else None)))
         self._stop_gradient, self.persistable = stop_gradient, persistable
         if name is not None:
             self.name = name
@@ -270,8 +270,8 @@ class TensorAttributes:
         if self.stop_gradient:
             raise invalid(RuntimeError, "the tensor has stop_gradient=True, so it has no gradient")
         if self._edge is None:
-            self._hooks = self._hooks or {}
-            return HookHandle(self._hooks, hook)
+            hooks = self._hooks = self._hooks or {}
+            return HookHandle(hooks, hook)
         step, index = self._edge
         assert isinstance(step, Step)
         step.hooks = step.hooks or {}

@@ -23,7 +23,7 @@ def from_dlpack(source: Any, may_copy: bool = True) -> Tensor:
     """Return a tensor over the memory of a DLPack exporter; a copy if that is not C-contiguous."""
     eager_only("from_dlpack()")
     array = np.from_dlpack(source)
-    usable = np.require(array, requirements="CW")
+    usable = np.require(array, requirements=["C", "W"])
     if usable is not array and not may_copy:
         raise BufferError("memory that is read-only or not in C order cannot be shared")
     tensor = wrap(usable)
@@ -33,7 +33,9 @@ def from_dlpack(source: Any, may_copy: bool = True) -> Tensor:
 
 def _rebuild(kind: type[Tensor], source: Tensor | Array, stop_gradient: bool) -> Tensor:
     tensor = object.__new__(kind)
-    adopt(tensor, source if isinstance(source, Tensor) else wrap(np.require(source, None, "CW")))
+    adopt(
+        tensor, source if isinstance(source, Tensor) else wrap(np.require(source, None, ["C", "W"]))
+    )
     tensor._stop_gradient = stop_gradient
     return tensor
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from sampan.runtime.protocols import TensorProtocols
     from sampan.tensor.methods import TensorMethods
 
-    class _Members(TensorAttributes, TensorOperators, TensorProtocols, TensorMethods): ...
+    class _Members(TensorAttributes, TensorOperators, TensorProtocols, TensorMethods):  # type: ignore[misc]
+        ...
 else:
     _Members = object
 

@@ -41,7 +41,7 @@ class Unbuildable(CaptureError):
 
 
 _ITERATORS = {
-    *(type(iter(empty)) for empty in ([], (), "", range(0))),
+    *(type(iter([0])), type(iter((0,))), type(iter("")), type(iter(range(0)))),
     *(enumerate, zip, reversed, type(reversed([]))),
 }
 

@@ -68,7 +68,8 @@ def _columns(windows: Array, groups: int, depth: int) -> Iterator[tuple[int, sli
     for sample, part in _blocks(len(windows), groups, elements):
         for top in range(0, height, band):
             rows = (*[slice(None)] * (axis - 2), slice(top, top + band))
-            block = np.ascontiguousarray(grouped[(sample, part, *rows)])
+            key: Any = (sample, part, *rows)
+            block = np.ascontiguousarray(grouped[key])
             span = slice(top * row, (top + band) * row)
             yield sample, part, span, block.reshape(len(block), depth, -1)
 
@@ -130,7 +131,8 @@ def convolve_transposed(
         columns = _product(matrices[part], rows[sample, part])
         columns = columns.reshape(-1, width, len(places), *counts, inner)
         for tap, place in enumerate(places):
-            target = grouped[(sample, part, slice(None), *place)]
+            key: Any = (sample, part, slice(None), *place)
+            target = grouped[key]
             target += columns[:, :, tap]
     return _restored(result[interior(size, pads)], last)
 

@@ -133,7 +133,7 @@ remainder = binary(
     lambda grad, out, x, y: -grad * floor_divide(x, y),
     kinds=(Kind.INTEGER, Kind.FLOAT),
 )
-power = binary(
+power: Rule = binary(
     "power",
     _power,
     lambda grad, out, x, y: grad * conjugate(y * power(x, where(equal(y, 0), y, y - 1))),
@@ -158,7 +158,7 @@ def _boolean(dtype: dtypes.DType) -> dtypes.DType:
     return dtypes.bool_
 
 
-equal = binary("equal", np.equal, result=_boolean)
+equal: Rule = binary("equal", np.equal, result=_boolean)
 not_equal = binary("not_equal", np.not_equal, result=_boolean)
 less = binary("less", np.less, result=_boolean)
 less_equal = binary("less_equal", np.less_equal, result=_boolean)
@@ -190,10 +190,10 @@ ceil = unary("ceil", np.ceil, no_slope, saves="", floats=False, kinds=REAL)
 round_even = unary("round", np.rint, no_slope, saves="")
 
 exp = unary("exp", np.exp, lambda grad, out, x: grad * conjugate(out), saves="outputs")
-log = unary("log", np.log, lambda grad, out, x: grad / conjugate(x))
+log: Rule = unary("log", np.log, lambda grad, out, x: grad / conjugate(x))
 sqrt = unary("sqrt", np.sqrt, lambda grad, out, x: grad * 0.5 / conjugate(out), saves="outputs")
 sin = unary("sin", np.sin, lambda grad, out, x: grad * conjugate(cos(x)))
-cos = unary("cos", np.cos, lambda grad, out, x: -grad * conjugate(sin(x)))
+cos: Rule = unary("cos", np.cos, lambda grad, out, x: -grad * conjugate(sin(x)))
 tanh = unary("tanh", np.tanh, lambda grad, out, x: grad * conjugate(1 - out * out), saves="outputs")
 sigmoid = unary(
     "sigmoid",

@@ -28,11 +28,15 @@ def _out_of_range(x: Array, error: IndexError) -> IndexError:
     return invalid(IndexError, f"{error}, in a tensor of shape {show_shape(x.shape)}")
 
 
+def _key(axis: int, indices: Sequence[Array]) -> Any:
+    return (*[ALL] * axis, *indices)
+
+
 def _gather(x: Array, *indices: Array, axis: int) -> Array:
     try:
         if len(indices) == 1 and x.ndim:
             return x.take(indices[0], axis)
-        return np.array(x[(*[ALL] * axis, *indices)], copy=indices[0].ndim == 0 or None)
+        return np.array(x[_key(axis, indices)], copy=indices[0].ndim == 0 or None)
     except IndexError as error:
         raise _out_of_range(x, error) from None
 
@@ -72,7 +76,7 @@ def _scatter_type(
 
 
 def _scatter(x: Array, values: Array, *indices: Array, axis: int, combine: str) -> Array:
-    result, key = x.copy(), (*[ALL] * axis, *indices)
+    result, key = x.copy(), _key(axis, indices)
     try:
         if combine == "assign":
             result[key] = values

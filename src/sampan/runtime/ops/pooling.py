@@ -22,7 +22,7 @@ import numpy as np
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape, widened
+from sampan.runtime.op import Array, Op, Shape, TensorType, define, each, show_shape, widened
 from sampan.runtime.ops.elementwise import where
 from sampan.runtime.ops.gathering import take_along_axis
 from sampan.runtime.ops.layout import reshape
@@ -132,7 +132,7 @@ MAX_POOL_INDICES = define(
     lambda x, **window: TensorType(_pool_type(x, **window).shape, dtypes.int64),
     _max_pool_indices,
 )
-MAX_POOL_GRAD = define(
+MAX_POOL_GRAD: Op = define(
     "max_pool_grad",
     lambda grad, x, **window: x,
     widened(_max_pool_grad),
@@ -187,7 +187,7 @@ AVG_POOL = define(
     widened(_avg_pool),
     each(lambda grad, out, x, **attrs: apply(AVG_POOL_GRAD, grad, size=x.dims[2:], **attrs)),
 )
-AVG_POOL_GRAD = define(
+AVG_POOL_GRAD: Op = define(
     "avg_pool_grad",
     lambda grad, size, **attrs: TensorType((*grad.shape[:2], *size), grad.dtype),
     widened(_avg_pool_grad),

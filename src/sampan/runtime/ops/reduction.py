@@ -32,7 +32,7 @@ def _extreme_type(x: TensorType, axes: Axes, keepdim: bool) -> TensorType:
 
 
 def _reducer(function: np.ufunc) -> Callable[..., Array]:
-    reduce = function.reduce
+    reduce: Any = function.reduce
     return widened(lambda x, axes, keepdim: reduce(x, axes, x.dtype, None, keepdim))
 
 
@@ -63,7 +63,7 @@ def _product_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim:
 
 
 def _mean(x: Array, axes: Axes, keepdim: bool) -> Array:
-    total = np.add.reduce(x, axes, None, None, keepdim)
+    total = np.add.reduce(x, axes, keepdims=keepdim)
     return total / (x.size // (total.size or 1))  # type: ignore[no-any-return]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sampan.runtime import dtypes
 from sampan.runtime.dispatch import apply
-from sampan.runtime.op import Array, Shape, TensorType, define, each, widened
+from sampan.runtime.op import Array, Op, Shape, TensorType, define, each, widened
 
 
 def _sampling_weights(start: float, stop: float, bins: int, size: int, samples: int) -> Array:
@@ -93,7 +93,7 @@ REGION_MEAN = define(
     ),
     "inputs",
 )
-REGION_SPREAD = define(
+REGION_SPREAD: Op = define(
     "region_spread",
     lambda pooled, boxes, images, shape, samples: TensorType(shape, pooled.dtype),
     widened(_spread),
@@ -122,7 +122,7 @@ def _argmax(x: Array, boxes: Array, images: Array, bins: Shape) -> Array:
 # Where in its flattened channel the maximum of each bin lies; -1 for an empty bin.
 REGION_ARGMAX = define(
     "region_argmax",
-    lambda *types, bins: TensorType(_pooled_type(*types, bins=bins).shape, dtypes.int64),
+    lambda *types, **attrs: TensorType(_pooled_type(*types, **attrs).shape, dtypes.int64),
     widened(_argmax),
 )
 

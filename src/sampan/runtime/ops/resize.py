@@ -17,7 +17,7 @@ import numpy as np
 
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape, widened
+from sampan.runtime.op import Array, Op, Shape, TensorType, define, each, show_shape, widened
 from sampan.runtime.tensor import Tensor
 
 Scales = tuple[float, ...] | None
@@ -113,7 +113,7 @@ RESIZE = define(
     widened(_resize),
     each(lambda grad, out, x, size, **attrs: apply(RESIZE_GRAD, grad, size=x.dims[2:], **attrs)),
 )
-RESIZE_GRAD = define(
+RESIZE_GRAD: Op = define(
     "resize_grad",
     _resize_type,
     widened(_resize_grad),

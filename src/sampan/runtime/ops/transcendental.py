@@ -40,7 +40,7 @@ asin = _smooth("asin", np.arcsin, lambda x: 1 / sqrt(1 - x * x))
 acos = _smooth("acos", np.arccos, lambda x: -1 / sqrt(1 - x * x))
 atan = _smooth("atan", np.arctan, lambda x: 1 / (1 + x * x))
 sinh: Rule = _smooth("sinh", np.sinh, lambda x: cosh(x))
-cosh = _smooth("cosh", np.cosh, sinh)
+cosh: Rule = _smooth("cosh", np.cosh, sinh)
 asinh = _smooth("asinh", np.arcsinh, lambda x: 1 / sqrt(x * x + 1))
 acosh = _smooth("acosh", np.arccosh, lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
 atanh = _smooth("atanh", np.arctanh, lambda x: 1 / (1 - x * x))
@@ -68,7 +68,7 @@ def _i1e_slope(x: Tensor) -> Tensor:
 lgamma = _special("lgamma", "gammaln", lambda x: polygamma(x, 0))
 erfinv: Rule = _special("erfinv", "erfinv", lambda x: exp(erfinv(x) ** 2) * (math.pi**0.5 / 2))
 i0e: Rule = _special("i0e", "i0e", lambda x: i1e(x) - sign(x) * i0e(x))
-i1e = _special("i1e", "i1e", _i1e_slope)
+i1e: Rule = _special("i1e", "i1e", _i1e_slope)
 
 _POLYGAMMA = elementwise(
     "polygamma",
