@@ -1,6 +1,6 @@
 """Generate text with GPT-2, with the whole greedy loop and its key-value cache as one graph.
 
-    pip install 'sampan[gpt2]'
+    pip install '.[gpt2]'
     sampan run examples/gpt2.py "The harbour was full of" "A small boat"
 
 This is an ordinary Paddle program, apart from `jit.report`. The default weights are Hugging Face's

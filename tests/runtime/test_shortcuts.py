@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from oracles import assert_same
+from oracles import assert_same, check_gradients
 from sampan.nn import functional as F
 
 LABELS = paddle.to_tensor([2, -100, 0, 1])
@@ -17,14 +17,36 @@ CALLS = {
 }
 
 
+def composed(function):
+    """Under capture the composites run."""
+    return paddle.jit.to_static(function, full_graph=True, backend="numpy")
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", CALLS)
-def test_results_are_the_same_with_and_without_a_tape(name, dtype):
-    x = paddle.to_tensor(np.arange(12).reshape(3, 4) / 4, dtype, stop_gradient=False).T
-    for quick, taped in zip(CALLS[name](x.detach()), CALLS[name](x), strict=True):
-        assert quick.stop_gradient and not taped.stop_gradient
-        assert_same(quick, taped)
+def test_results_are_the_composites(name, dtype):
+    x = paddle.to_tensor(np.arange(12).reshape(3, 4) / 4, dtype).T
+    for quick, expected in zip(CALLS[name](x), composed(CALLS[name])(x), strict=True):
+        assert_same(quick, expected)
         assert not np.shares_memory(quick._storage.data, x._storage.data)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_first_and_second_gradients(name):
+    def loss(x):
+        return sum(
+            (result**2).sum() * weight for weight, result in enumerate(CALLS[name](x)[:3], 1)
+        )
+
+    x = np.random.default_rng(0).normal(size=(4, 3))
+    check_gradients(loss, x)
+    tracked = paddle.to_tensor(x, stop_gradient=False)
+    slope = paddle.grad(loss(tracked), tracked, create_graph=True)[0]
+    moved = paddle.to_tensor(x + 1e-6 * x, stop_gradient=False)
+    expected = (paddle.grad(loss(moved), moved)[0] - slope).detach() / 1e-6
+    np.testing.assert_allclose(
+        paddle.grad(slope, tracked, tracked.detach())[0], expected, 1e-4, 1e-4
+    )
 
 
 def test_errors_are_the_composites():

@@ -57,6 +57,13 @@ DIFFERENCES = [
         "slope(lambda v: F.gaussian_nll_loss(f(3), f(3), v), p(3)).abs().min() > 0",
     ),
     Difference(
+        "The gradient for the label of `sigmoid_focal_loss`",
+        "Differs from finite differences",
+        "Matches them",
+        "[abs(slope(loss, t(0.5)) - (loss(t(0.51)) - loss(t(0.49))) / 0.02) < 1e-3"
+        " for loss in [lambda label: F.sigmoid_focal_loss(t(1.0), label)]][0]",
+    ),
+    Difference(
         "`nll_loss` with labels of another shape than the input's",
         "Can return a number",
         "ValueError",

@@ -334,7 +334,8 @@ def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """Copy a tensor or data, into `output` if that is given."""
     value = ops.as_tensor([x] if isinstance(x, (int, float)) else x)
-    if isinstance(x, (float, list, tuple)) and value.dtype.is_floating_point:
+    holds_tensors = isinstance(x, (list, tuple)) and any(isinstance(item, Tensor) for item in x)
+    if isinstance(x, (float, list, tuple)) and value.dtype.is_floating_point and not holds_tensors:
         # Here alone, Paddle keeps the precision of Python's floats.
         value = ops.as_tensor([x] if isinstance(x, float) else x, dtypes.float64)
     return ops.copy(value) if output is None else store(output, value)

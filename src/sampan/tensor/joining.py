@@ -53,7 +53,10 @@ def stack(
     return _stack(*_parts(x), axis=axis)
 
 
-@shortcut(lambda *parts, axis: np.array(parts) if axis == 0 else None)
+@shortcut(
+    lambda *parts, axis: np.array(parts) if axis == 0 else None,
+    lambda grads, outputs, parts, needed, axis: unbind(grads[0]),
+)
 def _stack(*parts: Tensor, axis: int) -> Tensor:
     dims = parts[0].dims
     axis = ops.normalize_axis(axis, len(dims) + 1)
@@ -99,7 +102,12 @@ def _cut_array(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     return pieces
 
 
-@shortcut(_cut_array)
+def _cut_gradient(grads: Any, pieces: Any, inputs: Any, needed: Any, sizes: Any, axis: int) -> Any:
+    parts = [ops.zeros_like(piece) if grad is None else grad for grad, piece in zip(grads, pieces)]
+    return [ops.concat(parts, axis)]
+
+
+@shortcut(_cut_array, _cut_gradient)
 def _cut(x: Tensor, *, sizes: Sequence[int], axis: int) -> list[Tensor]:
     pieces, start, leading = [], 0, (ALL,) * axis
     for size in sizes:

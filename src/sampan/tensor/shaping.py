@@ -8,7 +8,7 @@ import numpy as np
 
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, show_shape
+from sampan.runtime.op import Array, each, show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
@@ -256,7 +256,15 @@ def _tile_array(x: Array, counts: tuple[int, ...]) -> Array | None:
     return x
 
 
-@shortcut(_tile_array)
+def _tile_gradient(grad: Tensor, out: Tensor, x: Tensor, counts: tuple[int, ...]) -> Tensor:
+    kept = x.ndim - len(counts)
+    paired = [size for pair in zip(counts, x.dims[kept:]) for size in pair]
+    return ops.reduce_sum(
+        ops.reshape(grad, (*x.dims[:kept], *paired)), range(kept, kept + len(paired), 2)
+    )
+
+
+@shortcut(_tile_array, each(_tile_gradient))
 def _tile(x: Tensor, *, counts: tuple[int, ...]) -> Tensor:
     dims = x.dims
     counts, dims = (

@@ -12,7 +12,7 @@ from sampan.nn.functional.input import checked_ids, one_hot
 from sampan.nn.functional.loss import labelled, reduced
 from sampan.runtime import dtypes, generator, ops, symbolic
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, show_shape
+from sampan.runtime.op import Array, each, show_shape
 from sampan.runtime.ops import activation
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.shortcuts import shortcut
@@ -58,7 +58,14 @@ def _surprise_array(log_p: Array, classes: Array, counted: Array, axis: int) -> 
     return np.where(counted, -log_p[np.arange(len(log_p))[:, None], classes], 0)
 
 
-@shortcut(_surprise_array)
+def _surprise_gradient(
+    grad: Tensor, out: Tensor, log_p: Tensor, classes: Tensor, counted: Tensor, axis: int
+) -> Tensor:
+    places = ops.along_axis(classes, axis)
+    return ops.scatter(ops.zeros_like(log_p), places, ops.where(counted, -grad, 0))
+
+
+@shortcut(_surprise_array, each(_surprise_gradient), "inputs")
 def _surprise(log_p: Tensor, classes: Tensor, counted: Tensor, *, axis: int) -> Tensor:
     return ops.where(counted, -ops.take_along_axis(log_p, classes, axis), 0)
 
