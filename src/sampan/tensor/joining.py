@@ -55,7 +55,7 @@ def stack(
 
 @shortcut(
     lambda *parts, axis: np.array(parts) if axis == 0 else None,
-    lambda grads, outputs, parts, needed, axis: unbind(grads[0]),
+    lambda grads, outputs, parts, needed, axis: [grads[0][i] for i in range(len(parts))],
 )
 def _stack(*parts: Tensor, axis: int) -> Tensor:
     dims = parts[0].dims
