@@ -59,6 +59,12 @@ _IMPURE_NUMPY = _words("""
 # Written in Python, but certain to end in something that no graph can do.
 _OPAQUE = _words("logging pdb random secrets socket subprocess tempfile threading uuid")
 _QUERIES = {"os.getenv", "logging.getLogger", "importlib.util.find_spec"}
+_QUERIES |= {"sampan.framework.flags.get_flags"}
+# Sampan's own. Static mode allows them, so they cannot say `eager_only`.
+_MODE_SWITCHES = {
+    *("set_default_dtype", "set_flags", "set_global_initializer", "enable_to_static"),
+    *("enable_static", "disable_static", "add_break_graph_apis"),
+}
 _LOGGING = {"debug", "info", "warning", "warn", "error", "critical", "exception", "log"}
 
 
@@ -108,15 +114,17 @@ def _has_plain_closure(function: types.FunctionType) -> bool:
 def classify(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Kind:
     """Return how to capture a call of a function or a class."""
     home, name = home_of(function), getattr(function, "__name__", "")
+    if f"{home}.{name}" in _QUERIES:
+        return Kind.QUERY
     if home.startswith("sampan."):
+        if name in _MODE_SWITCHES:
+            return Kind.BREAK
         if home.startswith("sampan.runtime") and home != "sampan.runtime.grad_mode":
             return Kind.GRAPH
         native = type(function) is types.FunctionType and _is_plain((function, args, kwargs))
         return Kind.GRAPH if native and not home.endswith(".polyfills") else Kind.PYTHON
     if function is print or (home in ("logging", "_warnings", "warnings") and name in _LOGGING):
         return Kind.EFFECT
-    if f"{home}.{name}" in _QUERIES:
-        return Kind.QUERY
     package = home.partition(".")[0].lstrip("_")
     if package in _PURE_MODULES and home != "collections.abc":
         impure = name in (_IMPURE_NUMPY if package == "numpy" else _IMPURE)

@@ -97,8 +97,8 @@ class Machine:
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
         """Make a call and push its result, or push a frame and return True."""
         call = tracebacks.caller(frame), function, args, kwargs
-        if function is warnings.warn:
-            # Its `stacklevel` may point at any of the callers.
+        if function is warnings.warn or frame.module.startswith("sampan."):
+            # A `stacklevel` may point at any caller, and our errors name the outermost API.
             for outer in self.frames[-2:0:-1]:
                 call = tracebacks.caller(outer), call[0], call[1:], {}
         frame.stack.append(self.handling(*call))

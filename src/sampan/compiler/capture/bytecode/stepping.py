@@ -59,6 +59,7 @@ class SegmentMachine(Recording):
             if depth:
                 home = f"{own}.globals is {guards.constant(frame.globals)}"
                 guards.require(home, "a function belongs to another module")
+            self.capture.outside.namespace(frame.globals)
             variables = [
                 self._lazy(value, f"{own}.locals[{slot}]", f"{frame.routine.names[slot]} {where}")
                 for slot, value in enumerate(frame.locals)
