@@ -1,7 +1,6 @@
 """Sampan runs PaddlePaddle programs and models without Paddle."""
 
 import math as _math
-import pkgutil as _pkgutil
 import typing as _typing
 
 # First, because it prepares the API modules that load after it.
@@ -191,12 +190,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name not in _LAZY:
-            return _names.missing_attribute(__name__, name)
-        # Without a colon, a failed import would be retried as an attribute, endlessly.
-        path = _LAZY[name] if ":" in _LAZY[name] else f"{_LAZY[name]}:"
-        value = globals()[name] = _pkgutil.resolve_name(path)
-        return value
+        return _names.missing_attribute(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -40,9 +40,13 @@ def lacking(name: str) -> str:
 
 
 def missing_attribute(module_name: str, attribute: str) -> Any:
-    """Every API module's `__getattr__`: a submodule not yet imported, or a clear error."""
+    """Every API module's `__getattr__`: a name in its `_LAZY`, a submodule, or a clear error."""
     name = f"{module_name}.{attribute}"
     module = sys.modules.get(module_name)
+    if module and (path := vars(module).get("_LAZY", {}).get(attribute)):
+        # Without a colon, a failed import would be retried as an attribute, endlessly.
+        value = vars(module)[attribute] = pkgutil.resolve_name(path if ":" in path else f"{path}:")
+        return value
     if attribute.startswith("__") or not attribute.isidentifier() or _is_loading(module):
         raise AttributeError(f"module {module_name!r} has no attribute {attribute!r}")
     # A module that stands for private paths also has the submodules of those paths.

@@ -9,12 +9,12 @@ from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.capture.uncertain import Uncertain
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Program
+from sampan.jit.input_spec import InputSpec
 from sampan.nn import Layer
 from sampan.runtime import ops, symbolic
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
-from sampan.static.input_spec import InputSpec
 
 
 class Exported(NamedTuple):

@@ -19,9 +19,9 @@ from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir import Program
 from sampan.jit.export import trace_for_export
+from sampan.jit.input_spec import matched
 from sampan.nn import Layer
 from sampan.runtime.context import context
-from sampan.static.input_spec import matched
 
 # Paddle's names for its own compilers mean the default here.
 _BACKENDS = {None: "auto", "CINN": "auto", "PHI": "auto"}

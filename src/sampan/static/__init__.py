@@ -3,6 +3,7 @@
 import contextlib as _contextlib
 from typing import Any
 
+from sampan.jit.input_spec import InputSpec
 from sampan.metric import accuracy
 from sampan.nn.parameter import create_parameter
 from sampan.runtime.place import CPUPlace
@@ -17,7 +18,6 @@ from sampan.static.executor import (
     global_scope,
     scope_guard,
 )
-from sampan.static.input_spec import InputSpec
 from sampan.static.io import (
     load,
     load_inference_model,

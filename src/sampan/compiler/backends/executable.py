@@ -15,6 +15,7 @@ from sampan.compiler.backends.onnx.export import standalone_model
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.partition import Partitioner, host_program
 from sampan.compiler.backends.session import is_engine_error
+from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir.program import Program, copied
 from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
@@ -71,6 +72,7 @@ class Executable:
         return results
 
 
+@collector_paused()
 def compile_program(
     program: Program,
     backend: str = "auto",

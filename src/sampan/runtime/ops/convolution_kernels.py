@@ -6,6 +6,7 @@ Small images put it last, which gives long runs to copy and one wide product.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 

@@ -28,6 +28,7 @@ from sampan.compiler.capture.places import CELL
 from sampan.compiler.capture.recorder import Restart
 from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError
 from sampan.runtime.ops.convolution import CONV
 from sampan.runtime.symbolic import Sym
@@ -99,6 +100,7 @@ class _Retreat(Exception):
         self.limit, self.ending = limit, ending
 
 
+@collector_paused()
 def capture_segment(
     start: Callable[[SegmentMachine], None], parameters: str, plan: Plan, backend: str
 ) -> Segment:

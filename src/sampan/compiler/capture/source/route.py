@@ -16,6 +16,7 @@ from sampan.compiler.capture.source.convert import convert
 from sampan.compiler.capture.source.expressions import GLOBALS
 from sampan.compiler.capture.source.syntax import OURS
 from sampan.compiler.capture.switches import SWITCHES, log
+from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.builder import USE_BYTECODE
 
@@ -121,6 +122,7 @@ class SourceRoute(Route):
         ) from (error if SWITCHES.verbosity else None)
 
 
+@collector_paused()
 def _run(
     capture: SourceCapture, function: Any, args: Args, kwargs: Kwargs, backend: str
 ) -> Compiled:
