@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of the way while the compiler builds its many small objects."""
+"""Keeps Python's cycle collector away while the compiler builds its many small objects."""
 
 import contextlib
 import gc

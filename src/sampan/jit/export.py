@@ -26,7 +26,7 @@ class Exported(NamedTuple):
 
 
 def trace_for_export(target: Any, input_spec: Sequence[Any] | None = None) -> Exported:
-    """Capture `target` as one graph. Without a spec, that of `to_static` or its last call serves."""
+    """Capture `target` as one graph. The spec defaults to that of `to_static` or its last call."""
     function: Any = target.forward if isinstance(target, Layer) else target
     if input_spec is None and isinstance(function, Transparent):
         input_spec = vars(function)["_input_spec"] or vars(function)["_route"].latest_call

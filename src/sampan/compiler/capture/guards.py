@@ -50,6 +50,7 @@ class Guards(Code):
         self.site: Any = None
         self.sites: dict[int, Any] = {}
         self._bound: dict[str, Source] = {}
+        self._absent: dict[str, tuple[list[Any], int]] = {}
         self._required: set[str] = set()
 
     def bind(self, expression: str, label: str) -> Source:
@@ -70,6 +71,17 @@ class Guards(Code):
             if pins:
                 self.sites[len(self.reasons)] = self.site
             self.reasons.append(reason)
+
+    def forbid(self, keys: str, key: Any, label: str) -> None:
+        """Check that a key stays absent. One line serves all the keys of one mapping."""
+        if keys not in self._absent:
+            self._absent[keys] = (absent := []), len(self.reasons)
+            self.require(f"{keys}.isdisjoint({self.constant(absent)})", f"{label} was added")
+        absent, position = self._absent[keys]
+        if key not in absent:
+            if absent:
+                self.reasons[position] = f"{label}, or another name beside it, was added"
+            absent.append(key)
 
     def build(self, parameters: str, result: str) -> Callable[..., Any]:
         """Return the function, which gives `result`, or the position of a reason in `reasons`."""

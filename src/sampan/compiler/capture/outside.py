@@ -164,11 +164,11 @@ class Outside:
         if not source or id(mapping) in self.whole or Entry(mapping, key).key in self.journal:
             symbolic.require(value is ABSENT or _presence(value), KeyError("an entry is not set"))
             return value
-        name, text = source.name, self.guards.literal(key)
-        label = _item_label(source.label, key)
         if value is ABSENT:
             self._guard_presence(mapping, key, False, source)
             return value
+        name, text = source.name, self.guards.literal(key)
+        label = _item_label(source.label, key)
         lookup = f"dict.get({name}, {text}, {self.guards.constant(ABSENT)})"
         return self.fetch(value, f"{name}[{text}]" if exact else lookup, label, may_open)
 
@@ -180,10 +180,14 @@ class Outside:
         return present and _presence(dict.__getitem__(mapping, key))
 
     def _guard_presence(self, mapping: Any, key: Any, present: bool, source: Source) -> None:
-        text, exact = self.guards.literal(key), type(mapping) in (dict, types.MappingProxyType)
-        test = f"{text} in {source.name}" if exact else f"dict.__contains__({source.name}, {text})"
-        reason = f"{_item_label(source.label, key)} was {'removed' if present else 'added'}"
-        self.guards.require(test if present else f"not {test}", reason)
+        exact = type(mapping) in (dict, types.MappingProxyType)
+        keys = f"{source.name}.keys()" if exact else f"dict.keys({source.name})"
+        label = _item_label(source.label, key)
+        if present:
+            within = source.name if exact else keys
+            self.guards.require(f"{self.guards.literal(key)} in {within}", f"{label} was removed")
+        else:
+            self.guards.forbid(keys, key, label)
 
     def slot(self, owner: Any, descriptor: Any, name: str, may_open: bool = True) -> Any:
         """Return what a built-in descriptor gives for `owner`, or ABSENT."""
@@ -296,7 +300,7 @@ class Outside:
             if base is not None:
                 name = guards.bind(f"list({held}.__iter__({name}))", label).name
             labels = [f"{label}[{position}]" for position in range(len(items))]
-        if len(items) > 4 and all(type(item) in (int, str, bool) for item in items):
+        if len(items) > 1 and all(type(item) in (int, str, bool) for item in items):
             values, kinds = guards.constant(list(items)), guards.constant(list(map(type, items)))
             same = f"list(map(type, {name})) == {kinds} and {name} == {values}"
             guards.require(same, f"{label} changed", pins=True)

@@ -47,7 +47,9 @@ def optimize(
     baked = constants or {}
     program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in baked.items()]
     program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
-    _clean(program, markers.RULES)
+    # On their own, or folding would copy every baked weight that passes through a marker.
+    rewrite(program, markers.RULES)
+    _clean(program)
     _sweep(
         program,
         activations.RULES,
@@ -78,9 +80,9 @@ def _has_constant_weights(node: Node) -> bool:
     return weighted and constant_of(node.inputs[1]) is not None
 
 
-def _clean(program: Program, *tables: Rules) -> None:
+def _clean(program: Program) -> None:
     remove_dead_code(program)
-    _sweep(program, *tables, control_flow.RULES, layout.RULES)
+    _sweep(program, control_flow.RULES, layout.RULES)
     if any(node.blocks for node in program.nodes):
         # Only now that the blocks are clean does it show what they merely pass through.
         _sweep(program, control_flow.RULES)
