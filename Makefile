@@ -2,11 +2,16 @@
 PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
+CAPTURE ?= .venv-capture
 
-.PHONY: test lint format demo bench parity clean
+.PHONY: test test-capture lint format demo bench parity clean
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(ARGS)
+
+# The tests that depend on the Python version: make test-capture PYTHON=python3.13 CAPTURE=.venv-3.13
+test-capture: $(CAPTURE)/installed
+	$(CAPTURE)/bin/python -m pytest tests/compiler/capture $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
@@ -21,8 +26,8 @@ format: $(DEV)/installed
 demo: $(DEMO)/installed
 	$(DEMO)/bin/sampan run examples/digits.py $(ARGS)
 
-bench: $(DEMO)/installed
-	$(DEMO)/bin/python benchmarks/run.py $(ARGS)
+bench: $(DEV)/installed
+	$(DEV)/bin/python benchmarks/run.py $(ARGS)
 
 # To use what is installed already: make parity PADDLE3=python PADDLE2=python WHEELS=folder
 PADDLE3 ?= .venv-paddle3/bin/python
@@ -53,6 +58,7 @@ clean:
 	rm -rf .venv .venv-* build dist
 
 $(DEV)/installed: EXTRA := dev
+$(CAPTURE)/installed: EXTRA := test
 $(DEMO)/installed: EXTRA := example
 %/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Sampan needs Python 3.11 or later; name one with make PYTHON=...")'

@@ -34,7 +34,8 @@ def explain(as_json: bool, script: str, args: tuple[str, ...]) -> None:
 
     With --json, what the script prints goes to stderr. The exit code is the script's.
     """
-    SWITCHES.reports = reports = []
+    reports: list[Report] = []
+    SWITCHES.reports = reports
     with _stdout_to_stderr() if as_json else contextlib.nullcontext():
         status = _run(script, args)
     functions = [_describe(report) for report in reports]

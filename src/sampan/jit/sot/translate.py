@@ -14,7 +14,7 @@ def symbolic_translate(
     build_strategy: Any = None,
     backend: str | None = None,
 ) -> StaticFunction:
-    """Return `fn` compiled with `full_graph=False`. Unlike `to_static`, this leaves a layer as it is.
+    """Return `fn` compiled with `full_graph=False`. Unlike `to_static`, this changes no layer.
 
     `training` and `build_strategy` are hints: each call finds out whether it needs gradients.
     """

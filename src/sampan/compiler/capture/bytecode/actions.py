@@ -194,7 +194,10 @@ def _import_from(get: Callable[[Any, str], Any], module: Any, name: str) -> Any:
 
 
 IMPORT = Action(_import, _captured_import)
-IMPORT_FROM = Action(*(functools.partial(_import_from, get) for get in GET_ATTRIBUTE))
+IMPORT_FROM = Action(
+    functools.partial(_import_from, getattr),
+    functools.partial(_import_from, attributes.get_attribute),
+)
 
 
 def _with_part(function: types.FunctionType, value: Any, flag: int) -> types.FunctionType:

@@ -127,7 +127,8 @@ class BytecodeRoute(Route):
             try:
                 point = segment.following.get((len(frames), frames[-1].index))
                 point = point or self._point_after(segment, frames)
-                segment, fetched = point.variants.find(frames) or self._resume(point, frames)
+                found: Any = point.variants.find(frames)
+                segment, fetched = found or self._resume(point, frames)
                 result = segment.run(*fetched)
             except (GraphFailed, _GiveUp) as cause:
                 self._fall_back(cause, function, machine)
@@ -143,7 +144,7 @@ class BytecodeRoute(Route):
                     self._stop_compiling(function, count)
                 return result
             machine.frames = [Frame(*parts) for parts in result]
-            del frames, fetched, result
+            del frames, found, fetched, result
         return machine.finish()
 
     def _stop_compiling(self, function: Any, count: int) -> None:
