@@ -1,5 +1,6 @@
 """Between Python and tensors: data to tensors, operands to a common dtype, tensors to numbers."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -96,10 +97,17 @@ def promoted_pair(x: Any, y: Any) -> Sequence[Tensor]:
         held, kind = x._storage.data.dtype, type(y)
         if kind is float or kind is int:
             if held.kind == "f":
-                return x, scalar(y, DTYPES[held])
+                # As a key, -0.0 would be taken for 0.0.
+                return x, _shared_scalar(y, held) if y or kind is int else scalar(y, DTYPES[held])
         elif isinstance(y, Tensor) and y._storage.data.dtype is held:
             return x, y
     return promoted(x, y)
+
+
+@functools.lru_cache(maxsize=256)
+def _shared_scalar(value: float, dtype: np.dtype[Any]) -> Tensor:
+    """Return a 0-D operand that ops only read."""
+    return scalar(value, DTYPES[dtype])
 
 
 def as_float(x: Any) -> Tensor:
