@@ -1,12 +1,15 @@
 """Runs in real Paddle: loads each model that is named, and compares it with NAME.npz."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
 import numpy as np
 import paddle
 from paddle import inference
+
+SECONDS = 120
 
 
 def as_layer(file):
@@ -52,8 +55,9 @@ def compare(run, record):
 
 
 def passes(file, load):
-    """Check in a child process, since Paddle may crash on what it cannot load."""
+    """Check in a child process, since Paddle may crash or hang on what it cannot load."""
     if not os.fork():
+        signal.alarm(SECONDS)
         try:
             compare(load(file), np.load(file.with_suffix(".npz")))
         except Exception as error:

@@ -66,13 +66,7 @@ def test_exported_ops(exported, format, name):
 @pytest.mark.parametrize("name", RESULTS["pir"])
 def test_exported_ops_convert(exported, name, tmp_path):
     export = export_of_model(load_model(exported / "pir" / name))
-    if name == "roi":
-        with pytest.raises(ModelError, match="cannot write: region_mean"):
-            save_model(export, tmp_path / name, "legacy")
-        assert not list(tmp_path.iterdir())
-    else:
-        file = save_model(export, tmp_path / name, "legacy")
-        assert_recorded(load_model(file), RESULTS["pir"][name])
+    assert_recorded(load_model(save_model(export, tmp_path / name, "legacy")), RESULTS["pir"][name])
 
 
 @pytest.mark.parametrize("format", OTHER)

@@ -30,7 +30,8 @@ def run(*args, **kwargs):
 
 
 def test_feeding_and_fetching(main):
-    x, unused = static.data("x", [None, 4]), static.data("unused", [1], "int64")
+    x = static.data("x", [None, 4])
+    static.data("unused", [1], "int64")
     y = (x * 2).sum(1) + sampan.shape(x)[0]
     assert (x.shape, y.shape) == ([-1, 4], [-1]) and "symbolic" in repr(y)
     for rows in (X, X[:2]):

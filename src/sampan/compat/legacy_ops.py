@@ -9,11 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import tensor, vision
-from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.errors import invalid
-from sampan.runtime.op import show_shape
-from sampan.runtime.ops.multiclass_nms import select_boxes
+from sampan.runtime import ops
 from sampan.runtime.tensor import Tensor
+from sampan.vision.ops import selection
 
 
 def _paired(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,57 +34,7 @@ def argsort(
     return tensor.take_along_axis(x, order, axis), order
 
 
-@_paired
-def multiclass_nms3(
-    bboxes: Tensor,
-    scores: Tensor,
-    rois_num: Tensor | None,
-    *,
-    score_threshold: float,
-    nms_top_k: int,
-    keep_top_k: int,
-    background_label: int = 0,
-    nms_threshold: float = 0.3,
-    nms_eta: float = 1.0,
-    normalized: bool = True,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return rows of (class, score, box), where each came from, and their number in each image.
-
-    Boxes and scores are [images, boxes, 4] and [images, classes, boxes], or else
-    [boxes, classes, 4] and [boxes, classes] with `rois_num` boxes for each image.
-    """
-    shared = scores.ndim == 3
-    expected = (*scores.dims[:: 2 if shared else 1], 4)
-    if (
-        scores.ndim not in (2, 3)
-        or bboxes.ndim != 3
-        or any(map(symbolic.differ, bboxes.dims, expected))
-    ):
-        shapes = f"{show_shape(bboxes.dims)} do not fit scores of {show_shape(scores.dims)}"
-        raise invalid(ValueError, f"boxes of {shapes}")
-    bboxes, scores, classes = bboxes.detach(), scores.detach(), scores.dims[1]
-    if shared:
-        rois_num = ops.full(scores.dims[:1], scores.dims[2], dtypes.int64)
-        bboxes, scores = bboxes.flatten(0, 1)[:, None], scores.mT.flatten(0, 1)
-    elif rois_num is None:
-        raise invalid(ValueError, "scores of [boxes, classes] need rois_num")
-    picks, counts = select_boxes(
-        bboxes,
-        scores,
-        rois_num,
-        background_label=background_label,
-        score_threshold=score_threshold,
-        nms_top_k=nms_top_k,
-        nms_threshold=nms_threshold,
-        keep_top_k=keep_top_k,
-        nms_eta=nms_eta,
-        normalized=normalized,
-        by_score=shared,
-    )
-    index = picks // classes if shared else picks
-    columns = [(picks % classes).astype(scores.dtype)[:, None], scores.flatten()[picks][:, None]]
-    rows = tensor.concat([*columns, bboxes.flatten(0, 1)[index]], 1)
-    return rows, index.astype(dtypes.int32)[:, None], counts
+multiclass_nms3 = _paired(selection.multiclass_nms3)
 
 
 @_paired

@@ -4,6 +4,7 @@ from typing import Any
 
 from sampan.formats import schema
 from sampan.formats.description import Block, Description, ModelError, Operation
+from sampan.formats.legacy_branches import join_branches
 from sampan.formats.operators import BY_LEGACY_NAME
 from sampan.formats.signatures import Operand, Signature
 
@@ -29,6 +30,8 @@ def decode(data: bytes) -> Description:
     ops = program.blocks[0].ops
     body.arguments, body.yields = _columns(ops, "feed"), _columns(ops, "fetch")
     description.input_names, description.output_names = body.arguments, body.yields
+    for block in [body, *(inner for operation in body.walk() for inner in operation.blocks)]:
+        join_branches(block)
     return description
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sampan.formats import schema
 from sampan.formats.description import Block, Declared, Description, Operation, names_in
 from sampan.formats.operators import OPERATORS
-from sampan.formats.signatures import natural_type
+from sampan.formats.signatures import Operand, natural_type
 from sampan.runtime import dtypes
 
 _VERSION = 2_006_002
@@ -52,7 +52,9 @@ class _Encoder:
         for column, (name, x) in enumerate(zip(description.output_names, description.body.yields)):
             self.types[name] = self.types[x]
             if name.startswith(SCALED_OUTPUT):
-                self.plain(Operation("scale", [x, 1.0], {"bias": 0.0}, [name]))
+                self.plain(
+                    Operation("scale", [x, 1.0], {"bias": 0.0, "bias_after_scale": True}, [name])
+                )
             elif name != x:
                 self.assign([x], [name])
             self.add("fetch", {"X": [name]}, {"Out": ["fetch"]}, _attribute("col", "int", column))
@@ -109,8 +111,7 @@ class _Encoder:
             if names := list(names_in(value)):
                 many = isinstance(value, list)
                 inputs.update((slot.name, names) for slot in operand.slots if slot.many == many)
-                # Paddle 2 reads the bounds of a slice from its attributes even then.
-                value = [-1] * self.types[value].shape[0] if operand.type == "ints" else None
+                value = self.placeholder(operand, names[0])
             if value is not None:
                 type = operand.type or natural_type(value)
                 attributes.append(_attribute(operand.attribute, type, value))
@@ -121,6 +122,12 @@ class _Encoder:
             f"{slot}Out": names for slot, names in inputs.items() if f"{slot}Out" in outputs
         }
         self.add(signature.legacy_names[0], inputs, outputs, *attributes)
+
+    def placeholder(self, operand: Operand, variable: str) -> list[int] | None:
+        """Return the attribute that Paddle 2 looks at even where a tensor takes its place."""
+        if operand.type == "ints":
+            return [-1] * self.types[variable].shape[0]
+        return [] if operand.attribute == "shape" else None
 
     def nested(self, block: Block, targets: Sequence[str]) -> tuple[Any, list[str]]:
         """Add a block that assigns its yields. Return its attribute and the variables it reads."""

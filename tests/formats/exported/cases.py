@@ -470,7 +470,7 @@ def loop_with_list(net, x, t, i):
 
 def loop_with_break(net, x, t, i):
     y = t * net.w
-    for k in range(paddle.shape(t)[1]):
+    for _ in range(paddle.shape(t)[1]):
         if y.abs().mean() > 6:
             break
         if y.mean() > 0:

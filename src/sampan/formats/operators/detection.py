@@ -7,8 +7,6 @@ from typing import Any
 from sampan.compiler.ir import loop
 from sampan.formats.operators.table import add_rows
 from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.dispatch import apply
-from sampan.runtime.ops.regions import SURVIVORS
 from sampan.runtime.tensor import Tensor
 
 Results = tuple[Any, ...]
@@ -37,51 +35,13 @@ def _image(x: Tensor, image: Any) -> Tensor:
     return ops.expand_dims(x[image], 0)
 
 
-def _multiclass_nms(
-    boxes: Tensor,
-    scores: Tensor,
-    counts: Tensor | None,
-    score_threshold: float,
-    nms_top_k: int,
-    keep_top_k: int,
-    nms_threshold: float = 0.3,
-    normalized: bool = True,
-    nms_eta: float = 1.0,
-    background_label: int = 0,
-) -> Results:
-    """Boxes [N, M, 4] have scores [N, classes, M]; boxes [M, classes, 4] have [M, classes]."""
-    if nms_eta < 1:
-        raise ValueError("an nms_eta below 1 is not supported")
-    own_boxes, classes = scores.ndim == 2, scores.dims[1]
-    counts = ops.as_tensor(scores.dims[:1]) if counts is None else counts
+def _counts(boxes: Tensor, counts: Tensor | None) -> Tensor:
+    """Without counts, all boxes belong to one image."""
+    return ops.as_tensor(boxes.dims[:1], dtypes.int32) if counts is None else counts
 
-    def select(image: Any) -> list[Tensor]:
-        if own_boxes:
-            start = ops.item(ops.reduce_sum(counts[:image]))
-            table = scores[start : start + ops.item(counts[image])].T
-        else:
-            start, table = image * boxes.dims[1], scores[image]
-        order = ops.argsort(table, 1, descending=True)[:, : nms_top_k if nms_top_k >= 0 else None]
-        ranked = ops.take_along_axis(table, order, 1)
-        wanted = (ranked > score_threshold) & (ops.iota(classes) != background_label)[:, None]
-        label, rank = ops.nonzero(wanted).T
-        score, row = ranked[label, rank], order[label, rank] + start
-        index = row * classes + label if own_boxes else row
-        found = ops.reshape(boxes, (-1, 4))[index]
-        reach = ops.as_tensor([0, 0, 1, 1], found.dtype) * (not normalized)
-        survive = apply(SURVIVORS, found + reach, label, threshold=nms_threshold, decay=1)
-        kept = ops.nonzero(survive)[:, 0]
-        if keep_top_k >= 0:
-            best = kept[ops.argsort(score[kept], 0, descending=True)[:keep_top_k]]
-            kept = best[ops.argsort(best, 0)]
-        columns = [ops.cast(label, score.dtype)[:, None], score[:, None], found]
-        return [
-            ops.concat(columns, 1)[kept],
-            ops.cast(index[kept][:, None], dtypes.int32),
-            ops.as_tensor(kept.dims, dtypes.int32),
-        ]
 
-    return _per_image((counts if own_boxes else scores).dims[0], select)
+def _multiclass_nms(boxes: Tensor, scores: Tensor, counts: Tensor | None, **attrs: Any) -> Any:
+    return _vision("selection.multiclass_nms3")(boxes, scores, _counts(boxes, counts), **attrs)
 
 
 def _matrix_nms(boxes: Tensor, scores: Tensor, **attrs: Any) -> Results:
@@ -103,16 +63,15 @@ def _proposals(*inputs: Tensor, pre_nms_top_n: int, post_nms_top_n: int, **attrs
 
 
 def _distribute(boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Results:
-    given = ops.as_tensor(boxes.dims[:1], dtypes.int32) if counts is None else counts
+    given = _counts(boxes, counts)
     levels, restore, sizes = _vision("distribute_fpn_proposals")(boxes, rois_num=given, **attrs)
     return levels, sizes, restore
 
 
 def _region_op(name: str) -> Callable[..., Tensor]:
     def pool(x: Tensor, boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Any:
-        counts = ops.as_tensor(boxes.dims[:1], dtypes.int32) if counts is None else counts
         size = attrs.pop("pooled_height"), attrs.pop("pooled_width")
-        return _vision(name)(x, boxes, counts, size, **attrs)
+        return _vision(name)(x, boxes, _counts(boxes, counts), size, **attrs)
 
     return pool
 

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from sampan.formats.operators.table import add_rows, integers, plain
 from sampan.nn import functional
 from sampan.runtime import ops, symbolic
@@ -268,7 +270,8 @@ def _interpolate(
     x = ops.move_axis(x, -1, 1) if last else x
     # The first version of these ops has one factor, which takes no part in the coordinates.
     first_version = isinstance(scale, float)
-    scale = [scale] if first_version else scale
+    # A factor of 0.7 is stored as 0.699999988, which would make 10 pixels 6.
+    scale = [float(str(np.float32(factor))) for factor in ([scale] if first_version else scale)]
     scale = scale if factors is None else [ops.item(f) for f in ops.reshape(factors, (-1,))]
     if not new and any(isinstance(factor, symbolic.Sym) for factor in scale):
         new = [symbolic.build("int", a * b) for a, b in zip(x.dims[2:], scale * x.ndim)]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from sampan.compiler.ir import Program
-from sampan.formats.description import Description
+from sampan.formats.description import Block, Description, names_in
 from sampan.formats.writing.decomposition import decompose
 from sampan.formats.writing.rules import RULES
 from sampan.formats.writing.writer import Writer
@@ -29,4 +29,17 @@ def describe(
     description.body.arguments = description.input_names = list(inputs.values())
     description.parameters = {name: name for name in parameters.values()}
     description.body.yields, description.output_names = results, list(outputs)
+    _drop_unused(description.body, set())
     return description
+
+
+def _drop_unused(block: Block, used: set[str]) -> None:
+    used.update(block.yields)
+    kept = []
+    for operation in reversed(block.operations):
+        if not used.isdisjoint(names_in(operation.results)):
+            kept.append(operation)
+            used.update(names_in(operation.operands))
+            for inner in operation.blocks:
+                _drop_unused(inner, used)
+    block.operations = kept[::-1]

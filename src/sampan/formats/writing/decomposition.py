@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan.compiler.ir import Builder, Program, Value, replay
 from sampan.compiler.ir.program import scalars_in
+from sampan.formats.writing import detection
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
@@ -85,7 +86,7 @@ def _reshape(x: Tensor, shape: Any) -> Tensor | None:
 
 
 def _index(x: Tensor, key: Key) -> Tensor | None:
-    """Keep forward slices only: the releases disagree on where a backward one ends."""
+    """Keep forward slices and reversals: the releases disagree on where a backward one ends."""
     parts = [part for part in key if not is_whole(part)]
     if x.ndim <= _MAX_SLICED_RANK and all(type(p) is slice and p.step is None for p in parts):
         return None if parts else x
@@ -94,11 +95,16 @@ def _index(x: Tensor, key: Key) -> Tensor | None:
             stop = None if symbolic.same(part, -1) else part + 1
             stop = symbolic.select(part == -1, x.dims[axis], stop) if is_open(part) else stop
             x = ops.drop_dims(_sliced(x, axis, slice(part, stop)), axis)
-        elif (part.step or 1) < 0:
+        elif (part.step or 1) < 0 and not is_reversal(part):
             x = ops.gather(x, [_positions(part, x.dims[axis])], axis)
         elif not is_whole(part):
             x = _sliced(x, axis, part)
     return x
+
+
+def is_reversal(part: slice) -> bool:
+    """Whether a slice is `::-1`."""
+    return part.start is None and part.stop is None and part.step == -1
 
 
 def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
@@ -195,9 +201,12 @@ def _round(x: Tensor) -> Tensor:
     return below + ops.cast((x - below > 0.5) | (ops.equal(x - below, 0.5) & odd), x.dtype)
 
 
-def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    shape = ops.broadcast_shapes(condition.dims, x.dims, y.dims)
-    return ops.where(*(ops.broadcast_to(item, shape) for item in (condition, x, y)))
+def _unbroadcast(name: str) -> Callable[..., Tensor]:
+    def rule(*inputs: Tensor) -> Tensor:
+        shape = ops.broadcast_shapes(*(x.dims for x in inputs))
+        return apply(OPS[name], *(ops.broadcast_to(x, shape) for x in inputs))
+
+    return rule
 
 
 def _moments(x: Tensor, axes: Any) -> list[Tensor]:
@@ -277,12 +286,16 @@ def _resize(x: Tensor, **attrs: Any) -> Tensor | None:
 def _recurrent(x: Tensor, *inputs: Tensor, cell: str, reverse: bool) -> list[Tensor] | None:
     if not reverse:
         return None
-    time, batch = x.dims[:2]
-    steps = ops.expand_dims(ops.iota(time), 1)
-    lengths = inputs[-1] if inputs[-1].dtype.is_integer else ops.full([batch], time, dtypes.int64)
-    order = [ops.where(steps < lengths, lengths - 1 - steps, steps), ops.iota(batch)]
-    y, *last = apply(OPS["recurrent"], ops.gather(x, order), *inputs, cell=cell, reverse=False)
-    return [ops.gather(y, order), *last]
+
+    def backwards(x: Tensor, lengths: Tensor = inputs[-1]) -> Tensor:
+        if not lengths.dtype.is_integer:
+            return x[::-1]
+        steps = ops.expand_dims(ops.iota(x.dims[0]), 1)
+        order = ops.where(steps < lengths, lengths - 1 - steps, steps)
+        return ops.gather(x, [order, ops.iota(x.dims[1])])
+
+    y, *last = apply(OPS["recurrent"], backwards(x), *inputs, cell=cell, reverse=False)
+    return [backwards(y), *last]
 
 
 def _random(state: Tensor, *given: Tensor, distribution: str, shape: Any, dtype: Any) -> Any:
@@ -292,15 +305,6 @@ def _random(state: Tensor, *given: Tensor, distribution: str, shape: Any, dtype:
     attrs = {"distribution": "uniform", "shape": shape, "dtype": dtypes.float64}
     drawn = apply(OPS["random"], state, **attrs)[0]
     return [ops.cast(ops.floor(drawn * (high - low) + low), dtype), state]
-
-
-def _survivors(boxes: Tensor, classes: Tensor, **attrs: Any) -> Tensor:
-    # Paddle's op knows no classes, so each moves to a region of its own. It needs one box at least.
-    boxes = ops.pad(ops.cast(boxes, dtypes.float64), [(0, 1), (0, 0)])
-    classes = ops.pad(classes, [(0, 1)])
-    span = ops.reduce_max(boxes) - ops.reduce_min(boxes) + 1
-    apart = boxes + ops.expand_dims(ops.cast(classes, dtypes.float64), 1) * span
-    return apply(OPS["survivors"], apart, classes, **attrs)[:-1]
 
 
 def _itself(x: Tensor, *_: Tensor) -> Tensor:
@@ -333,7 +337,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sign": lambda x: ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype),
     "clip": lambda x, low, high: ops.minimum(ops.maximum(x, low), high),
     "relu": lambda x: None if x.dtype.is_inexact else ops.maximum(x, 0),
-    "where": _where,
+    "where": _unbroadcast("where"),
+    "atan2": _unbroadcast("atan2"),
     "moments": _moments,
     "sum_to": _sum_to,
     "layer_norm": _layer_norm,
@@ -345,5 +350,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
-    "survivors": _survivors,
+    **detection.DECOMPOSITIONS,
 }

@@ -6,7 +6,8 @@ from typing import Any
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
 from sampan.formats.operators.neural import CELLS
-from sampan.formats.writing.decomposition import is_open, spare_rows
+from sampan.formats.writing import detection
+from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
 from sampan.formats.writing.writer import Rule, Writer
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Array, TensorType
@@ -32,6 +33,10 @@ def _as(kind: str, renamed: dict[str, str] | None = None, **fixed: Any) -> Rule:
         return writer.emit(kind, _out(node), *inputs, **named, **fixed)
 
     return rule
+
+
+def _arithmetic(kind: str) -> Rule:
+    return lambda writer, node, x, y: writer.binary(kind, _out(node), x, y)
 
 
 def _constant(writer: Writer, node: Node, value: Array) -> str:
@@ -77,6 +82,8 @@ def _reshape(writer: Writer, node: Node, x: str, shape: Any) -> str:
 
 def _index(writer: Writer, node: Node, x: str, key: Any) -> str:
     axes = [axis for axis, part in enumerate(key) if not is_whole(part)]
+    if is_reversal(key[axes[0]]):
+        return writer.emit("flip", _out(node), x, axis=axes)
     starts = [0 if key[axis].start is None else key[axis].start for axis in axes]
     ends = [_END if key[axis].stop is None else key[axis].stop for axis in axes]
     bounds = [
@@ -234,20 +241,6 @@ def _random(writer: Writer, node: Node, state: str, *_: str, **attrs: Any) -> li
     return None
 
 
-def _survivors(
-    writer: Writer, node: Node, boxes: str, _: str, threshold: float, decay: float
-) -> Any:
-    if decay != 1:
-        return None
-    vector, sizes = Declared(dtypes.int64, (-1,)), writer.vector(_out(node).shape)
-    kept = writer.emit("nms", vector, boxes, threshold=float(threshold))
-    zero = writer.full([1], 0, dtypes.int64)
-    marks = writer.emit("expand", vector, zero, sizes)
-    numbers = writer.emit("add", vector, kept, writer.number(1))
-    marks = writer.emit("scatter", vector, marks, kept, numbers, overwrite=True)
-    return writer.cast(marks, dtypes.bool_)
-
-
 def _copies(writer: Writer, variables: Sequence[str], types: Sequence[Any]) -> list[str]:
     """Paddle's blocks hand on memory rather than values, and both sides must have one type."""
     return [writer.emit("assign", value.type, x) for x, value in zip(variables, types, strict=True)]
@@ -272,7 +265,7 @@ def _while(writer: Writer, node: Node, test: str, *inputs: str, body: Program, c
 
 
 _SAME_NAME = (
-    "add subtract multiply divide floor_divide remainder maximum minimum equal not_equal "
+    "floor_divide remainder maximum minimum equal not_equal "
     "less_equal greater_equal bitwise_and bitwise_or bitwise_xor bitwise_not abs floor ceil exp "
     "log sqrt sin cos tanh sigmoid erf expm1 log1p tan asin acos atan sinh cosh asinh acosh atanh "
     "lgamma erfinv atan2 where nonzero relu elu silu gelu softmax log_softmax take_along_axis"
@@ -281,6 +274,7 @@ RULES: dict[str, Rule] = {
     **{name: _as(name) for name in _SAME_NAME.split()},
     **{name: _reduction(name) for name in ("sum", "mean", "max", "min", "prod")},
     **dict.fromkeys(("max_pool", "avg_pool", "max_pool_indices"), _pool),
+    **{name: _arithmetic(name) for name in ("add", "subtract", "multiply", "divide")},
     "power": _as("elementwise_pow"),
     "less": _as("less_than"),
     "greater": _as("greater_than"),
@@ -324,7 +318,7 @@ RULES: dict[str, Rule] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
-    "survivors": _survivors,
+    **detection.RULES,
     "if": _if,
     "while": _while,
 }

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from sampan.compiler.ir import Node, Program, Value
 from sampan.compiler.ir.builder import SCALAR_DTYPES
@@ -35,6 +38,8 @@ class Writer:
         # Where each unknown can be read, and the [1] tensor of each number computed so far.
         self._sources: dict[int, tuple[str, int | None]] = {}
         self._numbers: ChainMap[Any, str] = ChainMap()
+        # The one-element tensors whose value a float32 attribute can hold.
+        self._factors: dict[str, float] = {}
 
     def declare(self, type: TensorType | Declared, name: str = "") -> str:
         """Add a variable."""
@@ -100,7 +105,30 @@ class Writer:
         """Add a tensor filled with a plain number."""
         text = repr(float(value) if dtype.is_inexact else int(value))
         attrs = {"shape": list(shape), "value": float(value), "dtype": dtype, "str_value": text}
-        return self.emit("full", Declared(dtype, tuple(shape)), **attrs)
+        variable: str = self.emit("full", Declared(dtype, tuple(shape)), **attrs)
+        if math.prod(shape) == 1 and abs(value) < 2**24 and np.float32(value) == np.float64(value):
+            self._factors[variable] = float(value)
+        return variable
+
+    def binary(self, kind: str, type: TensorType | Declared, x: str, y: str) -> str:
+        """Add an op on two tensors, in forms that the predictor of Paddle 2 bears.
+
+        It can crash on a product with a constant, and with oneDNN it cannot broadcast a 0-D tensor.
+        """
+        for term, other in ((x, y), (y, x)):
+            number, whole = self._factors.get(other), len(self.type(term).shape) == len(type.shape)
+            if kind in ("add", "multiply") and number is not None and whole:
+                scale, bias = (1.0, number) if kind == "add" else (number, 0.0)
+                return self.emit("scale", type, term, scale, bias=bias, bias_after_scale=True)
+        return self.emit(kind, type, *(self._ranked(z) if type.shape else z for z in (x, y)))
+
+    def _ranked(self, x: str) -> str:
+        dtype, shape = self.type(x)
+        if shape:
+            return x
+        if x in self._factors:
+            return self.full([1], self._factors[x], dtype)
+        return self.emit("reshape", Declared(dtype, (1,)), x, [1])
 
     def cast(self, x: str, dtype: DType) -> str:
         """Convert a variable, unless it has that dtype."""
@@ -147,6 +175,8 @@ class Writer:
         if name in ("floor", "ceil", "round"):
             attrs = {"decimals": 0} if name == "round" else {}
             return self.cast(self.emit(name, own, *args, **attrs), type.dtype)
+        if name == "multiply":
+            return self.binary(name, type, *args)
         if name == "broadcast":
             single = self.emit("equal", Declared(dtypes.bool_, (1,)), args[0], self.number(1))
             return self.emit("where", type, single, args[1], args[0])
