@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 
+import numpy as np
 import paddle
 import workloads
 
@@ -16,7 +17,10 @@ def _compiled(function, way):
     if way == "eager":
         return function
     began = time.perf_counter()
-    compiled = paddle.jit.to_static(function, full_graph=way == "source")
+    # Sampan's engine is named, so that the figures do not depend on whether JAX is installed.
+    ours = os.environ["BENCH_SIDE"] != "paddle"
+    options = {"backend": "xla" if way == "xla" else "onnxruntime"} if ours else {}
+    compiled = paddle.jit.to_static(function, full_graph=way != "bytecode", **options)
     COMPILED.append((compiled, time.perf_counter() - began))
     return compiled
 
@@ -54,15 +58,26 @@ def infer(way, name):
         return functools.partial(_predictor(f"{folder}/model", ".json", True), x.numpy())
 
 
+def _objective(name, x):
+    if name == "encoder":
+        return paddle.nn.functional.mse_loss, x * 0.5
+    return paddle.nn.functional.cross_entropy, paddle.arange(x.shape[0]) % 10
+
+
+def export(name):
+    """Write what a peer needs to do the same work: the weights, the input and the target."""
+    model, x = workloads.standard(name)
+    tensors = {**model.state_dict(), "input": x, "target": _objective(name, x)[1]}
+    arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
+    np.savez(f"{os.environ['BENCH_FOLDER']}/{name}.npz", **arrays)
+
+
 def train(way, name):
-    """The way "whole" compiles the whole step, and "source" only the model."""
+    """The ways "whole" and "xla" compile the whole step, and "source" only the model."""
     model, x = workloads.standard(name)
     optimizer = paddle.optimizer.Adam(1e-5, parameters=model.parameters())
-    if name == "encoder":
-        loss_of, target = paddle.nn.functional.mse_loss, x * 0.5
-    else:
-        loss_of, target = paddle.nn.functional.cross_entropy, paddle.arange(x.shape[0]) % 10
-    forward = model if way == "whole" else _compiled(model, way)
+    (loss_of, target), whole = _objective(name, x), way in ("whole", "xla")
+    forward = model if whole else _compiled(model, way)
 
     def step(x, target):
         loss = loss_of(forward(x), target)
@@ -71,7 +86,7 @@ def train(way, name):
         optimizer.clear_grad()
         return loss
 
-    return functools.partial(_compiled(step, "source") if way == "whole" else step, x, target)
+    return functools.partial(_compiled(step, way) if whole else step, x, target)
 
 
 def small_op(way):

@@ -25,9 +25,13 @@ class Setting(NamedTuple):
     # Paddle's bundled MKL takes a slow path on AMD processors unless it is told otherwise.
     mkl_override: bool = False
 
-    def environment(self):
+    def environment(self, folder):
         found = {name: text for name, text in os.environ.items() if not name.startswith(CLEARED)}
         found["BENCH_THREADS"] = str(self.threads)
+        found["BENCH_SIDE"], found["BENCH_FOLDER"] = self.side, str(folder)
+        # Freezing lets `torch.compile` fold the weights into an inference graph, as Sampan does.
+        found["TORCHINDUCTOR_FREEZING"] = "1"
+        found["TORCHINDUCTOR_CACHE_DIR"] = str(ROOT / "build/inductor")
         # Loading a model is timed without help from an earlier run.
         found["SAMPAN_CACHE_DIR"] = ""
         # Both sides import from bytecode, as they do once installed.
@@ -45,14 +49,14 @@ class Setting(NamedTuple):
 class Contender:
     """A worker that is suspended between requests, so that its threads cannot spin meanwhile."""
 
-    def __init__(self, setting):
+    def __init__(self, setting, folder):
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
             [setting.python, Path(__file__).with_name("worker.py"), setting.side],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=setting.environment(),
+            env=setting.environment(folder),
             text=True,
         )
         self.import_seconds = self.ask("start")

@@ -36,7 +36,8 @@ class Bench:
     """Holds the warm processes. `settings` lists those to try for each side."""
 
     def __init__(self, settings, folder):
-        self._settings, self._results = settings, str(folder / "results.npy")
+        self._settings, self._folder = settings, folder
+        self._results = str(folder / "results.npy")
         self._warm = {}
         self._expected = None
 
@@ -44,14 +45,25 @@ class Bench:
         for contender in self._warm.values():
             contender.close()
 
+    def call(self, module, function, *arguments):
+        """Return what a function of these benchmarks gives in Sampan's process."""
+        return self._process(self._settings["sampan"][0]).ask("call", module, function, *arguments)
+
+    def _process(self, setting):
+        if setting not in self._warm or not self._warm[setting].alive:
+            self._warm[setting] = Contender(setting, self._folder)
+        return self._warm[setting]
+
     def measure(self, row, columns):
         """Return a Figure or a Failure for each column."""
         self._expected, found, chosen = None, {}, {}
         settings = dict(self._settings)
         if row.measure != "warm":
             settings["paddle"] = [setting for setting in settings["paddle"] if setting.mkl_override]
+        if any(column.side in ("torch", "jax") for column in columns):
+            self.call("cases", "export", *row.arguments)
         # Paddle goes first, since its results are the ones to agree with.
-        for column in sorted(columns):
+        for column in sorted(columns, key=lambda column: (column.side != "paddle", column)):
             try:
                 trials = {s: self._trial(row, column.way, s) for s in settings[column.side]}
             except Failure as failure:
@@ -77,15 +89,13 @@ class Bench:
     def _trial(self, row, way, setting):
         if row.measure != "warm":
             return self._turn(row, way, setting)
-        if setting not in self._warm or not self._warm[setting].alive:
-            self._warm[setting] = Contender(setting)
-        self._prepare(self._warm[setting], row, way)
+        self._prepare(self._process(setting), row, way)
         return self._warm[setting].ask("time", way, TRIAL_SECONDS)
 
     def _turn(self, row, way, setting):
         if row.measure == "warm":
             return self._warm[setting].ask("time", way, TURN_SECONDS)
-        with contextlib.closing(Contender(setting)) as contender:
+        with contextlib.closing(Contender(setting, self._folder)) as contender:
             if row.measure == "import":
                 return contender.import_seconds
             return self._prepare(contender, row, way)[row.measure]

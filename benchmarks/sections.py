@@ -10,7 +10,12 @@ COLUMNS = {
     "Sampan source": Column("sampan", "source"),
     "Sampan bytecode": Column("sampan", "bytecode"),
     "Sampan whole step": Column("sampan", "whole"),
+    "Sampan XLA": Column("sampan", "xla"),
     "Stock ONNX": Column("sampan", "onnx"),
+    "OpenVINO": Column("openvino", "inference"),
+    "PyTorch eager": Column("torch", "eager"),
+    "torch.compile": Column("torch", "compiled"),
+    "JAX": Column("jax", "compiled"),
     "Paddle eager": Column("paddle", "eager"),
     "Paddle source": Column("paddle", "source"),
     "Paddle bytecode": Column("paddle", "bytecode"),
@@ -34,6 +39,8 @@ class Table(NamedTuple):
     rows: list
     ratios: list
     has_mean: bool = False
+    # The column whose share of the machine's matmul limit is shown. Such tables are charted.
+    subject: str = ""
 
     @property
     def columns(self):
@@ -52,7 +59,7 @@ def _inference(models):
         Ratio("compiled", PADDLE, "Sampan source"),
         Ratio("compiled, over Inference", ("Paddle Inference",), "Sampan source"),
     ]
-    return [Table("Inference", rows, ratios, has_mean=True)]
+    return [Table("Inference", rows, ratios, True, "Sampan source")]
 
 
 def _training(models):
@@ -61,7 +68,7 @@ def _training(models):
         Ratio("eager", PADDLE, "Sampan eager"),
         Ratio("compiled", PADDLE, "Sampan whole step"),
     ]
-    return [Table("Adam step", rows, ratios, has_mean=True)]
+    return [Table("Adam step", rows, ratios, True, "Sampan whole step")]
 
 
 def _overhead(models):
@@ -106,9 +113,24 @@ def _ocr(models):
     paddle = Ratio("over Paddle", ("Paddle Inference",), "Sampan")
     stock = Ratio("over ONNX", ("Stock ONNX",), "Sampan")
     return [
-        Table("PP-OCRv4", list(rows("warm", 2)), [paddle, stock]),
+        Table("PP-OCRv4", list(rows("warm", 2)), [paddle, stock], subject="Sampan"),
         Table("PP-OCRv4, load to first result", list(rows("first", 1)), [paddle]),
         Table("PP-OCRv4, peak memory", list(rows("memory", 3)), [paddle]),
+    ]
+
+
+def _memory(models):
+    rows = [Row(name, "train", (name,), "memory", 4) for name in STANDARD]
+    return [_versus("Adam step, peak memory", rows, "Sampan whole step", "Paddle eager")]
+
+
+def _xla(models):
+    chain = [Row("chain and sum", "function", ("chain",))]
+    steps = [Row(name, "train", (name,)) for name in STANDARD]
+    ratios = [Ratio("XLA", PADDLE, "Sampan XLA"), Ratio("without", PADDLE, "Sampan source")]
+    return [
+        Table("XLA, elementwise", chain, ratios),
+        _versus("XLA against ONNX Runtime, Adam step", steps, "Sampan XLA", "Sampan whole step"),
     ]
 
 
@@ -120,4 +142,23 @@ SECTIONS = {
     "source": _source,
     "bytecode": _bytecode,
     "ocr": _ocr,
+    "memory": _memory,
+    "xla": _xla,
 }
+DEFAULT = [name for name in SECTIONS if name not in ("memory", "xla")]
+
+# The columns of each peer, and the cases that it can run.
+PEERS = {
+    "openvino": (("OpenVINO",), ("ocr",)),
+    "torch": (("PyTorch eager", "torch.compile"), ("infer", "train")),
+    "jax": (("JAX",), ("infer", "train")),
+}
+
+
+def with_peers(table, peers):
+    """Add the peers that can run a table's work to it."""
+    ratios = list(table.ratios)
+    for names, cases in map(PEERS.get, peers):
+        if table.subject and all(row.case in cases for row in table.rows):
+            ratios += [Ratio(f"over {name}", (name,), table.subject) for name in names]
+    return table._replace(ratios=ratios)

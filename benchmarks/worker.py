@@ -29,12 +29,19 @@ class Worker:
     def prepare(self, case, way, arguments, calls, results_file):
         """Build a case and save the results of its first calls. Return what those cost."""
         asked = time.perf_counter()
-        import cases
         import numpy as np
-        import paddle
 
-        cases.COMPILED.clear()
-        paddle.set_grad_enabled(case == "train")
+        if self.side in ("sampan", "paddle"):
+            import cases
+            import paddle
+
+            cases.COMPILED.clear()
+            paddle.set_grad_enabled(case == "train")
+            compilations = cases.COMPILED
+        else:
+            import peers as cases
+
+            compilations = []
         call = self.calls[way] = getattr(cases, case)(way, *arguments)
         began = time.perf_counter()
         results = [call() for _ in range(calls)]
@@ -42,15 +49,18 @@ class Worker:
         np.save(results_file, np.stack([np.array(result) for result in results]))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         if self.side == "sampan":
-            for compiled, _ in cases.COMPILED:
+            for compiled, _ in compilations:
                 report = paddle.jit.report(compiled)
-                if not any(graph.calls for graph in report.graphs):
+                if not any(graph.calls and not graph.executable.reruns for graph in report.graphs):
                     raise RuntimeError(f"no graph ran:\n{report}")
         return {
-            "first": ended - began + sum(seconds for _, seconds in cases.COMPILED),
+            "first": ended - began + sum(seconds for _, seconds in compilations),
             "start": self.import_seconds + ended - asked,
             "memory": peak / (2**20 if sys.platform == "darwin" else 2**10),
         }
+
+    def call(self, module, function, *arguments):
+        return getattr(importlib.import_module(module), function)(*arguments)
 
     def time(self, way, seconds):
         """Return the median seconds of a call, over batches that last about `seconds` in all."""
