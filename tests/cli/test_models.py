@@ -50,5 +50,6 @@ def test_bench():
     model = FOLDER / "pir/conv_bn"
     facts = sampan("bench", model, "--shape", "image=4,3,16,16", "--runs", 2, "--json")
     assert facts["shapes"] == {"image": [4, 3, 16, 16]} and facts["backend"] == "onnxruntime"
+    assert sampan("bench", model, "--runs", 1, "--profile", "--json")["ms_by_op"]["conv"] > 0
     assert "no input" in sampan("bench", model, "--shape", "y=1", status=2)
     assert "expected sizes" in sampan("bench", model, "--shape", "-1x3", status=2)

@@ -1,6 +1,8 @@
 """One table of ops: the kernel against the shape rule and each back end, values and gradients."""
 
-import importlib
+import functools
+import importlib.util
+import os
 import pkgutil
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from engines import assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
-from sampan.compiler.ir import branch, loop
+from sampan.compiler.ir import Program, branch, loop
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.op import OPS
@@ -576,6 +578,19 @@ case(
     f(3),
 )
 case(
+    "special",
+    lambda x: [
+        *together(family(transcendental, "erfinv i0e i1e lgamma"))(x),
+        transcendental.copysign(x[0], x),
+        accumulation.cumprod(x, 0),
+        ops.index_update(x, x[:2], (S[::2],)),
+        ops.index_update(x, x[:2], (S[1:],)),
+    ],
+    a(0.3, -0.7, 0.9),
+    engine=None,
+    slope=False,
+)
+case(
     "complex",
     lambda x: [x * x, ops.exp(abs(x)) + 1],
     a(1 + 2j, dtype="complex64"),
@@ -606,6 +621,51 @@ def test_every_back_end_agrees_with_the_kernels(function, arrays, engine, opened
         if engine:
             answered = "rerun" if executable.reruns else executable.backend
             assert answered == engine, (executable.fallbacks, executable.rerun_reason)
+
+
+needs_jax = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs sampan[xla]")
+# Arguments that XLA treats in another way than NumPy, which therefore answers.
+XLA_RERUNS = ("integer power", "lstm", "gru", "tanh", "relu")
+
+
+@functools.cache
+def sample_for_xla():
+    """XLA compiles slowly, so it gets few cases that together have every op, unless asked."""
+    if os.environ.get("ALL_XLA_CASES"):
+        return CASES
+    names = {
+        case.id: {node.op.name for node in capture(*case.values[:2], case.values[3]).walk()}
+        for case in CASES
+    }
+    chosen = [case for case in CASES if case.id.startswith("special")]
+    left = set().union(*names.values())
+    while left:
+        chosen.append(
+            max(CASES, key=lambda case: (len(names[case.id] & left), "float32" in case.id))
+        )
+        left -= names[chosen[-1].id]
+    return chosen
+
+
+@needs_jax
+def test_xla_agrees_with_the_kernels():
+    from sampan.compiler.backends import xla
+
+    ran = set()
+    for case in sample_for_xla():
+        function, arrays, _, opened = case.values
+        executable = compile_program(capture(function, arrays, opened), "xla")
+        try:
+            assert_equal(executable.run(arrays), eager(function, arrays))
+            assert not executable.reruns or case.id.startswith(XLA_RERUNS), executable.rerun_reason
+        except AssertionError as error:
+            error.add_note(case.id)
+            raise
+        refused = xla.refused_nodes(executable.program)
+        nodes = [node for node in executable.program.nodes if node not in refused]
+        ran |= {node.op.name for node in Program([], nodes).walk()}
+    # The passes remove the one, and the tests of control flow and of failures have the others.
+    assert set(xla.LOWERINGS) - ran <= {"copy", "check", "if", "while"}
 
 
 def failing_check(x):
@@ -660,7 +720,7 @@ FAILURES = {
 }
 
 
-@pytest.mark.parametrize("backend", ["numpy", "onnxruntime"])
+@pytest.mark.parametrize("backend", ["numpy", "onnxruntime", pytest.param("xla", marks=needs_jax)])
 @pytest.mark.parametrize("name", FAILURES)
 def test_a_failing_run_raises_what_eager_code_does(name, backend, capfd):
     function, *arrays = FAILURES[name]
@@ -668,7 +728,8 @@ def test_a_failing_run_raises_what_eager_code_does(name, backend, capfd):
     with pytest.raises(Exception) as expected:
         eager(function, arrays)
     executable = compile_program(capture(function, arrays, every_axis), backend)
-    assert executable.backend == backend, executable.fallbacks
+    if backend != "xla" or "depend on the data" not in str(executable.fallbacks):
+        assert executable.backend == backend, executable.fallbacks
     with pytest.raises(expected.type):
         executable.run(arrays)
     assert capfd.readouterr() == ("", "")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from sampan.compiler.backends.xla.support import shaping_symbols
 from sampan.compiler.backends.xla.table import SCALAR_DTYPES, Trace
 from sampan.compiler.ir.program import Program
+from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array
 
 # How many compilations of one program are kept. The one that has been unused for longest goes.
@@ -90,7 +90,7 @@ class Engine:
         # For each set of sizes: the compilation, or why there is none.
         self.compiled: dict[Any, _Compiled | str] = {}
         self._spares: dict[int, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def run(self, arrays: Sequence[Array], scalars: Sequence[Any] = ()) -> list[Array]:
         """Return the outputs, given the inputs and the values of `symbols`."""

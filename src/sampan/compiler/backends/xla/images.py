@@ -35,6 +35,17 @@ def _taps(x: Wire, kernel: Shape, strides: Shape, dilations: Shape) -> Iterator[
         yield lax.slice(x, (0, 0, *starts), (*x.shape[:2], *stops), (1, 1, *strides))
 
 
+def _unfolded(x: Wire, kernel: Shape, strides: Shape, pads: Pads, dilations: Shape) -> Wire:
+    """Return what `_taps` yields as one array of [batch, channel, tap, *windows]."""
+    counts = windows.window_counts(x.shape[2:], kernel, strides, pads, dilations)
+    x = _padded(x, pads)
+    pixels = np.arange(math.prod(x.shape[2:]), dtype=np.int32).reshape(x.shape[2:])
+    places = np.stack([pixels[tap] for tap in windows.taps(counts, kernel, strides, dilations)])
+    return jnp.take(x.reshape(*x.shape[:2], pixels.size), places, 2, mode="clip")
+
+
+# XLA's convolution is very slow on images of this many pixels or fewer.
+_TINY = 16
 # XLA expands a grouped convolution into a dense one. With one channel in each group, a sum of
 # shifted images is far less work, and it fuses into one loop. Compiling it takes time for each tap.
 _MAX_TAPS = 64
@@ -48,6 +59,10 @@ def _is_depthwise(weight: Shape, groups: int) -> bool:
 def _conv(
     t: Trace, x: Wire, weight: Wire, strides: Shape, pads: Pads, dilations: Shape, groups: int
 ) -> Wire:
+    if groups == 1 and math.prod(x.shape[2:]) <= _TINY:
+        columns = _unfolded(x, weight.shape[2:], strides, pads, dilations)
+        kernels = weight.reshape(*weight.shape[:2], columns.shape[2])
+        return jnp.einsum("ock,nck...->no...", kernels, columns)
     if not _is_depthwise(weight.shape, groups):
         return lax.conv_general_dilated(x, weight, strides, pads, None, dilations, None, groups)
     # Without the barrier, each tap would work out the padding again.
@@ -78,10 +93,8 @@ def _conv_weight(t: Trace, x: Wire, y: Wire, kernel: Shape, **geometry: Any) -> 
     shape = (y.shape[1], x.shape[1] // geometry["groups"], *kernel)
     if not _is_depthwise(shape, geometry["groups"]):
         return _transposed(lambda weight: _conv(t, x, weight, **geometry), shape, y)
-    x = lax.optimization_barrier(_padded(x, geometry["pads"]))
-    taps = _taps(x, kernel, geometry["strides"], geometry["dilations"])
-    sums = [(tap * y).sum((0, *range(2, y.ndim))) for tap in taps]
-    return jnp.stack(sums, 1).reshape(shape)
+    columns = _unfolded(x, kernel, *(geometry[name] for name in ("strides", "pads", "dilations")))
+    return (columns * y[:, :, None]).sum((0, *range(3, columns.ndim))).reshape(shape)
 
 
 def _pooled(x: Wire, start: Any, function: Any, window: dict[str, Any]) -> Wire:

@@ -1,0 +1,92 @@
+"""A whole training step is captured once, and leaves what eager code leaves."""
+
+import importlib.util
+
+import pytest
+
+import sampan as paddle
+from oracles import assert_same
+from sampan import nn
+
+ROUTES = [{"full_graph": True}, {"full_graph": False}]
+if importlib.util.find_spec("jax"):
+    ROUTES.append({"full_graph": True, "backend": "xla"})
+
+
+def train(compile, clears_first=False, between=lambda model, turn: None):
+    paddle.seed(0)
+    model = nn.LayerList([nn.Linear(3, 4), nn.Linear(4, 1), nn.Linear(1, 1)])
+    clip = nn.ClipGradByGlobalNorm(1.0)
+    optimizer = paddle.optimizer.AdamW(0.1, parameters=model.parameters(), grad_clip=clip)
+
+    @compile
+    def step(x):
+        if clears_first:
+            optimizer.clear_grad()
+        model[1](paddle.tanh(model[0](x))).square().mean().backward()
+        optimizer.step()
+        if not clears_first:
+            optimizer.clear_grad()
+
+    for turn in range(4):
+        step(paddle.randn([5, 3]))
+        between(model, turn)
+    grads = [parameter.grad for parameter in model.parameters()]
+    held = [grad for grad in grads if grad is not None]
+    return step, [*model.parameters(), *held, *optimizer.state_dict().values()]
+
+
+@pytest.mark.parametrize("clears_first", [False, True])
+@pytest.mark.parametrize("route", ROUTES)
+def test_one_graph_serves_every_step(route, clears_first):
+    step, state = train(paddle.jit.to_static(**route), clears_first)
+    assert_same(state, train(lambda step: step, clears_first)[1], 1e-4)
+    report = paddle.jit.report(step)
+    assert ([graph.calls for graph in report.graphs], report.recompiles) == ([4], [])
+
+
+@pytest.mark.parametrize("clears_first", [False, True])
+@pytest.mark.parametrize("route", ROUTES[:2])
+def test_gradients_that_change_between_steps_count(route, clears_first):
+    def between(model, turn):
+        if turn == 0:
+            # From now on this unused layer has a gradient of zeros, and so it decays.
+            model[2](paddle.ones([1])).backward()
+        elif turn == 1:
+            model[0].weight.grad.add_(paddle.ones([3, 4]))
+
+    state = train(paddle.jit.to_static(**route), clears_first, between)[1]
+    assert_same(state, train(lambda step: step, clears_first, between)[1], 1e-4)
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_a_branch_sees_a_cleared_gradient(taken):
+    w = paddle.ones([2])
+    w.stop_gradient = False
+    (w * 3).sum().backward()
+    w.clear_grad()
+
+    @paddle.jit.to_static(full_graph=True)
+    def maybe(flag):
+        if flag:
+            (w * 2).sum().backward()
+
+    maybe(paddle.to_tensor(taken))
+    assert w.grad.tolist() == [2.0 * taken] * 2
+    assert w.grad is w.grad
+
+
+def test_an_optimizer_that_the_function_makes_starts_afresh():
+    layer = nn.Linear(1, 1, bias_attr=False)
+
+    @paddle.jit.to_static(full_graph=True)
+    def step():
+        optimizer = paddle.optimizer.Momentum(1.0, 0.5, parameters=layer.parameters())
+        layer.weight.sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    before = layer.weight.item()
+    for _ in range(3):
+        step()
+    assert layer.weight.item() == pytest.approx(before - 3)
