@@ -230,7 +230,7 @@ class Base:
 class Derived(Base):
     def scale(self, x):
         get = lambda: self
-        return super().scale(x + 1) + super(Derived, get()).scale(x)  # noqa: UP008
+        return super().scale(x + 1) + super(Derived, get()).scale(x)
 
     @classmethod
     def make(cls):
@@ -501,7 +501,7 @@ def generator_dropped_early(x):
         finally:
             log.append("outer")
 
-    for first in inner():  # noqa: B007
+    for first in inner():
         break
     log.append("between")
     generator = outer()

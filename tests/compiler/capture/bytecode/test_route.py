@@ -76,9 +76,7 @@ def test_one_break_in_a_sequence_of_layers_makes_two_graphs():
 def test_logging_a_number_recompiles_nothing(capsys):
     def f(x):
         loss = (x * x).sum()
-        print(
-            f"loss {loss.item():.2f}, largest {round(float(x.max()), 1)}", np.exp(x.numpy()).sum()
-        )
+        print(f"loss {loss.item():.2f}, {round(float(x.max()), 1)}", np.exp(x.numpy()).sum())
         return loss * 2
 
     found = compiled_and_checked(f, *[(ramp(3) * n,) for n in range(1, 25)])
