@@ -85,7 +85,8 @@ def time_nodes(executable: Executable, arrays: Sequence[Array]) -> list[Timing]:
                     origin = lowered.origins.get(tensor[0]) if tensor else None
                     runs[turn][kernel, _head(kernel, origin)] += event["dur"] / 1e6
     kernels = dict.fromkeys(key for times in runs for key in times)
-    return [Timing(*key, statistics.median(times[key] for times in runs)) for key in kernels]
+    medians = {key: statistics.median(times[key] for times in runs) for key in kernels}
+    return [Timing(kernel, node, seconds) for (kernel, node), seconds in medians.items()]
 
 
 def _head(kernel: str, node: Node | None) -> Node | None:

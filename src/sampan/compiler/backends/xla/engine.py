@@ -22,7 +22,7 @@ _MAX_INLINE = 64
 # Fresh memory for a result of this many bytes comes from the system, a page fault at a time.
 _MIN_RECYCLED = 1 << 17
 # Otherwise XLA may skip the rounding of a cast to float16 and back.
-_OPTIONS = {"xla_allow_excess_precision": False}
+_OPTIONS: dict[str, str | bool] = {"xla_allow_excess_precision": False}
 _PROCESS = os.getpid()
 
 
@@ -85,8 +85,7 @@ class Engine:
             for node in program.walk()
             if node.op.name == "constant" and node.attrs["value"].size > _MAX_INLINE
         ]
-        with _settings():
-            self._constants = [jax.device_put(node.attrs["value"]) for node in self._large]
+        self._constants: list[Any] = []
         # For each set of sizes: the compilation, or why there is none.
         self.compiled: dict[Any, _Compiled | str] = {}
         self._spares: dict[int, Any] = {}
@@ -97,7 +96,7 @@ class Engine:
         if os.getpid() != _PROCESS:
             raise RuntimeError("XLA's threads do not survive a fork")
         fixed = {serial: arrays[at].item() for serial, at in self._fixed_inputs.items()}
-        numbers = {}
+        numbers: dict[int, Array] = {}
         for unknown, value in zip(self.symbols, scalars):
             if unknown.serial in self._shaping:
                 fixed[unknown.serial] = value
@@ -143,8 +142,10 @@ class Engine:
             # A copy that XLA elides keeps JAX from handing back an input as a result.
             return [jnp.copy(x) for x in results], failed
 
-        arguments = list(arrays), numbers, self._constants
         with _settings():
+            if not self._constants:
+                self._constants = [jax.device_put(node.attrs["value"]) for node in self._large]
+            arguments = list(arrays), numbers, self._constants
             try:
                 types = enumerate(graph.eval_shape(*arguments)[0])
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from sampan.compiler.backends.xla.elementwise import direct
+from sampan.compiler.backends.xla.elementwise import Rule, direct
 from sampan.compiler.backends.xla.table import Trace, Wire, is_traced, lowers
 from sampan.runtime.ops.layout import ALL, Key, Widths
 
-_MOVES = {
+_MOVES: dict[str, Rule] = {
     "reshape": lambda x, shape: x.reshape(shape),
     "transpose": lambda x, perm: x.transpose(perm),
     "broadcast_to": lambda x, shape: jnp.broadcast_to(x, shape),

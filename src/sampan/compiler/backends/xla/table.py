@@ -104,7 +104,7 @@ class Trace:
 
     def _compute(self, value: Sym) -> Any:
         if value.op == "select":
-            return self._select(*value.args, SCALAR_DTYPES[value.kind])
+            return self._select(value)
         operands = [self.scalar(arg) for arg in value.args]
         if not any(map(is_traced, operands)):
             return symbolic.RULES[value.op].compute(*operands)
@@ -114,8 +114,9 @@ class Trace:
         result = SCALAR_RULES[value.op](self, *(jnp.asarray(x, common) for x in operands))
         return result.astype(SCALAR_DTYPES[value.kind])
 
-    def _select(self, test: Any, a: Any, b: Any, dtype: Any) -> Any:
+    def _select(self, value: Sym) -> Any:
         # The side that is not taken may be one that cannot be computed.
+        (test, a, b), dtype = value.args, SCALAR_DTYPES[value.kind]
         test = self.scalar(test)
         if not is_traced(test):
             return self.scalar(a if test else b)
