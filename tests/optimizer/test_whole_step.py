@@ -31,6 +31,7 @@ def train(compile, clears_first=False, between=lambda model, turn: None):
     for turn in range(4):
         step(paddle.randn([5, 3]))
         between(model, turn)
+        optimizer.set_lr(0.1 / (turn + 2))
     grads = [parameter.grad for parameter in model.parameters()]
     held = [grad for grad in grads if grad is not None]
     return step, [*model.parameters(), *held, *optimizer.state_dict().values()]
@@ -57,6 +58,33 @@ def test_gradients_that_change_between_steps_count(route, clears_first):
 
     state = train(paddle.jit.to_static(**route), clears_first, between)[1]
     assert_same(state, train(lambda step: step, clears_first, between)[1], 1e-4)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_schedule_needs_no_second_graph(route, inside):
+    def run(compile):
+        paddle.seed(0)
+        layer, schedule = nn.Linear(3, 3), paddle.optimizer.lr.ExponentialDecay(0.5, 0.5)
+        optimizer = paddle.optimizer.Momentum(schedule, parameters=layer.parameters())
+
+        @compile
+        def step(x, labels):
+            nn.functional.cross_entropy(layer(x), labels).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            if inside:
+                schedule.step()
+
+        for _ in range(4):
+            step(paddle.randn([3, 3]), paddle.arange(3))
+            if not inside:
+                schedule.step()
+        return step, layer.parameters()
+
+    step, parameters = run(paddle.jit.to_static(**route))
+    assert_same(parameters, run(lambda step: step)[1], 1e-4)
+    assert [graph.calls for graph in paddle.jit.report(step).graphs] == [4]
 
 
 @pytest.mark.parametrize("taken", [False, True])

@@ -64,6 +64,8 @@ class Optimizer:
     _multi_precision = False
     # Whether the initial state is the same whenever the first step is taken.
     _starts_alike = True
+    # A graph takes these as inputs from the start.
+    _varying_numbers = ("_learning_rate",)
 
     def __init__(
         self,

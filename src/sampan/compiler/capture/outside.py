@@ -6,7 +6,10 @@ expression that finds it again. Containers and arrays are guarded only as far as
 
 import collections
 import dataclasses
+import dis
+import inspect
 import math
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +22,7 @@ from sampan.compiler.capture.objects import (
     CONTAINERS,
     instance_dict,
     is_constant,
+    is_python_class,
     is_singular,
     native_base,
     same_constant,
@@ -149,6 +153,9 @@ class Outside:
             expression = "{}.__dict__" if plain else "object.__getattribute__({}, '__dict__')"
             bound = self.guards.bind(expression.format(source.name), f"{source.label}.")
             self.objects[id(found)] = found, bound
+            # A class can name the numbers that are bound to change, which spares a second capture.
+            for name in inspect.getattr_static(type(value), "_varying_numbers", ()):
+                self.history.varying.add((_item_label(bound.label, name), None))
         return found
 
     def namespace(self, names: dict[str, Any]) -> dict[str, Any]:
@@ -252,6 +259,41 @@ class Outside:
             if deep and not is_constant(value) and type(value) is not types.FunctionType:
                 stack.append(self.attributes(value))
                 stack += [self.slot(value, s, s.__name__, False) for s in slots_of(type(value))]
+                stack += self._read_by_hooks(type(value))
+
+    def _read_by_hooks(self, cls: type) -> list[Any]:
+        """Guard what a class's special methods name, since native code calls them unfollowed."""
+        if not is_python_class(cls) or cls.__module__.startswith("sampan."):
+            return []
+        found = [self.class_attribute(cls.__mro__, name) for name in _HOOKS if hasattr(cls, name)]
+        seen = set()
+        for value in found:
+            function = value.fget if type(value) is property else value
+            if type(function) is types.FunctionType and function not in seen:
+                seen.add(function)
+                found += map(symbolic.concrete, self._named_by(function, cls))
+        return found
+
+    def _named_by(self, function: types.FunctionType, cls: type) -> list[Any]:
+        """Return the globals, closure values and class or module attributes that code names."""
+        if _is_library(function.__globals__):
+            return []
+        source, home = self.pin(function, function.__qualname__), function.__globals__
+        names = _loaded_names(function.__code__, ("LOAD_ATTR", "LOAD_METHOD"))
+        found = [
+            self.entry(self.namespace(home), name)
+            for name in _loaded_names(function.__code__, ("LOAD_GLOBAL",))
+        ]
+        cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+        for position, (name, cell) in enumerate(cells):
+            expression = f"{source.name}.__closure__[{position}]"
+            found.append(slot_value(CELL, self.cell(cell, expression, name)))
+        for owner in [cls, *found]:
+            if isinstance(owner, type):
+                found += [self.class_attribute(owner.__mro__, name) for name in names]
+            elif isinstance(owner, types.ModuleType) and not _is_library(vars(owner)):
+                found += [self.entry(self.namespace(vars(owner)), name) for name in names]
+        return found
 
     def _view(self, view: Any) -> tuple[Any, ...]:
         name, label = self.objects[id(view)][1]
@@ -337,6 +379,19 @@ class Outside:
                 )
 
 
+def _is_library(names: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module whose functions read no state of the user's."""
+    package = str(names.get("__name__")).partition(".")[0]
+    return package in ("sampan", "numpy") or package in sys.stdlib_module_names
+
+
+def _loaded_names(code: types.CodeType, instructions: tuple[str, ...]) -> list[str]:
+    """Return the names that these instructions load in `code` and the functions within it."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in instructions]
+    inner = (x for x in code.co_consts if type(x) is types.CodeType)
+    return names + [name for nested in inner for name in _loaded_names(nested, instructions)]
+
+
 def _presence(value: Any) -> Any:
     """Whether an entry is set, which is symbolic once a tensor branch may have set it."""
     return (
@@ -352,6 +407,11 @@ def _item_label(container: str, key: Any) -> str:
 
 
 _FLAT = {int, float, bool, str, types.NoneType}
+_HOOKS = [
+    *("__str__", "__repr__", "__format__", "__hash__", "__eq__", "__lt__", "__gt__", "__len__"),
+    *("__index__", "__int__", "__float__", "__array__", "__iter__", "__getitem__"),
+    *("__copy__", "__deepcopy__", "__getstate__", "__post_init__"),
+]
 _VIEWS = {
     type(view)
     for d in ({0: 0}, collections.OrderedDict({0: 0}))

@@ -16,6 +16,9 @@ def expect(holds: Any, name: str, value: Any, expected: str) -> None:
 class LRScheduler:
     """A learning rate that changes with each `step()`. A subclass gives `get_lr`."""
 
+    # A graph takes these as inputs from the start.
+    _varying_numbers = ("last_epoch", "last_lr")
+
     def __init__(
         self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
     ) -> None:

@@ -69,7 +69,7 @@ def _flat(t: Trace, x: Wire, indices: Sequence[Wire], axis: int) -> tuple[Wire, 
     for index, size in zip(indices, x.shape[axis:end], strict=True):
         flat = flat * size + _checked(t, index, size)
     merged = (*x.shape[:axis], math.prod(x.shape[axis:end]), *x.shape[end:])
-    return jnp.reshape(x, merged), flat
+    return jnp.asarray(x).reshape(merged), flat
 
 
 @lowers("gather", widens=False)
