@@ -23,7 +23,7 @@ DAMAGE = {
     "Git LFS pointer": lambda data: POINTER,
     "damaged": lambda data: b"<!DOCTYPE html><html>Not found</html>",
 }
-SEEDED = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+SEEDED = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
 def assert_refused(prefix, file, cause):

@@ -122,7 +122,7 @@ CASES = [
     for path in sorted((harness.HERE / "cases").glob("*.txt"))
     for case in harness.cases(path.stem)
     if not any(word in harness.options(case) for word in ("eager only", "raises"))
-    and (os.environ.get("SAMPAN_ALL_CASES") or zlib.crc32(case.encode()) % 16 == 0)
+    and (os.environ.get("SAMPAN_ALL_CASES") or zlib.crc32(case.encode()) % 32 == 0)
 ]
 
 

@@ -112,7 +112,7 @@ class _Encoder:
                 many = isinstance(value, list)
                 inputs.update((slot.name, names) for slot in operand.slots if slot.many == many)
                 value = self.placeholder(operand, names[0])
-            if value is not None:
+            if value is not None and operand.attribute:
                 type = operand.type or natural_type(value)
                 attributes.append(_attribute(operand.attribute, type, value))
         results = zip(signature.results, operation.results)

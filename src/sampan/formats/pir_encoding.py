@@ -15,6 +15,7 @@ _ELEMENT_TAGS = {dtype: tag for tag, dtype in ELEMENT_TYPES.items()}
 _TAGS = {"bool": "0.a_bool", "int": "0.a_i32", "long": "0.a_i64", "float": "0.a_f32"}
 _TAGS |= {"double": "0.a_f64", "string": "0.a_str", "array": "1.a_intarray"}
 _NUMBER_DTYPES = {"int": dtypes.int32, "long": dtypes.int64, "float": dtypes.float32}
+_NUMBER_DTYPES["byte"] = dtypes.uint8
 _ANY_PLACE, _CPU = [0, 0, ""], [1, 0, ""]
 Json = dict[str, Any]
 

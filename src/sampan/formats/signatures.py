@@ -6,7 +6,7 @@
 `a=b` is `a` in PIR and `b` in the legacy format, `b|c` are alternatives, and `-` is nothing.
 Operands and results stand in PIR's order under their legacy slots; `*` marks a list.
 `name<Slots` is an operand that the legacy format holds as an attribute unless a slot is filled,
-and a lone `<` is one that it lacks.
+and without a name it is one that it lacks.
 Attributes follow the semicolon. `:type` or `:pir/legacy` gives the type to write where the Python
 value does not tell it.
 """

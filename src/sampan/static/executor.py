@@ -62,7 +62,7 @@ class Executor:
             raise TypeError(f"Executor.run takes a Program, but got a {type(program).__name__}")
         if not isinstance(scope, Scope | None):
             raise TypeError(f"Executor.run takes a Scope, but got a {type(scope).__name__}")
-        (fed,) = feed if isinstance(feed, (list, tuple)) else [feed or {}]
+        (fed,) = feed if isinstance(feed, Sequence) else [feed or {}]
         fetched = list(map(program._value, _flat(fetch_list)))
         for initialization in program._initializations:
             initialization.run()

@@ -29,7 +29,7 @@ def save_inference_model(
     """Save what computes `fetch_vars` from `feed_vars`, for testing, in the active IR's format."""
     test = (program or default_main_program()).clone(for_test=True)
     feeds, fetches = (
-        [test._value(x) for x in (given if isinstance(given, (list, tuple)) else [given])]
+        [test._value(x) for x in (given if isinstance(given, Sequence) else [given])]
         for given in (feed_vars, fetch_vars)
     )
     names, tensors = test._recorder.data, test._tensors()

@@ -40,7 +40,7 @@ def fc(
     return _activated(total if bias is None else total + bias, activation)
 
 
-def _convolution(layer: type[nn.Layer], layout: str) -> Any:
+def _convolution(layer: Any, layout: str) -> Any:
     def convolve(
         input: Tensor,
         num_filters: int,
@@ -59,7 +59,7 @@ def _convolution(layer: type[nn.Layer], layout: str) -> Any:
         """A convolution layer."""
         sizes = _channels(input, data_format), num_filters, filter_size, stride, padding, dilation
         options = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_format}
-        return _activated(layer(*sizes, groups or 1, **options)(input), act)  # type: ignore[call-arg]
+        return _activated(layer(*sizes, groups or 1, **options)(input), act)
 
     return convolve
 
@@ -106,7 +106,7 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """A layer norm over the axes from `begin_norm_axis` on."""
-    attrs = {"weight_attr": scale and param_attr, "bias_attr": shift and bias_attr}
+    attrs: dict[str, Any] = {"weight_attr": scale and param_attr, "bias_attr": shift and bias_attr}
     return _activated(
         nn.LayerNorm(list(input.dims[begin_norm_axis:]), epsilon, **attrs)(input), act
     )

@@ -32,12 +32,12 @@ def _full_by_batch(
 
 
 def _values(*_: Tensor, shape: Any, dtype: DType, place: Any = None, **lists: Any) -> Tensor:
-    values = next(filter(None, lists.values()), [])
+    values: list[Any] = next(filter(None, lists.values()), [])
     return ops.constant(np.array(values).astype(dtype.numpy).reshape(shape))
 
 
 def _arange(start: Tensor, end: Tensor, step: Tensor, dtype: Any = None, **_: Any) -> Tensor:
-    return tensor.arange(*map(ops.as_number, (start, end, step)), dtype=dtype or start.dtype)
+    return tensor.arange(ops.item(start), ops.item(end), ops.item(step), dtype or start.dtype)
 
 
 def _eye(rows: Any, columns: Any, dtype: DType) -> Tensor:
@@ -49,7 +49,7 @@ def _shape(x: Tensor, dtype: DType) -> Tensor:
     return ops.as_tensor(list(x.dims), dtype)
 
 
-def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0) -> Tensor:
+def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0, **_: Any) -> Tensor:
     low, high = plain(low), plain(high)
     return generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
 
@@ -91,7 +91,7 @@ add_rows(
         "numel=size(Input) -> Out": lambda x: ops.scalar(math.prod(x.dims), dtypes.int64),
         "is_empty(X) -> Out": lambda x: ops.scalar(math.prod(x.dims) == 0, dtypes.bool_),
         f"uniform=uniform_random({_SHAPE} min:float< max:float<; dtype seed place=-:place)"
-        " -> Out": lambda *operands, dtype, seed=0, place=None: _uniform(*operands, dtype, seed),
+        " -> Out": _uniform,
         f"gaussian=gaussian_random({_SHAPE}; mean std seed dtype place=-:place) -> Out": (
             lambda shape, mean, std, dtype, seed=0, place=None: (
                 generator.draw("normal", integers(shape), dtype, seed=seed) * std + mean

@@ -184,7 +184,7 @@ def _batch_norm(
     use_global_stats: bool = False,
     data_format: str = "NCHW",
     trainable_statistics: bool = False,
-    **numbers: float,
+    **numbers: Any,
 ) -> Tensor:
     last = data_format.endswith("C")
     x, training = ops.move_axis(x, -1, 1) if last else x, not (is_test or use_global_stats)
@@ -338,7 +338,7 @@ def _rnn(
 
 add_rows(
     {
-        "rnn(Input PreState* WeightList* SequenceLength <; dropout_prob is_bidirec input_size"
+        "rnn(Input PreState* WeightList* SequenceLength :byte<; dropout_prob is_bidirec input_size"
         " hidden_size num_layers mode seed is_test) -> Out DropoutState State* Reserve": _rnn
     }
 )

@@ -34,6 +34,7 @@ def describe(
 
 
 def _drop_unused(block: Block, used: set[str]) -> None:
+    """The predictor of Paddle 2 crashes on a constant that nothing uses."""
     used.update(block.yields)
     kept = []
     for operation in reversed(block.operations):

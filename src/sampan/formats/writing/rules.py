@@ -224,7 +224,7 @@ def _recurrent(writer: Writer, node: Node, x: str, *inputs: str, cell: str, reve
         [writer.emit("unsqueeze", layered, state, [0]) for state in states],
         list(weights),
         writer.cast(lengths[0], dtypes.int32) if lengths else None,
-        writer.full([1], 0, dtypes.uint8),
+        0,
         mode=next(mode for mode, name in CELLS.items() if name == cell),
         dropout_prob=0.0,
         **attrs,

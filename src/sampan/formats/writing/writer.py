@@ -111,9 +111,9 @@ class Writer:
         return variable
 
     def binary(self, kind: str, type: TensorType | Declared, x: str, y: str) -> str:
-        """Add an op on two tensors, in forms that the predictor of Paddle 2 bears.
+        """Add an op on two tensors, as `scale` where one is a constant.
 
-        It can crash on a product with a constant, and with oneDNN it cannot broadcast a 0-D tensor.
+        With oneDNN, the predictor of Paddle 2 cannot broadcast a 0-D tensor.
         """
         for term, other in ((x, y), (y, x)):
             number, whole = self._factors.get(other), len(self.type(term).shape) == len(type.shape)
