@@ -65,7 +65,7 @@ def test_gradients_that_change_between_steps_count(route, clears_first):
 def test_a_schedule_needs_no_second_graph(route, inside):
     def run(compile):
         paddle.seed(0)
-        layer, schedule = nn.Linear(3, 3), paddle.optimizer.lr.ExponentialDecay(0.5, 0.5)
+        layer, schedule = nn.Linear(3, 3), paddle.optimizer.lr.CosineAnnealingDecay(0.5, 5)
         optimizer = paddle.optimizer.Momentum(schedule, parameters=layer.parameters())
 
         @compile

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.optimizer.lr.scheduler import LRScheduler, expect
+from sampan.runtime import symbolic
 
 
 def _cosine(start: float, end: float, done: float) -> float:
-    return end + (start - end) * (1 + math.cos(math.pi * done)) / 2
+    return end + (start - end) * (1 + symbolic.build("cos", math.pi * done)) / 2  # type: ignore[no-any-return]
 
 
 class CosineAnnealingDecay(LRScheduler):

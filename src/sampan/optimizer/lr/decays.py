@@ -1,6 +1,5 @@
 """Schedules that lower the learning rate by a formula of the epoch."""
 
-import bisect
 import itertools
 import math
 from collections.abc import Sequence
@@ -116,7 +115,8 @@ class MultiStepDecay(_GammaDecay):
         super().__init__(learning_rate, gamma, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** bisect.bisect_right(self.milestones, self.last_epoch)
+        passed = sum(self.last_epoch >= milestone for milestone in self.milestones)
+        return self.base_lr * self.gamma**passed
 
 
 class PolynomialDecay(LRScheduler):
