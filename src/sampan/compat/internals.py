@@ -3,7 +3,14 @@
 from typing import Any
 
 from sampan.compat.placeholders import placeholder
-from sampan.framework import in_dynamic_mode
+from sampan.framework import (
+    get_flags,
+    in_dynamic_mode,
+    in_dynamic_or_pir_mode,
+    in_pir_mode,
+    set_flags,
+    use_pir_api,
+)
 from sampan.nn.parameter import ParamAttr
 from sampan.runtime import dtypes
 from sampan.runtime.dtypes import as_dtype as convert_np_dtype_to_dtype_
@@ -26,10 +33,15 @@ __all__ = [
     "check_variable_and_dtype",
     "convert_dtype",
     "convert_np_dtype_to_dtype_",
+    "get_flags",
     "in_dygraph_mode",
     "in_dynamic_mode",
+    "in_dynamic_or_pir_mode",
+    "in_pir_mode",
     "no_grad",
+    "set_flags",
     "to_variable",
+    "use_pir_api",
 ]
 
 EagerParamBase, Variable, in_dygraph_mode = Parameter, Tensor, in_dynamic_mode
