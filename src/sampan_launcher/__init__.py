@@ -14,6 +14,8 @@ STARTUP_DIRECTORY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "st
 PREFIX_VARIABLE = "SAMPAN_PREFIX"
 ALIAS_VARIABLE = "SAMPAN_ALIAS"
 TRACE_VARIABLE = "SAMPAN_TRACE"
+# Set within a rank, whose own children are no ranks.
+_WATCHED_VARIABLE = "SAMPAN_RANK_WATCHED"
 
 
 def main() -> None:
@@ -35,7 +37,29 @@ def run(arguments: list[str]) -> None:
         import subprocess
 
         sys.exit(subprocess.call(command, env=environment))
+    if "PMI_FD" in environment and _WATCHED_VARIABLE not in environment:
+        environment[_WATCHED_VARIABLE] = "1"
+        if rank := os.fork():
+            _watch_rank(rank)
     os.execve(sys.executable, command, environment)
+
+
+def _watch_rank(process: int) -> None:
+    """Wait for a rank of an MPICH job, and end the job if it fails.
+
+    Left alone, mpiexec lets the others wait for ever for a rank that fails before it connects.
+    """
+    import signal
+
+    # mpiexec sends these to the whole process group, so the rank gets them itself.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_IGN)
+    status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    if status:
+        status = status if status > 0 else 128 - status
+        print(f"sampan: rank {os.getenv('PMI_RANK')} failed with status {status}", file=sys.stderr)
+        os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
+    sys.exit(status)
 
 
 def python_command(arguments: list[str]) -> list[str]:

@@ -1,7 +1,11 @@
+import sys
+
 import pytest
 
 import sampan as paddle
 from sampan import distributed as dist
+from sampan.distributed.parallel import buckets
+from sampan.runtime import world
 
 
 def test_collectives_return_the_own_contribution():
@@ -30,7 +34,29 @@ def test_data_parallel_keeps_the_models_state_dict():
     assert layer.weight.grad.tolist() == [[1], [1]]
 
 
-def test_a_launch_of_several_processes_is_refused(monkeypatch):
-    monkeypatch.setenv("PMI_SIZE", "2")
-    with pytest.raises(NotImplementedError, match="PMI_SIZE=2"):
+@pytest.mark.parametrize(
+    ("variable", "advice"), [("PMI_SIZE", r"sampan\[mpi\]"), ("PADDLE_TRAINERS_NUM", "mpiexec")]
+)
+def test_processes_that_cannot_connect_are_refused(variable, advice, monkeypatch):
+    monkeypatch.setenv(variable, "2")
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    assert world.place.__wrapped__().size == 1
+    with pytest.raises(RuntimeError, match=advice):
         dist.init_parallel_env()
+
+
+def test_buckets_hold_one_dtype_up_to_a_size():
+    kinds = [(1, "float32"), (1, "float64"), (3, "float32"), (9, "float32"), (2, "float32")]
+    found = buckets([paddle.ones([size], dtype) for size, dtype in kinds], 16 / 2**20)
+    assert [[len(each) for each in bucket] for bucket in found] == [[1, 3], [9], [2], [1]]
+
+
+def test_a_collective_of_one_rank_is_part_of_a_graph():
+    @paddle.jit.to_static(full_graph=True)
+    def total(x):
+        dist.all_reduce(y := x * 2)
+        dist.barrier()
+        return y / dist.get_world_size()
+
+    assert total(paddle.ones([1])).tolist() == [2]
+    assert paddle.jit.report(total).graphs[0].calls == 1

@@ -1,7 +1,6 @@
 """A program that can be called on tensors: it runs on an engine and takes part in autograd."""
 
 import itertools
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from sampan.runtime import ops
 from sampan.runtime.backward import history
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad, no_grad
+from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array, Op
 from sampan.runtime.tape import Missing
 from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap
@@ -49,7 +49,7 @@ class Graph:
         self.program, self.calls, self.threads = program, 0, threads
         self._requested, self._parameters = backend, list(parameters)
         self._varying = sorted(set(range(len(program.inputs))) - set(parameters))
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._plain: Executable | None = None
         self._latest: Executable | None = None
         self._baked: list[_Baked] = []
@@ -142,7 +142,7 @@ class _Trainer:
         self._derivative = Derivative(program, tracked)
         self.forward = compile_program(self._derivative.forward, backend)
         self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._branches = any(node.op in (IF, WHILE) for node in program.nodes)
 
     def __call__(self, inputs: Sequence[Tensor], arrays: list[Array]) -> list[Tensor]:

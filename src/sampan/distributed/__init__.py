@@ -1,4 +1,4 @@
-"""Paddle's API for training in several processes, for a world of one."""
+"""Paddle's API for training in several processes over MPI, or in one without it."""
 
 from sampan.distributed.collectives import (
     ReduceOp,

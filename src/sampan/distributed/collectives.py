@@ -1,15 +1,19 @@
-"""Collective operations. In a world of one, each hands a process its own contribution."""
+"""Collective operations. Each has finished when it returns, and ranks outside its group skip it."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.distributed.groups import Group, check_rank
+import numpy as np
+
+from sampan.distributed import arrays
+from sampan.distributed.groups import Group, get_group, meet, position
 from sampan.runtime import ops
 from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
-from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.op import Array
+from sampan.runtime.tensor import Tensor, wrap
+
+_OPERATIONS = ("SUM", "MAX", "MIN", "PROD", "AVG")
 
 
 class ReduceOp:
@@ -28,20 +32,53 @@ class Task:
     is_completed = wait
 
 
-def _own(parts: Sequence[Any] | None) -> Any:
-    if parts is None or len(parts) != 1:
-        raise invalid(
-            ValueError, f"expected one part for the only rank, but got {len(parts or ())}"
-        )
-    return parts[0]
+def _elements(tensor: Tensor) -> Array:
+    eager_only("communication between ranks")
+    if not isinstance(tensor, Tensor):
+        raise invalid(TypeError, f"expected a tensor, but got a {type(tensor).__name__}")
+    return ops.elements(tensor, "communication between ranks")
+
+
+def _one_each(parts: Sequence[Any] | None, group: Group) -> list[Any]:
+    if parts is None or len(parts) != group.nranks:
+        given = 0 if parts is None else len(parts)
+        raise invalid(ValueError, f"expected {group.nranks} parts, one a rank, but got {given}")
+    return list(parts)
+
+
+def _split(tensor: Tensor, sizes: Sequence[int] | None, group: Group) -> list[Array]:
+    whole = _elements(tensor)
+    sizes = _one_each(sizes or [len(whole) // group.nranks] * group.nranks, group)
+    if sum(sizes) != len(whole):
+        raise invalid(ValueError, f"the sizes {sizes} do not add up to {len(whole)}")
+    return np.split(whole, np.cumsum(sizes)[:-1])
+
+
+def _operation(op: int, tensor: Tensor) -> str:
+    if op not in range(len(_OPERATIONS)):
+        raise invalid(ValueError, f"op must be a member of ReduceOp, but got {op!r}")
+    if op == ReduceOp.AVG and not tensor.dtype.is_inexact:
+        raise invalid(TypeError, f"ReduceOp.AVG needs floats, but got {tensor.dtype.label}")
+    return _OPERATIONS[op]
+
+
+def _has_company(group: Group) -> bool:
+    return group.is_member() and group.nranks > 1
+
+
+def _scattered(parts: Sequence[Any] | None, src: int, group: Group, purpose: str) -> Any:
+    source = position(src, group)
+    outgoing = _one_each(parts, group) if source == group.rank else [None] * group.nranks
+    return arrays.exchanged(outgoing, group, f"{purpose} from rank {src}")[source]
 
 
 def all_reduce(
     tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Combine `tensor` over all ranks, in place."""
-    if op not in range(5):
-        raise invalid(ValueError, f"op must be a member of ReduceOp, but got {op!r}")
+    group, operation = group or get_group(), _operation(op, tensor)
+    if _has_company(group):
+        tensor.set_value(arrays.reduced(_elements(tensor), operation, group, "all_reduce"))
     return Task()
 
 
@@ -53,13 +90,21 @@ def reduce(
     sync_op: bool = True,
 ) -> Task:
     """Combine `tensor` over all ranks, in place on the rank `dst`."""
-    check_rank(dst)
-    return all_reduce(tensor, op, group, sync_op)
+    group, operation = group or get_group(), _operation(op, tensor)
+    target = position(dst, group)
+    if _has_company(group):
+        result = arrays.reduced(_elements(tensor), operation, group, f"reduce to rank {dst}")
+        if target == group.rank:
+            tensor.set_value(result)
+    return Task()
 
 
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task:
     """Give every rank the tensor of the rank `src`."""
-    check_rank(src)
+    group = group or get_group()
+    position(src, group)
+    if _has_company(group):
+        tensor.set_value(arrays.broadcast(_elements(tensor), src, group))
     return Task()
 
 
@@ -67,12 +112,19 @@ def all_gather(
     tensor_list: Any, tensor: Tensor, group: Group | None = None, sync_op: bool = True
 ) -> Task:
     """Fill a list, or a tensor along its first axis, with the tensors of all ranks."""
-    if isinstance(tensor_list, Tensor):
-        return alltoall_single(tensor_list, tensor)
-    eager_only("gathering into a list")
-    with no_grad():
-        tensor_list[:] = [ops.copy(tensor)]
+    group = group or get_group()
+    if group.is_member():
+        parts = arrays.exchanged([_elements(tensor)] * group.nranks, group, "all_gather")
+        if isinstance(tensor_list, Tensor):
+            stacked = tensor_list.ndim > tensor.ndim
+            tensor_list.set_value(np.stack(parts) if stacked else np.concatenate(parts))
+        else:
+            tensor_list[:] = map(_received, parts)
     return Task()
+
+
+def _received(array: Array) -> Tensor:
+    return wrap(array.copy(order="C"))
 
 
 def gather(
@@ -83,8 +135,14 @@ def gather(
     sync_op: bool = True,
 ) -> Task:
     """Fill a list on the rank `dst` with the tensors of all ranks."""
-    check_rank(dst)
-    return all_gather([] if gather_list is None else gather_list, tensor)
+    group = group or get_group()
+    target = position(dst, group)
+    if group.is_member():
+        outgoing = [_elements(tensor) if rank == dst else None for rank in group.ranks]
+        parts = arrays.exchanged(outgoing, group, f"gather to rank {dst}")
+        if target == group.rank and gather_list is not None:
+            gather_list[:] = map(_received, parts)
+    return Task()
 
 
 def scatter(
@@ -95,8 +153,11 @@ def scatter(
     sync_op: bool = True,
 ) -> Task:
     """Write to `tensor` this rank's entry of the list on the rank `src`."""
-    check_rank(src)
-    return alltoall_single(tensor, _own(tensor_list))
+    group = group or get_group()
+    if group.is_member():
+        parts = [_elements(part) for part in tensor_list or ()]
+        tensor.set_value(_scattered(parts, src, group, "scatter"))
+    return Task()
 
 
 def reduce_scatter(
@@ -107,8 +168,16 @@ def reduce_scatter(
     sync_op: bool = True,
 ) -> Task:
     """Write to `tensor` the combination of this rank's entries of all lists."""
-    tensor.set_value(tensor_list if isinstance(tensor_list, Tensor) else _own(tensor_list))
-    return all_reduce(tensor, op, group, sync_op)
+    group, operation = group or get_group(), _operation(op, tensor)
+    if group.is_member():
+        if isinstance(tensor_list, Tensor):
+            parts = np.stack(_split(tensor_list, None, group))
+        else:
+            parts = np.stack([_elements(part) for part in _one_each(tensor_list, group)])
+        if group.nranks > 1:
+            parts = arrays.reduced(parts, operation, group, "reduce_scatter")
+        tensor.set_value(parts[group.rank, ...])
+    return Task()
 
 
 def alltoall(
@@ -118,7 +187,11 @@ def alltoall(
     sync_op: bool = True,
 ) -> Task:
     """Send each rank its entry of one list, and fill the other with what arrives."""
-    return all_gather(out_tensor_list, _own(in_tensor_list))
+    group = group or get_group()
+    if group.is_member():
+        outgoing = [_elements(part) for part in _one_each(in_tensor_list, group)]
+        out_tensor_list[:] = map(_received, arrays.exchanged(outgoing, group, "alltoall"))
+    return Task()
 
 
 def alltoall_single(
@@ -130,22 +203,32 @@ def alltoall_single(
     sync_op: bool = True,
 ) -> Task:
     """`alltoall` on the parts of two tensors along their first axes."""
-    for sizes in (in_split_sizes, out_split_sizes):
-        if sizes and _own(sizes) != len(in_tensor):
-            raise invalid(ValueError, f"the sizes {list(sizes)} do not add up to {len(in_tensor)}")
-    out_tensor.set_value(in_tensor)
+    group = group or get_group()
+    if group.is_member():
+        parts = arrays.exchanged(_split(in_tensor, in_split_sizes, group), group, "alltoall_single")
+        sizes = [len(part) for part in parts]
+        if out_split_sizes and list(out_split_sizes) != sizes:
+            message = f"out_split_sizes is {list(out_split_sizes)}, but the ranks sent {sizes}"
+            raise invalid(ValueError, message)
+        out_tensor.set_value(np.concatenate(parts))
     return Task()
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
     """Fill a list with a copy of each rank's object."""
-    eager_only("gathering objects")
-    object_list[:] = [copy.deepcopy(obj)]
+    group = group or get_group()
+    if group.is_member():
+        object_list[:] = arrays.exchanged([obj] * group.nranks, group, "all_gather_object")
 
 
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
     """Give every rank the objects of the rank `src`."""
-    check_rank(src)
+    group = group or get_group()
+    source = position(src, group)
+    if _has_company(group):
+        objects = _scattered([object_list] * group.nranks, src, group, "broadcast_object_list")
+        if source != group.rank:
+            object_list[:] = objects
 
 
 def scatter_object_list(
@@ -155,12 +238,16 @@ def scatter_object_list(
     group: Group | None = None,
 ) -> None:
     """Fill a list with this rank's entry of the list on the rank `src`."""
-    check_rank(src)
-    all_gather_object(out_object_list, _own(in_object_list))
+    group = group or get_group()
+    if group.is_member():
+        out_object_list[:] = [_scattered(in_object_list, src, group, "scatter_object_list")]
 
 
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank has come here."""
+    group = group or get_group()
+    if _has_company(group):
+        meet(group, "barrier")
 
 
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:

@@ -1,21 +1,23 @@
-"""Ranks and groups of processes, in a world of one."""
+"""Ranks and groups of processes."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan.distributed import transport
 from sampan.runtime import world
+from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
 
-# Launchers announce the number of processes in one of these.
-_SIZE_VARIABLES = ("PADDLE_TRAINERS_NUM", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+_HOW_TO_START = "`mpiexec -n N sampan run ...` or `sampan run -m paddle.distributed.launch`"
 
 
 class Group:
     """The processes that take part in a collective."""
 
-    def __init__(self, ranks: Sequence[int]) -> None:
-        self.id, self.ranks = 0, list(ranks)
+    def __init__(self, ranks: Sequence[int], id: int = 0) -> None:
+        self.id, self.ranks = id, list(ranks)
         self.nranks = self.world_size = len(self.ranks)
         self.rank = self.get_group_rank(world.rank())
 
@@ -28,21 +30,36 @@ class Group:
         return self.ranks.index(rank) if rank in self.ranks else -1
 
 
-def check_rank(rank: int) -> None:
-    """Refuse a rank that the world does not have."""
-    if not 0 <= rank < world.size():
-        raise invalid(ValueError, f"there is no rank {rank} among {world.size()} process")
+_ids = itertools.count(1)
+_groups = {0: Group(range(world.size()))}
+_communicators: dict[int, Any] = {}
+
+
+def position(rank: int, group: Group) -> int:
+    """Return where a rank of the world stands in a group, which must have it."""
+    if rank not in group.ranks:
+        raise invalid(ValueError, f"there is no rank {rank} among the ranks {group.ranks}")
+    return group.get_group_rank(rank)
+
+
+def meet(group: Group, purpose: str) -> Any:
+    """Wait until the whole group has come for the same purpose, and return its communicator."""
+    eager_only("communication between ranks")
+    init_parallel_env()
+    communicator = _communicators[get_group(group.id).id]
+    transport.meet(group.id, communicator, group.ranks, purpose)
+    return communicator
 
 
 def _get_global_group() -> Group:
-    return Group(range(world.size()))
+    return _groups[0]
 
 
 def get_group(id: int = 0) -> Group:
-    """Return the group of all processes, whose id is 0."""
-    if id:
-        raise invalid(ValueError, f"there is no group {id}; a single process has the group 0")
-    return _get_global_group()
+    """Return a group by its id. That of all processes is 0."""
+    if id not in _groups:
+        raise invalid(ValueError, f"there is no group {id}; the groups are {list(_groups)}")
+    return _groups[id]
 
 
 def new_group(
@@ -52,14 +69,25 @@ def new_group(
     nccl_comm_init_option: int = 0,
     nccl_config: Any = None,
 ) -> Group:
-    """Return the group of these ranks."""
-    for rank in ranks or ():
-        check_rank(rank)
-    return _get_global_group() if ranks is None else Group(ranks)
+    """Return a group of these ranks. Every process must call it, member or not."""
+    eager_only("making a group")
+    whole = get_group()
+    members = sorted({position(rank, whole) for rank in (whole.ranks if ranks is None else ranks)})
+    group = Group(members, next(_ids))
+    if whole.nranks > 1:
+        communicator = meet(whole, f"new_group({members})")
+        _communicators[group.id] = communicator.Split(group.is_member(), whole.rank)
+    _groups[group.id] = group
+    return group
 
 
 def destroy_process_group(group: Group | None = None) -> None:
-    """Release a group. That of a single process holds nothing."""
+    """Release a group, or all that `new_group` made. The world stays connected until exit."""
+    for id in list(_groups) if group is None else [get_group(group.id).id]:
+        if id:
+            del _groups[id]
+            if id in _communicators:
+                _communicators.pop(id).Free()
 
 
 def get_rank(group: Group | None = None) -> int:
@@ -79,15 +107,24 @@ def is_available() -> bool:
 
 def is_initialized() -> bool:
     """Whether this process is connected to others."""
-    return world.size() > 1
+    return 0 in _communicators
 
 
-def init_parallel_env(nccl_config: Any = None) -> None:
-    """Check that this is the only process, since others would each train a model of their own."""
-    for variable in _SIZE_VARIABLES:
-        if os.environ.get(variable, "1") != "1":
-            given = f"{variable}={os.environ[variable]}"
-            raise invalid(NotImplementedError, f"Sampan trains in one process, but found {given}")
+def init_parallel_env(nccl_config: Any = None) -> Group:
+    """Connect to the other ranks, if there are any, and return the group of all."""
+    if is_initialized():
+        return get_group()
+    if world.size() > 1:
+        eager_only("connecting to other ranks")
+        _communicators[0] = transport.everyone()
+    # In the next two cases, each process would train a model of its own.
+    elif (started := world.announced().size) > 1:
+        message = f"{started} processes were started; to connect them, pip install 'sampan[mpi]'"
+        raise invalid(RuntimeError, message)
+    elif (trainers := os.environ.get("PADDLE_TRAINERS_NUM", "1")) != "1":
+        message = f"found PADDLE_TRAINERS_NUM={trainers}, but ranks must start by {_HOW_TO_START}"
+        raise invalid(RuntimeError, message)
+    return get_group()
 
 
 def spawn(
@@ -98,11 +135,12 @@ def spawn(
     daemon: bool = False,
     **options: Any,
 ) -> None:
-    """Run `func(*args)` as the only rank, in this process."""
-    if nprocs not in (-1, 1) or not join or options:
-        raise invalid(
-            NotImplementedError, "only nprocs=1 and join=True are supported, with no options"
-        )
+    """Run `func(*args)` in this process, as one of the ranks that are already running."""
+    if not join or options:
+        raise invalid(NotImplementedError, "only join=True is supported, with no options")
+    if nprocs not in (-1, world.size()):
+        message = f"got nprocs={nprocs} in a world of {world.size()}; start the ranks by"
+        raise invalid(NotImplementedError, f"{message} {_HOW_TO_START}")
     func(*args)
 
 
@@ -114,4 +152,4 @@ class ParallelEnv:
         self.world_size = self.nranks = world.size()
         self.device_id = self.dev_id = 0
         self.device_type, self.current_endpoint = "cpu", ""
-        self.trainer_endpoints = [self.current_endpoint]
+        self.trainer_endpoints = [self.current_endpoint] * self.nranks

@@ -2,3 +2,6 @@
 
 # These three add their members to Tensor.
 from sampan.runtime import members, operators, protocols
+from sampan.runtime.processors import limit_blas
+
+limit_blas()

@@ -4,8 +4,8 @@ import functools
 import heapq
 from collections.abc import Iterable, Sequence
 
-from sampan.runtime import held_gradient, ops
-from sampan.runtime.context import call_user, context
+from sampan.runtime import held_gradient, ops, world
+from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import TensorType, show_shape
@@ -19,10 +19,14 @@ def backward(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False
 ) -> None:
     """Add the gradient of `outputs` to `.grad` of every leaf behind them."""
+    if world.size() > 1:
+        eager_only("backward(), which exchanges gradients between ranks,")
     walk = _Walk(retain_graph, create_graph=False)
     with set_grad_enabled(False):
         for leaf, gradient in walk.run(outputs, seeds):
             held_gradient.add(leaf, gradient)
+        if world.EXCHANGES:
+            world.exchange_gradients(walk.leaves)
 
 
 def gradients(

@@ -16,6 +16,7 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
+from sampan.runtime.locks import Lock
 from sampan.runtime.mutation import write
 from sampan.runtime.op import Array, Shape, TensorType, define
 from sampan.runtime.tensor import Tensor, wrap
@@ -86,7 +87,7 @@ def state_for(seed: int) -> Tensor:
 
 
 STATE = wrap(np.array([secrets.randbits(62), 0], np.int64))
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def set_state(state: Tensor) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import engines
-from sampan.compiler.backends import session, threads
-from sampan.runtime import ops
+from sampan.compiler.backends import session
+from sampan.runtime import ops, processors
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -32,7 +32,7 @@ megabytes = lambda: pages() * os.sysconf("SC_PAGESIZE") / 2**20
 
 
 def run(script):
-    settings = {"PYTHONPATH": str(Path(engines.__file__).parent), threads.SETTING: "3"}
+    settings = {"PYTHONPATH": str(Path(engines.__file__).parent), processors.SETTING: "3"}
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(script)]
     done = subprocess.run(
         command, env=os.environ | settings, capture_output=True, text=True, timeout=120
@@ -141,16 +141,16 @@ def test_the_default_thread_count_keeps_to_the_container(files, expected, tmp_pa
     for name, text in {**files, "membership": "0::/pod/app"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
-    monkeypatch.setattr(threads, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(processors, "_CGROUP", tmp_path)
+    monkeypatch.setattr(processors, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
-    monkeypatch.delenv(threads.SETTING, raising=False)
-    assert threads.thread_count() == expected
+    monkeypatch.delenv(processors.SETTING, raising=False)
+    assert processors.thread_count() == expected
 
 
 def test_the_setting_wins_and_must_be_a_count(monkeypatch):
-    monkeypatch.setenv(threads.SETTING, "5")
-    assert threads.thread_count() == 5
-    monkeypatch.setenv(threads.SETTING, "all")
+    monkeypatch.setenv(processors.SETTING, "5")
+    assert processors.thread_count() == 5
+    monkeypatch.setenv(processors.SETTING, "all")
     with pytest.raises(ValueError, match="SAMPAN_NUM_THREADS must be a whole number.*'all'"):
-        threads.thread_count()
+        processors.thread_count()

@@ -2,6 +2,6 @@
 
 from sampan.compiler.backends.choice import BACKENDS, check_backend
 from sampan.compiler.backends.executable import Executable, compile_program, to_onnx
-from sampan.compiler.backends.threads import thread_count
+from sampan.runtime.processors import thread_count
 
 __all__ = ["BACKENDS", "Executable", "check_backend", "compile_program", "thread_count", "to_onnx"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -15,8 +14,9 @@ import numpy as np
 
 from sampan.compiler.backends.blueprint import Blueprint
 from sampan.compiler.backends.interrupts import run_interruptibly
-from sampan.compiler.backends.threads import thread_count
+from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array
+from sampan.runtime.processors import thread_count
 
 # Each session with threads has a pool of its own, since a global pool would be forced on other
 # libraries too. A new session takes the pool of the one that has waited longest, and that one
@@ -37,7 +37,7 @@ _UNSOUND_REWRITES = [
 # The fused kernel takes several times as long as an addition and a layer norm.
 _SLOW_REWRITES = ["SkipLayerNormFusion"]
 
-_lock = threading.RLock()
+_lock = Lock()
 _pooled: weakref.WeakSet[Session] = weakref.WeakSet()
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -162,8 +162,6 @@ def _run_options() -> Any:
 def _after_fork() -> None:
     # The pools' threads stayed with the parent, and freeing an engine would wait for them for ever.
     # So the child abandons the engines, and makes its own when it first runs one.
-    global _lock
-    _lock = threading.RLock()
     _pooled.clear()
     for session in _sessions:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session._engine))
@@ -171,9 +169,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    # No engine may be half made at a fork: its locks would stay held in the child.
-    os.register_at_fork(
-        before=lambda: _lock.acquire(),
-        after_in_parent=lambda: _lock.release(),
-        after_in_child=_after_fork,
-    )
+    os.register_at_fork(after_in_child=_after_fork)

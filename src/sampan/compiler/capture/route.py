@@ -1,7 +1,6 @@
 """What the two routes have in common: the cache of a function, and how a call enters a capture."""
 
 import inspect
-import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.outside import ROOT
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.report import Report
+from sampan.runtime.locks import Lock
 from sampan.runtime.tensor import Tensor, type_of
 
 # Gives the shapes that an InputSpec declares for the tensors of a call, by id.
@@ -22,7 +22,7 @@ class Route:
 
     def __init__(self, report: Report, backend: str, declare: Declare) -> None:
         self.report, self.backend, self._declare = report, backend, declare
-        self.variants, self.lock = Variants(report), threading.RLock()
+        self.variants, self.lock = Variants(report), Lock()
         # The positional arguments of the latest call to be captured, with types for tensors.
         self.latest_call: list[Any] | None = None
 

@@ -1,0 +1,139 @@
+"""What test_mpi.py runs on each of two ranks. It prints each part that has passed."""
+
+import copy
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+import pytest
+
+rank = dist.get_rank()
+tensor = paddle.to_tensor
+
+
+def collectives():
+    assert not dist.is_initialized()
+    assert dist.init_parallel_env().ranks == [0, 1] and dist.is_initialized()
+    for op, expected in enumerate([[3, 8], [2, 4], [1, 4], [2, 16], [1.5, 4]]):
+        for dtype in ("float32", "bfloat16", "float16", "int64")[: 3 if op == 4 else 4]:
+            x = tensor([rank + 1, 4]).astype(dtype)
+            dist.all_reduce(x, op).wait()
+            assert x.astype("float32").tolist() == expected
+    dist.all_reduce(flags := tensor([rank == 0, True]), dist.ReduceOp.MIN)
+    assert flags.tolist() == [False, True]
+    matrix = paddle.full([2, 2], rank)
+    dist.broadcast(matrix[:, 0], 1)
+    assert matrix.tolist() == [[1, rank]] * 2
+    dist.reduce(x := tensor(rank + 1), 1)
+    assert x.item() == [1, 3][rank]
+    dist.all_gather(parts := [], tensor(rank))
+    dist.all_gather(joined := paddle.zeros([2], "int64"), tensor([rank]))
+    assert [part.item() for part in parts] == joined.tolist() == [0, 1]
+    dist.gather(tensor(rank), parts := [], 1)
+    assert [part.item() for part in parts] == [[], [0, 1]][rank]
+    dist.scatter(x, [tensor(5), tensor(6)] if rank else None, 1)
+    assert x.item() == 5 + rank
+    dist.reduce_scatter(x, [tensor(rank), tensor(10)])
+    assert x.item() == [1, 20][rank]
+    dist.alltoall(parts, [tensor(2 * rank), tensor(2 * rank + 1)])
+    dist.alltoall_single(joined, tensor([2 * rank, 2 * rank + 1]))
+    assert [part.item() for part in parts] == joined.tolist() == [rank, 2 + rank]
+    dist.all_gather_object(objects := [], {"rank": rank})
+    assert objects == [{"rank": 0}, {"rank": 1}]
+    dist.broadcast_object_list(objects := [rank], 1)
+    dist.scatter_object_list(own := [], ["a", "b"], 0)
+    assert (objects, own) == ([1], ["ab"[rank]])
+    for members, expected in [([1], rank + 1), ([0, 1], 3)]:
+        group = dist.new_group(members)
+        dist.all_reduce(x := tensor(rank + 1), group=group)
+        assert (x.item(), group.is_member()) == (expected, rank in members)
+        dist.destroy_process_group(group)
+
+
+def mismatches():
+    with pytest.raises(RuntimeError, match=r"rank 0: all_reduce.*\[1\]; rank 1: all_reduce.*\[2\]"):
+        dist.all_reduce(paddle.ones([rank + 1]))
+    with pytest.raises(RuntimeError, match="rank 0: barrier; rank 1: broadcast"):
+        dist.broadcast(tensor(1), 0) if rank else dist.barrier()
+
+
+def compiled_collectives():
+    def total(x):
+        y = x * 2
+        dist.all_reduce(y)
+        return y + dist.get_rank()
+
+    compiled = paddle.jit.to_static(total)
+    assert [compiled(tensor(n + rank)).item() - rank for n in range(3)] == [2, 6, 10]
+    assert paddle.jit.report(compiled).breaks and paddle.jit.report(compiled).graphs[0].calls
+    with pytest.raises(Exception, match="communication between ranks cannot be part of a graph"):
+        paddle.jit.to_static(total, full_graph=True)(tensor(1))
+
+
+class Net(paddle.nn.Layer):
+    def __init__(self, seed):
+        super().__init__()
+        paddle.seed(seed)
+        self.first, self.last, self.rare, self.unused = (paddle.nn.Linear(3, 3) for _ in range(4))
+
+    def forward(self, x):
+        return self.last(paddle.tanh(self.first(x)))
+
+
+DATA = np.random.default_rng(0).random((32, 3), "f4")
+
+
+def trained(model, batches, compile_step=lambda step: step):
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=model.parameters(), weight_decay=0.1)
+
+    @compile_step
+    def step(x):
+        (model(x) - x).square().mean().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    for batch in batches:
+        step(tensor(DATA[batch]))
+    return step
+
+
+def assert_same(got, expected):
+    for one, other in zip(got, expected, strict=True):
+        assert (one is None) == (other is None)
+        assert one is None or np.allclose(one.numpy(), other.numpy(), atol=1e-6)
+
+
+def training():
+    trained(alone := Net(0), np.arange(32).reshape(4, 8))
+    batches = paddle.io.DistributedBatchSampler(DATA, 4)
+    to_static, report = paddle.jit.to_static, paddle.jit.report
+    for size in (25, 0):
+        trained(model := paddle.DataParallel(Net(rank), comm_buffer_size=size), batches)
+        assert_same(model.parameters(), alone.parameters())
+    for full_graph in (True, False):
+        trained(model := to_static(paddle.DataParallel(Net(rank)), full_graph=full_graph), batches)
+        assert_same(model.parameters(), alone.parameters())
+        assert report(model).graphs[0].calls and not report(model).breaks
+    step = trained(model := paddle.DataParallel(Net(rank)), batches, to_static)
+    assert_same(model.parameters(), alone.parameters())
+    assert sum(graph.calls > 0 for graph in report(step).graphs) > 1 and not report(step).fallbacks
+    with pytest.raises(Exception, match="exchanges gradients between ranks"):
+        trained(model, batches, to_static(full_graph=True))
+
+
+def accumulation():
+    model, alone = copy.deepcopy(paddle.DataParallel(Net(rank))), Net(0)
+    x = tensor(DATA)
+    with model.no_sync():
+        model(x[rank]).sum().backward()
+    assert model._layers.last.bias.grad.tolist() == [1] * 3
+    dist.all_gather(own := [], model._layers.first.weight.grad)
+    assert not own[0].equal_all(own[1])
+    (model._layers.rare if rank else model)(x[2 + rank]).sum().backward()
+    ((alone(x[:3]).sum() + alone.rare(x[3]).sum()) / 2).backward()
+    assert_same(*([each.grad for each in net.parameters()] for net in (model, alone)))
+
+
+for part in (collectives, mismatches, compiled_collectives, training, accumulation):
+    part()
+    print(part.__name__, flush=True)
