@@ -36,7 +36,11 @@ def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
     sizes = ops.as_ints(shape)
     if isinstance(shape, Tensor) and any(getattr(size, "low", 0) < 0 for size in sizes):
         return ops.reshape(x, _resolved_when_run(x.dims, sizes))
-    for size in sizes:
+    for axis, size in enumerate(sizes):
+        # A Python number that a capture has left open may be 0 or -1, which a guard can tell.
+        is_open = type(size) is symbolic.Sym and size.op == "symbol" and size.hint is not None
+        if is_open and getattr(size, "low", 0) < 0 and size <= 0:
+            return reshape(x, [*sizes[:axis], int(size), *sizes[axis + 1 :]])
         if type(size) is int and not size:
             return ops.reshape(x, _copy_sizes(x.dims, sizes))
     return ops.reshape(x, sizes)

@@ -4,17 +4,13 @@ import signal
 import traceback
 from typing import Any
 
-from sampan.compiler.capture.epilogue import Epilogue
+from sampan.compiler.capture.epilogue import Epilogue, GraphFailed
 from sampan.compiler.capture.recorder import Capture, Restart
 from sampan.compiler.graph import Graph
 from sampan.runtime import ops
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.tensor import Tensor
-
-
-class GraphFailed(Exception):
-    """The graph raised. Nothing has been changed, so the caller can run the code as Python."""
 
 
 class Compiled:

@@ -33,6 +33,10 @@ from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, current, is_dense, view_chain
 
 
+class GraphFailed(Exception):
+    """The graph raised. Nothing has been changed, so the caller can run the code as Python."""
+
+
 class Unbuildable(CaptureError):
     """An object that the captured code made cannot be made again on later calls."""
 
@@ -79,7 +83,10 @@ class Epilogue(Code):
         body, self.lines = self.lines, []
         with enable_grad():
             self._define_tensors()
-        lines = [*self.lines, *body, *final, *changes, f"return {answer}"]
+        # A view is taken again here, which can fail for a size or an index that was left open.
+        failure = f"except Exception as error: raise {self.constant(GraphFailed)} from error"
+        tensors = ["try:", *(f"    {line}" for line in self.lines), failure] if self.lines else []
+        lines = [*tensors, *body, *final, *changes, f"return {answer}"]
         source = "def finish(t, o):\n" + "".join(f"    {line}\n" for line in lines)
         return load_function("finish", source, self.namespace)
 

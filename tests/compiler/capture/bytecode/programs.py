@@ -1055,3 +1055,16 @@ def coroutine_inside(jit):
 
     compiled = jit(f)
     yield compiled(T([1])), compiled(T([2]))
+
+
+@program
+def open_number_makes_a_bad_view(jit):
+    def f(x, n):
+        try:
+            return x[n], x.reshape([n, 1]), x + 1
+        except (IndexError, ValueError) as error:
+            return error
+
+    compiled = jit(f)
+    for n in (1, -1, 0, 2, 5):
+        yield compiled(T([1, 2, 3, 4]), n)

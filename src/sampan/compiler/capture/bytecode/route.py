@@ -17,7 +17,7 @@ from sampan.compiler.capture.bytecode.machine import Machine
 from sampan.compiler.capture.bytecode.segments import Ending, Segment, capture_segment
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
 from sampan.compiler.capture.cache import MAX_VARIANTS, Variants
-from sampan.compiler.capture.compiled import GraphFailed
+from sampan.compiler.capture.epilogue import GraphFailed
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.report import Event, Report
 from sampan.compiler.capture.route import Declare, Route, load_call
