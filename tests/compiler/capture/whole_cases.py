@@ -8,7 +8,9 @@ import functools
 import itertools
 import logging
 import math
+import operator
 import os
+import re
 
 import numpy as np
 
@@ -744,7 +746,7 @@ def python_on_open_sizes(jit):
         sizes = paddle.shape(x)
         assert x.shape == [n, width], f"odd shape {x.shape}"
         y = x[:, :half].sum(1) + paddle.zeros([sizes[0]]) + int(np.prod(x.shape)) * width**-0.5
-        return y, [x[i].sum() for i in range(n)], x.shape, x.size, math.ceil(width / 3)
+        return y, [x[i].sum() for i in range(n)], x.shape, int(x.size), math.ceil(width / 3)
 
     g = jit(f)
     for shape in ((2, 4), (2, 5), (3, 6), (1, 1), (4, 9)):
@@ -758,3 +760,111 @@ def broadcast_of_open_sizes(jit):
         x, y = ramp(a, grad=True), ramp(b, grad=True)
         g(x, y).backward()
         yield x.grad, y.grad
+
+
+# Lists whose length or index only the graph knows.
+
+
+@on_signs
+def grown_list_is_edited(x):
+    late, early = [], [x]
+    while x.abs().sum() < 30:
+        x = x * 2
+        late.append(x)
+        early.insert(0, x + 1)
+    late.extend(early)
+    late.reverse()
+    late[1] = late.pop(0) * 3
+    return late, paddle.add_n(early + late)
+
+
+@on_signs
+def stack_is_popped(x):
+    stack, total = [x, x + 1, x + 2], x * 0
+    while stack and total.sum() < 5:
+        total = total + stack.pop()
+    return total
+
+
+@on_signs
+def containers_keyed_by_tensor(x):
+    slots = [x * 0] * 6
+    for i in range(int(x.abs().max())):
+        slots[i] = x + i
+    first = int(x[0])
+    return paddle.stack(slots) * {0: 1.0, 1: 2.0}[int(first > 0)], first in {1, 5}
+
+
+@on_signs
+def comprehensions_filtered_by_tensor(x):
+    return sum(1 for v in x if v > 0), [i * v for i, v in enumerate(x) if v > 0]
+
+
+@on_signs
+def math_on_elements(x):
+    value = float(x.sum())
+    return math.isfinite(value), math.isinf(value), math.fabs(value), math.pow(value, 2)
+
+
+# The user's code, called by a library.
+
+
+@case
+def state_read_by_special_methods(jit):
+    scale = [1]
+
+    @functools.total_ordering
+    @dataclasses.dataclass
+    class Item:
+        size: int
+
+        def __post_init__(self):
+            self.scaled = self.size * scale[0]
+
+        def __lt__(self, other):
+            return self.size * scale[0] < other.size * scale[0]
+
+        def __str__(self):
+            return str(scale[0])
+
+        def __index__(self):
+            return scale[0]
+
+    @functools.singledispatch
+    def weight(value):
+        return scale[0]
+
+    one, two = Item(1), Item(2)
+    readers = [
+        lambda: dataclasses.replace(one, size=3).scaled,
+        lambda: sorted([one, two])[0].size,
+        lambda: one > two,
+        lambda: f"{one}",
+        lambda: "abc"[one],
+        lambda: weight(0),
+        lambda: re.sub("a", lambda match: str(scale[0]), "a"),
+    ]
+    for reader in readers:
+        compiled = jit(lambda x, read: (x + 1, read()))
+        for scale[0] in (1, 1, -1):
+            yield compiled(ramp(2), reader)
+
+
+@case
+def library_containers_are_changed(jit):
+    class Settings(dict):
+        __getattr__, __setattr__ = dict.get, dict.__setitem__
+
+    settings, counts, log = Settings(step=0), collections.Counter(), []
+    table = collections.UserDict(seen=0)
+
+    def step(x):
+        settings.step += 1
+        counts.update("ab")
+        table["seen"] += 1
+        operator.methodcaller("append", 1)(log)
+        return x * settings.step
+
+    compiled = jit(step)
+    for _ in range(3):
+        yield compiled(ramp(2)), dict(settings), dict(counts), dict(table), log

@@ -26,7 +26,9 @@ def special_method(value: Any, name: str) -> Any:
     if not is_python_class(cls) or isinstance(value, _OUR_VALUES):
         return None
     found = class_lookup(cls, name)
-    if found is ABSENT or found is None or type(found) in _NATIVE_METHODS:
+    # A built-in method under another name, as in `__getattr__ = dict.get`, is a hook like any.
+    inherited = type(found) in _NATIVE_METHODS and found.__name__ == name
+    if found is ABSENT or found is None or inherited:
         return None
     return _bind(found, value, cls, name)
 

@@ -14,6 +14,7 @@ from sampan.compiler.capture.attributes import get_attribute, set_attribute, spe
 from sampan.compiler.capture.natives import call_pure
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_python_class
 from sampan.compiler.capture.operations import arithmetic, indexed, iterate, with_certain
+from sampan.compiler.capture.operations.items import is_unknown
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import (
     Either,
@@ -140,16 +141,22 @@ def _of_number(function: Any, domain: Handler, *args: Any, **kwargs: Any) -> Any
     if not isinstance(number, Sym):
         return function(number)
     symbolic.require(domain(number), ValueError(f"a number is outside the domain of {name}()"))
-    return number != number if function is math.isnan else symbolic.build(name, number)
+    return _FORMULAS[function](number) if function in _FORMULAS else symbolic.build(name, number)
 
 
 def _fits_int64(number: Any) -> Any:
     return number.kind is not float or abs(number) < 2.0**63
 
 
+_FORMULAS: dict[Any, Handler] = {
+    math.isnan: lambda number: number != number,
+    math.isinf: lambda number: abs(number * 1.0) == math.inf,
+    math.isfinite: lambda number: abs(number * 1.0) < math.inf,
+    math.fabs: lambda number: abs(number * 1.0),
+}
 _DOMAINS: dict[Any, Handler] = {
     **dict.fromkeys((int, round, math.floor, math.ceil), _fits_int64),
-    **dict.fromkeys((float, math.sin, math.cos, math.tanh, math.isnan), lambda number: True),
+    **dict.fromkeys((float, math.sin, math.cos, math.tanh, *_FORMULAS), lambda number: True),
     math.sqrt: lambda number: number >= 0,
     math.log: lambda number: number > 0,
     math.exp: lambda number: number < 709,
@@ -160,6 +167,14 @@ HANDLERS |= {pair[0]: functools.partial(_of_number, *pair) for pair in _DOMAINS.
 @_handles(pow)
 def _pow(*args: Any, **kwargs: Any) -> Any:
     return operations.binary("pow", *args) if len(args) == 2 and not kwargs else NotImplemented
+
+
+@_handles(math.pow)
+def _float_power(*args: Any) -> Any:
+    open_numbers = len(args) == 2 and all(isinstance(x, (int, float)) for x in args)
+    if not (open_numbers and any(map(is_unknown, args))):
+        return NotImplemented
+    return symbolic.build("float", args[0]) ** args[1]
 
 
 @_handles(divmod)

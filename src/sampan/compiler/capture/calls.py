@@ -2,17 +2,18 @@
 
 import functools
 import io
+import operator
 import os
 import sys
 import types
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sampan.compiler.capture import natives, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
 from sampan.compiler.capture.builtin_handlers import HANDLERS
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
-from sampan.compiler.capture.operations import with_certain
+from sampan.compiler.capture.operations import about_to_change, with_certain
 from sampan.compiler.capture.operations.items import as_operand
 from sampan.compiler.capture.operations.text import snapshot
 from sampan.compiler.capture.outside import History
@@ -121,6 +122,8 @@ def _by_kind(subject: Any, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return _query(function, args, kwargs)
     if kind is Kind.BREAK:
         raise _unknown(function)
+    if args and table.changes_receiver(function):
+        about_to_change(args[0])
     return natives.call_pure(function, args, kwargs)
 
 
@@ -135,7 +138,14 @@ def _unknown(function: Any) -> Exception:
 
 
 def _call_object(function: Any, args: Args, kwargs: Kwargs) -> Any:
-    if type(function).__module__.lstrip("_") in ("operator", "sampan.runtime.members"):
+    home = type(function).__module__.lstrip("_")
+    if home == "operator":
+        HANDLERS[id](function)  # What it gets or calls is hidden inside it.
+    if type(function) is operator.methodcaller and len(args) == 1:
+        maker, given = cast(Any, function).__reduce__()
+        name, *rest = maker.args + given if type(maker) is functools.partial else given
+        return dispatch(get_attribute(args[0], name), tuple(rest), getattr(maker, "keywords", {}))
+    if home in ("operator", "sampan.runtime.members"):
         return natives.call_pure(function, args, kwargs)
     if method := special_method(function, "__call__"):
         return dispatch(method, args, kwargs)
@@ -168,13 +178,15 @@ def _on_open_list(function: Any, items: Any, rest: Args, kwargs: Kwargs) -> Tens
         return function(
             run.stacked(), *rest, **kwargs | ({"dtype": default_dtype()} if floats else {})
         )
+    if name == "add_n":
+        return run.stacked().sum(0, dtype=run.item.dtype)
     axis = ops.as_int(rest[0] if rest else kwargs.get("axis", kwargs.get("dim", 0)))
     return run.joined(axis) if name == "concat" else ops.copy(ops.move_axis(run.stacked(), 0, axis))
 
 
 # The APIs that take their first argument as data alone, so that an array can be a graph input.
 _CONVERTERS = {"to_tensor", "to_variable", "as_tensor"}
-_ON_OPEN_LISTS = {"concat", "stack", "to_tensor"}
+_ON_OPEN_LISTS = {"add_n", "concat", "stack", "to_tensor"}
 
 
 def _construct(cls: type, args: Args, kwargs: Kwargs) -> Any:
@@ -221,6 +233,8 @@ def _query(function: Any, args: Args, kwargs: Kwargs) -> Any:
     capture = active()
     if not is_constant((*args, *kwargs.values())):
         raise _unknown(function)
+    if type(function) is types.FunctionType:
+        HANDLERS[id](function)  # The guard must ask this very closure.
     with eagerly():
         value = function(*args, **kwargs)
     call = "{}(*{}, **{})".format(*map(capture.guards.constant, (function, args, kwargs)))

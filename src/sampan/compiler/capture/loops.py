@@ -18,6 +18,8 @@ from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
 
 MAX_WIDENINGS = 30
+# The body is followed for each structure that a value may have, which soon takes minutes.
+MAX_STRUCTURES = 8
 
 
 def repeat(condition: Any, turn: Thunk, optional: bool = False) -> None:
@@ -39,11 +41,15 @@ def repeat(condition: Any, turn: Thunk, optional: bool = False) -> None:
             raise capture.refuse("loop-effect", reason, USE_BYTECODE)
         if not loop.widen(path) and loop.emit(condition, path):
             return
+        if any(templates.breadth(form) > MAX_STRUCTURES for form in loop.forms.values()):
+            break
         ends = {id(storage) for storages in loop.ends for storage in storages}
         stale |= {key: entry for key, entry in capture.stale.items() if key in ends}
         capture.stale, capture.twins = stale, twins
-    reason = "the values of this tensor loop take another structure on every turn"
-    raise capture.refuse("loop-state", reason, USE_BYTECODE)
+    what = " and ".join(sorted({f"`{label}`" for label in loop.widened if label})) or "a value"
+    reason = f"{what} takes another structure on every turn of this tensor loop"
+    hint = "Only a list of numbers, or of tensors of one dtype and rank, can grow here."
+    raise capture.refuse("loop-state", reason, f"{hint} {USE_BYTECODE}")
 
 
 class _Loop:
@@ -54,6 +60,8 @@ class _Loop:
         # For each place that a turn changes: its template, and its state before the loop.
         self.forms: dict[Any, Template] = {}
         self.starts: dict[Any, Any] = {}
+        # The labels of the places whose templates the last turn changed.
+        self.widened: list[str] = []
         # The first leaves, and the storages that the leaves of a turn may be.
         self.initial: list[Tensor] = []
         self.sources: list[list[Any]] = []
@@ -91,11 +99,13 @@ class _Loop:
         with path.resumed(self.journal):
             for (key, form), state in zip(self.forms.items(), self._states(path)):
                 self.forms[key] = templates.widen(form, state, self.boundary)
-        changed = any(
-            key not in before or form is not before[key] for key, form in self.forms.items()
-        )
-        self.ends = [] if changed else self.ends
-        return changed
+        self.widened = [
+            self.journal[key][0].label
+            for key, form in self.forms.items()
+            if key not in before or form is not before[key]
+        ]
+        self.ends = [] if self.widened else self.ends
+        return bool(self.widened)
 
     def emit(self, condition: Any, path: Path) -> bool:
         """Add the node, unless the body must be followed once more."""

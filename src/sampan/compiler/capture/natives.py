@@ -8,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import attributes
+from sampan.compiler.capture import attributes, polyfills
 from sampan.compiler.capture.attributes import special_method
 from sampan.compiler.capture.branches import branch
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant
-from sampan.compiler.capture.operations import about_to_change, iterate, late_text, with_certain
+from sampan.compiler.capture.operations import (
+    about_to_change,
+    binary,
+    iterate,
+    late_text,
+    with_certain,
+)
 from sampan.compiler.capture.operations.choices import with_settled
 from sampan.compiler.capture.operations.items import plain_item, set_plain_item
 from sampan.compiler.capture.operations.iteration import check_iterator
@@ -60,7 +66,11 @@ def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
     calling = function in _CALLING or getattr(function, "__module__", "") == "itertools"
     passes_on = calling or function in _ITERATING or function in _INSPECTING | _MAPPINGS
 
+    substitutes = getattr(function, "__name__", "") in ("sub", "subn")
+
     def prepare(value: Any) -> Any:
+        if substitutes and callable(value):
+            return Callback(value)
         return _as_iterable(function, calling, value) if passes_on else _as_inspected(value)
 
     def proceed(args: Args, kwargs: Kwargs) -> Any:
@@ -98,6 +108,8 @@ def call_method(method: Any, name: str, receiver: Any, args: Args, kwargs: Kwarg
     capture = active()
     if name in _ATTRIBUTE_STEPS:
         return _ATTRIBUTE_STEPS[name](receiver, *args)
+    if name == "__get__" and type(receiver) is types.FunctionType:
+        return method(*args)
     if pending(receiver) is not None:
         return with_settled(receiver, lambda: call_method(method, name, receiver, args, kwargs))
     if isinstance(receiver, CONTAINERS):
@@ -123,6 +135,9 @@ def _format(text: str, args: Args, kwargs: Kwargs) -> str:
 
 def _container_method(method: Any, name: str, receiver: Any, args: Args, kwargs: Kwargs) -> Any:
     capture = active()
+    if type(receiver) is list and name == "extend" and len(args) == 1 and is_open_list(args[0]):
+        binary("iadd", receiver, args[0])
+        return None
     if isinstance(receiver, list) and name in ("append", "extend") and len(args) == 1:
         items = args if name == "append" else list(iterate(args[0]))
         if capture.regions:
@@ -133,7 +148,8 @@ def _container_method(method: Any, name: str, receiver: Any, args: Args, kwargs:
         return list.extend(receiver, items)
     if is_open_list(receiver):
         if name != "copy" and not (name == "pop" and not args and len(receiver) > 1):
-            receiver[0].refuse()
+            polyfill = _OPEN_LIST_METHODS.get(name) or receiver[0].refuse()
+            return capture.call(polyfill, receiver, *args, **kwargs)
     elif name in _ITEM_STEPS:
         return _ITEM_STEPS[name](receiver, *args)
     if isinstance(receiver, dict) and name == "get" and args and is_constant(args[0]):
@@ -156,6 +172,9 @@ def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
     return branch(present, lambda: active().outside.entry(mapping, key), lambda: default)
 
 
+_OPEN_LIST_METHODS = {
+    name: getattr(polyfills, name) for name in ("pop", "insert", "reverse", "clear")
+}
 # Built-in methods that Python code calls, often through `super()`, as one step of a protocol.
 _ATTRIBUTE_STEPS: dict[str, Callable[..., Any]] = {
     "__getattribute__": attributes.plain_attribute,

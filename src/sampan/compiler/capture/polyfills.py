@@ -43,10 +43,37 @@ def extreme(largest: bool, items: Iterable[Any], key: Any = None, default: Any =
     return default
 
 
-def collect(iterable: Iterable[Any], keep: Callable[[Any], Any], make: Callable[[Any], Any]) -> Any:
-    """A list comprehension."""
+def pop(items: list[Any], index: Any = -1, /) -> Any:
+    """`list.pop`."""
+    item, position = items[index], index % len(items)
+    items[:] = items[:position] + items[position + 1 :]
+    return item
+
+
+def insert(items: list[Any], index: Any, item: Any, /) -> None:
+    """`list.insert`."""
+    items[:] = items[:index] + [item] + items[index:]
+
+
+def reverse(items: list[Any], /) -> None:
+    """`list.reverse`."""
+    items[:] = items[::-1]
+
+
+def clear(items: list[Any], /) -> None:
+    """`list.clear`."""
+    items[:] = []
+
+
+def collect(
+    iterable: Iterable[Any], keep: Callable[..., Any], make: Callable[..., Any], count: int | None
+) -> Any:
+    """A list comprehension, whose target is one name or `count` names."""
     items = []
     for item in iterable:
-        if keep(item):
-            items.append(make(item))
+        values = (item,) if count is None else (*item,)
+        if count is not None and len(values) != count:
+            raise ValueError(f"expected {count} values to unpack")
+        if keep(*values):
+            items.append(make(*values))
     return items

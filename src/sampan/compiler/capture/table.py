@@ -4,6 +4,7 @@ Sampan's own API needs no entries. Its functions are graph APIs by where they ar
 that cannot be captured say so themselves (`eager_only`), so the table cannot go stale.
 """
 
+import collections
 import enum
 import types
 from typing import Any
@@ -65,6 +66,10 @@ _MODE_SWITCHES = {
     *("set_default_dtype", "set_flags", "set_global_initializer", "enable_to_static"),
     *("enable_static", "disable_static", "add_break_graph_apis"),
 }
+_COUNTER_UPDATES = [
+    getattr(collections.Counter, name)
+    for name in _words("update subtract __delitem__ __iadd__ __isub__ __ior__ __iand__")
+]
 _LOGGING = {"debug", "info", "warning", "warn", "error", "critical", "exception", "log"}
 
 
@@ -90,6 +95,11 @@ def is_unconverted(function: types.FunctionType) -> bool:
     home = f"{home_of(function)}."
     ignored = IGNORED_MODULES and any(home.startswith(f"{name}.") for name in IGNORED_MODULES)
     return not is_ours(function) and bool(ignored or UNCONVERTED_MARK in vars(function))
+
+
+def changes_receiver(function: Any) -> bool:
+    """Whether a function of a pure module is a method that changes its container."""
+    return any(function is method for method in _COUNTER_UPDATES)
 
 
 def _is_plain(value: Any) -> bool:
@@ -125,6 +135,18 @@ def classify(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ki
         return Kind.GRAPH if native and not home.endswith(".polyfills") else Kind.PYTHON
     if function is print or (home in ("logging", "_warnings", "warnings") and name in _LOGGING):
         return Kind.EFFECT
+    if home == "functools" and type(function) is types.FunctionType:
+        # Its closures and ordering methods pass a call on to the user's code.
+        made = function.__code__.co_qualname
+        if made == "singledispatch.<locals>.dispatch":
+            return Kind.QUERY
+        if "<locals>" in made or "_from_" in made:
+            return Kind.PYTHON
+    if home == "collections" and type(function) is types.FunctionType:
+        # These classes keep their items in attributes, and are followed like the user's own.
+        owner = function.__qualname__.partition(".")[0]
+        if owner in ("UserDict", "UserList", "ChainMap") and name != "__init__":
+            return Kind.PYTHON
     package = home.partition(".")[0].lstrip("_")
     if package in _PURE_MODULES and home != "collections.abc":
         impure = name in (_IMPURE_NUMPY if package == "numpy" else _IMPURE)

@@ -248,6 +248,14 @@ def leaf_types(template: Template) -> Iterator[Number | Array]:
                 yield from leaf_types(part)
 
 
+def breadth(template: Template) -> int:
+    """Return the largest number of different structures that one value may have."""
+    if type(template) is Choice:
+        own = sum(type(option) is Structure for option in template.options)
+        return max([own, *map(breadth, template.options)])
+    return max(map(breadth, template.parts), default=0) if type(template) is Structure else 0
+
+
 def _filler(leaf: Number | Array) -> Any:
     if isinstance(leaf, Number):
         return leaf.kind()

@@ -96,14 +96,16 @@ class Run(Uncertain):
             return self
         flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
         rows = [ops.as_tensor([list(x.dims)], dtypes.int64) for x in tensors]
-        shape = [
-            size
-            if size is not None and all(symbolic.same(size, x.dims[axis]) for x in tensors)
-            else None
-            for axis, size in enumerate(self.item.shape)
-        ]
-        item = TensorType(tuple(shape), self.item.dtype)  # type: ignore[arg-type]
+        item = self.admitting([x.dims for x in tensors])
         return Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
+
+    def admitting(self, shapes: Sequence[Any]) -> TensorType:
+        """Return the item type that also admits items of these shapes."""
+        shape: Any = [
+            sizes[0] if all(x is not None and symbolic.same(x, sizes[0]) for x in sizes) else None
+            for sizes in zip(self.item.shape, *shapes)
+        ]
+        return TensorType(tuple(shape), self.item.dtype)
 
     def at(self, position: Any) -> Any:
         """Return one item."""
@@ -151,16 +153,31 @@ def as_run(items: list[Any]) -> Run:
     run: Run = items[0]
     for item in items[1:]:
         number = isinstance(item, (int, float))
-        tensor = scalar_tensor(item) if number else item
-        fits = isinstance(tensor, Tensor) and tensor.dtype is run.item.dtype
-        if not fits or number != run.numbers or tensor.ndim != run.item.ndim:
-            reason = f"{run.what} must hold numbers, or tensors of one dtype and rank"
-            raise active().refuse("open-list", reason, USE_BYTECODE)
+        _check_item(run, scalar_tensor(item) if number else item, number)
     whole = run.extended(items[1:])
     sources = [x._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
     if whole is not run:
         entangle([whole.flat._storage], sources)
     return whole
+
+
+def _check_item(run: Run, item: Any, number: bool) -> None:
+    fits = isinstance(item, (Tensor, TensorType)) and item.dtype is run.item.dtype
+    if not fits or number != run.numbers or item.ndim != run.item.ndim:
+        reason = f"{run.what} must hold numbers, or tensors of one dtype and rank"
+        raise active().refuse("open-list", reason, USE_BYTECODE)
+
+
+def add_lists(first: list[Any], second: list[Any]) -> list[Any]:
+    """Return `first + second`, where the length of the second is open."""
+    tail = as_run(second)
+    if not is_open_list(first):
+        first = [Run(tail.flat[:0], tail.sizes[:0], tail.item, tail.numbers), *first]
+    head = as_run(first)
+    _check_item(head, tail.item, tail.numbers)
+    flat, sizes = ops.concat([head.flat, tail.flat]), ops.concat([head.sizes, tail.sizes])
+    entangle([flat._storage], [head.flat._storage, tail.flat._storage])
+    return [Run(flat, sizes, head.admitting([tail.item.shape]), head.numbers)]
 
 
 def unpack_run(flat: Tensor, sizes: Tensor, numbers: bool) -> list[Any]:

@@ -179,7 +179,7 @@ def reads_the_clock(x):
 
 
 def item_as_key(x):
-    return {1.0: x}[x[0].item()]
+    return {x[0].item(): x}
 
 
 def prints_in_a_loop(x):
@@ -204,6 +204,20 @@ def writes_to_an_item_of_a_grown_list(x):
     return paddle.stack(rows)
 
 
+def writes_through_a_slice_of_a_grown_list(x):
+    rows = [x * i for i in range(x.sum().astype("int64"))]
+    rows[::-1][0][0] = 9
+    return rows
+
+
+def grows_a_list_of_pairs(x):
+    pairs = []
+    while x.sum() < 9:
+        x = x * 2
+        pairs.append((x, x))
+    return pairs
+
+
 def recurses(x):
     return x if x.sum() > 9 else recurses(x * 2)
 
@@ -223,10 +237,22 @@ def advances_an_iterator(x):
         (swallows_the_refusal, "tensor-data", "return x + x.numpy().sum()", "numpy"),
         (draws, "unknown-call", "return x + random.random()", "random"),
         (reads_the_clock, "unknown-call", "return x + time.time()", "time.time"),
-        (item_as_key, "tensor-data", "return {1.0: x}[x[0].item()]", "full_graph=False"),
+        (item_as_key, "tensor-data", "return {x[0].item(): x}", "full_graph=False"),
         (prints_in_a_loop, "loop-effect", "while x.sum() < 9:", "prints"),
         (writes_to_an_uncertain_alias, "uncertain-alias", "y[0] = 0", "clone"),
         (writes_to_an_item_of_a_grown_list, "uncertain-alias", "first[0] = 0", "clone"),
+        (
+            writes_through_a_slice_of_a_grown_list,
+            "uncertain-alias",
+            "rows[::-1][0][0] = 9",
+            "clone",
+        ),
+        (
+            grows_a_list_of_pairs,
+            "loop-state",
+            "while x.sum() < 9:",
+            "`pairs`.*\n(.*\n)*Only a list",
+        ),
         (recurses, "nesting", "return x if x.sum() > 9 else recurses(x * 2)", "recursion"),
         (advances_an_iterator, "iterator", "return x + next(ITERATOR)", "iterator"),
     ],

@@ -8,11 +8,25 @@ import numpy as np
 from sampan.compiler.capture.attributes import special_method
 from sampan.compiler.capture.objects import CONTAINERS, MUTABLE, is_constant
 from sampan.compiler.capture.operations.choices import with_certain
-from sampan.compiler.capture.operations.items import about_to_change, as_operand, length
+from sampan.compiler.capture.operations.items import (
+    MAX_CHOICES,
+    about_to_change,
+    as_operand,
+    is_unknown,
+    length,
+    set_item,
+)
 from sampan.compiler.capture.operations.iteration import iterate
 from sampan.compiler.capture.operations.text import late_text
 from sampan.compiler.capture.recorder import active
-from sampan.compiler.capture.uncertain import Either, OpenRange, Text, Uncertain, is_open_list
+from sampan.compiler.capture.uncertain import (
+    Either,
+    OpenRange,
+    Text,
+    Uncertain,
+    add_lists,
+    is_open_list,
+)
 from sampan.runtime import ops, symbolic
 from sampan.runtime.members import Size
 from sampan.runtime.symbolic import Sym
@@ -71,6 +85,12 @@ def binary(name: str, a: Any, b: Any) -> Any:
     basic = IN_PLACE.get(name, name)
     if (basic == "mod" and type(a) is str) or (basic == "add" and Text in (type(a), type(b))):
         return late_text(native, a, b)
+    if basic == "add" and type(a) is list and is_open_list(b):
+        active().outside.read(a)
+        if name == "add":
+            return add_lists(a, b)
+        set_item(a, slice(None), add_lists(a, b))
+        return a
     extends = basic == "add" and type(b) is list and not is_open_list(b)
     if any(isinstance(x, Uncertain) or (is_open_list(x) and not extends) for x in (a, b)):
         return with_certain(lambda a, b: binary(name, a, b), a, b, depth=2)
@@ -171,6 +191,8 @@ def contains(container: Any, item: Any) -> Any:
         return truth(ops.reduce_any(container == item))
     items = iterate(container)
     compares = isinstance(container, (list, tuple)) and not is_constant((item, *container))
+    if is_unknown(item) and isinstance(container, (*CONTAINERS, range)):
+        compares = compares or len(container) <= MAX_CHOICES
     if hasattr(type(container), "__contains__") and not compares:
         capture.outside.read(item, deep=bool(special_method(item, "__hash__")))
         return item in container

@@ -12,7 +12,15 @@ from sampan.compiler.capture.operations.choices import find_uncertain, with_cert
 from sampan.compiler.capture.operations.iteration import indexed, iterate
 from sampan.compiler.capture.places import Contents, pending
 from sampan.compiler.capture.recorder import active
-from sampan.compiler.capture.uncertain import Either, Run, Uncertain, as_run, is_open_list
+from sampan.compiler.capture.uncertain import (
+    Either,
+    Run,
+    Uncertain,
+    add_lists,
+    as_run,
+    entangle,
+    is_open_list,
+)
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import ops, symbolic
 from sampan.runtime.symbolic import Sym
@@ -20,6 +28,19 @@ from sampan.runtime.tensor import Tensor
 
 # A sequence of at most this many items can be indexed by a number that only the graph knows.
 MAX_CHOICES = 64
+
+
+def is_unknown(value: Any) -> bool:
+    """Whether a value is a number that only the run of the graph will know."""
+    return isinstance(value, Sym) and value.hint is None and active().graph_control
+
+
+def _position(key: Any, size: int) -> Either | None:
+    """Return an index into a short sequence as a choice, if only the graph knows it."""
+    if not is_unknown(key) or not 0 < size <= MAX_CHOICES:
+        return None
+    symbolic.require((key >= -size) & (key < size), IndexError("index out of range"))
+    return Either(key % size, range(size))
 
 
 def length(value: Any) -> Any:
@@ -79,6 +100,8 @@ def plain_item(owner: Any, key: Any) -> Any:
 
 def _from_dict(mapping: dict[Any, Any], key: Any) -> Any:
     capture, outside = active(), active().outside
+    if is_unknown(key) and type(mapping) is dict and len(mapping) <= MAX_CHOICES:
+        return _from_dict_by_unknown(mapping, key)
     if is_constant(key):
         value = outside.entry(mapping, key)
     else:
@@ -94,18 +117,27 @@ def _from_dict(mapping: dict[Any, Any], key: Any) -> Any:
     raise KeyError(key)
 
 
+def _from_dict_by_unknown(mapping: dict[Any, Any], key: Any) -> Any:
+    active().outside.read(mapping)
+    keys = [own for own in mapping if isinstance(own, (int, float, np.number))]
+    choice: Any = -1
+    for position, own in enumerate(keys):
+        choice = symbolic.select(key == own, position, choice)
+    symbolic.require(choice >= 0, KeyError("a number is not among the keys"))
+    return fork(Either(choice, keys), mapping.__getitem__)
+
+
 def _from_sequence(items: Any, key: Any) -> Any:
-    capture, outside = active(), active().outside
+    outside = active().outside
     source, size = outside.source_of(items), native_base(type(items)).__len__(items)
     if source is not None:
         unread = id(items) not in outside.whole and Contents(items).key not in outside.journal
         if unread and type(key) is int and type(items) in (list, tuple) and -size <= key < size:
             return outside.fetch(items[key], f"{source.name}[{key}]", f"{source.label}[{key}]")
         outside.read(items)
-    unknown = isinstance(key, Sym) and key.hint is None
-    if unknown and capture.graph_control and 0 < size <= MAX_CHOICES:
-        symbolic.require((key >= -size) & (key < size), IndexError("index out of range"))
-        return fork(Either(key % size, list(items)), lambda item: item)
+    outside.read(key, deep=True)
+    if (position := _position(key, size)) is not None:
+        return fork(position, list(items).__getitem__)
     overridden = special_method(items, "__getitem__")
     return native_base(type(items)).__getitem__(items, key) if overridden else items[key]
 
@@ -118,7 +150,9 @@ def _from_open_list(items: list[Any], key: Any) -> Any:
         return run.at(ops.as_int(key))
     if not run.uniform:
         run.refuse()
-    return [Run(ops.reshape(run.stacked()[key], (-1,)), run.sizes[key], run.item, run.numbers)]
+    flat = ops.copy(ops.reshape(run.stacked()[key], (-1,)))
+    entangle([flat._storage], [run.flat._storage])
+    return [Run(flat, run.sizes[key], run.item, run.numbers)]
 
 
 def _in_tail(items: list[Any], key: Any) -> bool:
@@ -151,8 +185,23 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
         active().call(method, key, *(() if value is ABSENT else (value,)))
     elif isinstance(owner, (Tensor, np.ndarray)):
         with_certain(lambda key, value: set_plain_item(owner, key, value), key, value, depth=3)
+    elif type(owner) is list and value is not ABSENT and isinstance(key, (int, Tensor)):
+        _set_in_list(owner, ops.as_int(key), value)
     else:
         with_certain(lambda key: set_plain_item(owner, key, value), key, depth=3)
+
+
+def _set_in_list(items: list[Any], key: Any, value: Any) -> None:
+    about_to_change(items)
+    if is_open_list(items) and not _in_tail(items, key):
+        size = length(items)
+        symbolic.require((key >= -size) & (key < size), IndexError("index out of range"))
+        before, after = (get_item(items, x) for x in (slice(key), slice(key % size + 1, None)))
+        items[:] = add_lists([*before, value], after)
+    elif (position := _position(key, len(items))) is not None:
+        fork(position, lambda plain: set_plain_item(items, plain, value))
+    else:
+        items[key] = value
 
 
 def set_plain_item(owner: Any, key: Any, value: Any = ABSENT) -> None:
@@ -162,7 +211,8 @@ def set_plain_item(owner: Any, key: Any, value: Any = ABSENT) -> None:
     elif isinstance(owner, dict) and is_constant(key) and value is not ABSENT:
         set_entry(owner, key, value)
     else:
-        if is_open_list(owner) and not _in_tail(owner, key):
+        whole = type(key) is slice and key.start is key.stop is key.step is None
+        if is_open_list(owner) and not (whole or _in_tail(owner, key)):
             owner[0].refuse()
         copies = isinstance(key, slice) or isinstance(owner, np.ndarray)
         active().outside.read((key, value) if copies else key)

@@ -37,6 +37,8 @@ _OPERATORS: dict[type, str] = {
     ast.UAdd: "pos",
     ast.Invert: "invert",
 }
+# These take every item of a generator at once.
+_DRAINING = {"sum", "list", "min", "max"}
 
 
 class Expressions(Converter):
@@ -99,6 +101,11 @@ class Expressions(Converter):
         if isinstance(node.func, ast.Name) and node.func.id == "locals" and not node.args:
             every = ast.Tuple(list(map(load, sorted(self.variables))), ast.Load())
             return call("variables", thunk(every))
+        first, name = node.args[0] if node.args else None, getattr(node.func, "id", None)
+        drained = name in _DRAINING and name not in self.variables
+        if drained and isinstance(first, ast.GeneratorExp) and first.generators[0].ifs:
+            # A generator cannot wait on a tensor's test, but a list can grow by one.
+            node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
         args = [self.visit(node.func), *map(self.visit, node.args)]
         return ast.Call(syntax.operator("call"), args, list(map(self.visit, node.keywords)))
 
@@ -164,11 +171,9 @@ class Expressions(Converter):
 
     def _comprehension(self, node: Any) -> ast.expr:
         first, outer = node.generators[0], self.variables
-        simple = (
-            isinstance(node, ast.ListComp)
-            and len(node.generators) == 1
-            and isinstance(first.target, ast.Name)
-        )
+        names = [getattr(x, "id", "") for x in getattr(first.target, "elts", [first.target])]
+        simple = isinstance(node, ast.ListComp) and len(node.generators) == 1
+        simple = simple and all(names) and len(set(names)) == len(names)
         simple = simple and not syntax.has([node], ast.Lambda, ast.GeneratorExp, ast.NamedExpr)
         iterable = self.visit(first.iter)
         targets = (name for g in node.generators for name in ast.walk(g.target))
@@ -188,9 +193,9 @@ class Expressions(Converter):
         if not simple:
             return node  # type: ignore[no-any-return]
         keep = call("and_", True, *map(thunk, first.ifs))
-        return call(
-            "collect", iterable, thunk(keep, first.target.id), thunk(node.elt, first.target.id)
-        )
+        count = None if isinstance(first.target, ast.Name) else len(names)
+        steps = thunk(keep, *names), thunk(node.elt, *names)
+        return call("collect", iterable, *steps, ast.Constant(count))
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
 

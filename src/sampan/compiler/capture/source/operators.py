@@ -157,8 +157,8 @@ def compare(name: str, left: Any, right: Any, *later: tuple[str, Thunk]) -> Any:
     )
 
 
-def collect(iterable: Any, keep: Callable[[Any], Any], make: Callable[[Any], Any]) -> Any:
-    return call(polyfills.collect, iterable, keep, make)
+def collect(iterable: Any, keep: Any, make: Any, count: int | None) -> Any:
+    return call(polyfills.collect, iterable, keep, make, count)
 
 
 def if_(condition: Any, then: Any, otherwise: Any, dying: str = "") -> None:
