@@ -76,7 +76,7 @@ def test_a_failure_names_the_line_and_the_next_call_works(backend):
 
 
 def test_bad_options_are_refused(monkeypatch):
-    with pytest.raises(ValueError, match="one of auto, onnxruntime, numpy, but got 'CINN'"):
+    with pytest.raises(ValueError, match="one of auto, onnxruntime, xla, numpy, but got 'CINN'"):
         compiled(ops.exp, X, backend="CINN")
     with pytest.raises(ValueError, match="at least 1, but got 0"):
         compiled(ops.exp, X, threads=0)

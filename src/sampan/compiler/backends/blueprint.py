@@ -1,5 +1,6 @@
 """All that a session is made from, as plain data."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,22 @@ class Blueprint(NamedTuple):
     # False if the outputs are there only so that checks run.
     has_results: bool
     has_loops: bool
-    has_fixed_sizes: bool
+    # Whether the engine lays out one block for all the temporaries of a run.
+    plans_memory: bool
     gains_from_threads: bool
+
+
+# Results pin the memory of the first run, and a plan's block comes on top of that.
+_MAX_PLANNED_RESULTS = 32 << 20
+
+
+def _plans_memory(program: Program) -> bool:
+    # The engine keeps a plan for every set of input sizes that it has seen.
+    values = [x for node in program.walk() for x in node.inputs + node.outputs] + program.outputs
+    if not all(is_static(x.shape) for x in values):
+        return False
+    sizes = (math.prod(x.shape) * x.dtype.itemsize for x in program.outputs)
+    return sum(sizes) <= _MAX_PLANNED_RESULTS
 
 
 def blueprint_of(program: Program, lowered: Lowered) -> Blueprint:
@@ -50,8 +65,6 @@ def blueprint_of(program: Program, lowered: Lowered) -> Blueprint:
         [entry.name for entry in graph.output],
         has_results=bool(program.outputs),
         has_loops=any(node.op.name == "while" for node in program.walk()),
-        has_fixed_sizes=all(
-            is_static(x.shape) for node in program.walk() for x in node.inputs + node.outputs
-        ),
+        plans_memory=_plans_memory(program),
         gains_from_threads=gains_from_threads(program),
     )

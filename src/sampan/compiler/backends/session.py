@@ -108,8 +108,7 @@ class Session:
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-        # The engine keeps a memory plan for every set of input sizes that it has seen.
-        options.enable_mem_pattern = self.blueprint.has_fixed_sizes
+        options.enable_mem_pattern = self.blueprint.plans_memory
         if self._profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, self._profile_prefix
         options.enable_cpu_mem_arena = self._keeps_memory
