@@ -26,6 +26,7 @@ class Model:
         graph = graph if graph.exists() else weights.with_suffix(".pdmodel")
         config = inference.Config(str(graph), str(weights))
         config.disable_glog_info()
+        config.enable_memory_optim()
         config.enable_mkldnn()
         config.set_mkldnn_cache_capacity(10)
         if threads := os.environ.get("OCR_THREADS"):

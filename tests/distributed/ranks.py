@@ -117,6 +117,12 @@ def training():
     step = trained(model := paddle.DataParallel(Net(rank)), batches, to_static)
     assert_same(model.parameters(), alone.parameters())
     assert sum(graph.calls > 0 for graph in report(step).graphs) > 1 and not report(step).fallbacks
+    fitted = paddle.Model(net := Net(rank))
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=net.parameters(), weight_decay=0.1)
+    fitted.prepare(optimizer, paddle.nn.MSELoss())
+    dataset = paddle.io.TensorDataset([tensor(DATA)] * 2)
+    fitted.fit(dataset, batch_size=4, shuffle=False, verbose=0, num_workers=1)
+    assert_same(net.parameters(), alone.parameters())
     with pytest.raises(Exception, match="exchanges gradients between ranks"):
         trained(model, batches, to_static(full_graph=True))
 

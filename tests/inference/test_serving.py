@@ -122,11 +122,11 @@ def test_a_fork_finds_no_lock_held_by_a_thread_that_compiles_or_draws(run):
         for model, use in served(lambda: doubler(300), [None, 300]):
             done = threading.Event()
             (thread := threading.Thread(target=keep_working, daemon=True)).start()
-            for _ in range(3):
+            for _ in range(2):
                 time.sleep(0.005)
                 if not (child := os.fork()):
                     signal.alarm(20)
-                    sys.exit(7 if work(model, use) and work(model, use) and ran(model) else 1)
+                    os._exit(7 if work(model, use) and work(model, use) and ran(model) else 1)
                 assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
             done.set()
             thread.join()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan import io, jit, nn, tensor
+from sampan import distributed, io, jit, nn, tensor
 from sampan.formats import checkpoint
 from sampan.hapi.callbacks import Logs, LRScheduler, ModelCheckpoint, ProgBarLogger
 from sampan.hapi.describing import summary
@@ -31,6 +31,10 @@ def _tensors(values: Any) -> list[Tensor]:
 
 def _loader(data: Any, **options: Any) -> Any:
     return io.DataLoader(data, **options) if isinstance(data, io.Dataset) else data
+
+
+def _has_indices(data: Any) -> bool:
+    return isinstance(data, io.Dataset) and not isinstance(data, io.IterableDataset)
 
 
 def _length(loader: Any) -> int | None:
@@ -61,6 +65,9 @@ class Model:
         if loss is not None and not callable(loss):
             raise TypeError(f"Model.prepare: loss must be a layer or function, but got {loss!r}")
         self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
+        if optimizer is not None and distributed.get_world_size() > 1:
+            # For as long as the wrapper lives, ranks average the network's gradients.
+            self._parallel = distributed.DataParallel(self.network)
 
     def parameters(self, *args: Any, **kwargs: Any) -> Any:
         """Return the network's parameters."""
@@ -191,6 +198,9 @@ class Model:
         sizes = _listed(batch_size)
         shuffle = shuffle and not isinstance(train_data, io.IterableDataset)
         options = {"shuffle": shuffle, "drop_last": drop_last, "num_workers": num_workers}
+        if distributed.get_world_size() > 1 and _has_indices(train_data):
+            share = io.DistributedBatchSampler(train_data, sizes[0], None, None, shuffle, drop_last)
+            train_data = io.DataLoader(train_data, batch_sampler=share, num_workers=num_workers)
         loader = _loader(train_data, batch_size=sizes[0], **options)
         held_out = _loader(eval_data, batch_size=sizes[-1], num_workers=num_workers)
         steps = _length(loader)
