@@ -85,6 +85,19 @@ def test_logging_a_number_recompiles_nothing(capsys):
     assert len(found.breaks) == 1 and not found.recompiles and not found.fallbacks
 
 
+def test_a_running_total_costs_one_segment_a_turn():
+    def f(x):
+        total = 0.0
+        for _ in range(20):
+            x = x.sin()
+            total += x.sum().item() / 2
+        return x * total
+
+    found = compiled_and_checked(f, (ramp(2),), (ramp(2) * 2,))
+    # Two segments a turn would be enough to count as no gain.
+    assert not found.fallbacks and not found.recompiles
+
+
 def test_a_carried_value_is_not_specialised_on():
     names = iter(range(100))
 

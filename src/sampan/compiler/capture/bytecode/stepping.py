@@ -141,7 +141,16 @@ class SegmentMachine(Recording):
             and action.unpacks == len(real)
         ):
             return self._unpack(frame.stack.pop())
+        if count == 2:
+            self._spread_freshness(frame.stack[-2:])
         return self.born(super().apply(frame, action, count))
+
+    def _spread_freshness(self, pair: list[Any]) -> None:
+        """Take a number that meets a fresh one to vary too, as the total in `total += item`."""
+        sources = [one for one in pair if type(one) is Source]
+        fresh = any(one.name in self._fresh for one in sources) or any(map(self._is_passing, pair))
+        if fresh and all(isinstance(self.real(one), (int, float)) for one in pair):
+            self._fresh.update(one.name for one in sources)
 
     def _outside_iterator(self, value: Any) -> Source | None:
         """Return where an iterator from outside is found, if the segment can take an item of it."""
