@@ -199,3 +199,26 @@ def test_flags():
     code = f"import sampan; sampan.enable_static(); print(*sampan.get_flags({FLAGS}).values())"
     shown = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, FLAGS[0]: "0"})
     assert shown.split() == [b"False", b"False"]
+
+
+def test_checkpoints_are_saved_and_loaded_between_runs(main, tmp_path):
+    layer = nn.Linear(4, 1)
+    y = layer(static.data("x", [None, 4]))
+    sampan.optimizer.SGD(0.1).minimize(y.mean())
+    for owner in (main, layer):
+        sampan.save(owner.state_dict(), tmp_path / "state.pdparams")
+        before, after = (run(main, {"x": X}, [y]) for _ in range(2))
+        assert not np.allclose(before, after)
+        owner.set_state_dict(sampan.load(tmp_path / "state.pdparams"))
+        assert_arrays(run(main, {"x": X}, [y]), before)
+
+
+def test_metrics_take_fetched_arrays(main):
+    accuracy, precision = sampan.metric.Accuracy(), sampan.metric.Precision()
+    hits = accuracy.compute(static.data("x", [None, 4]), static.data("label", [None, 1], "int64"))
+    labels = np.array([*X[:3].argmax(1), *X[3:].argmin(1)])[:, None]
+    accuracy.update(*run(main, {"x": X, "label": labels}, [hits]))
+    precision.update(np.ones(2), np.array([0, 1]))
+    assert accuracy.accumulate() == precision.accumulate() == 0.5
+    with pytest.raises(RuntimeError, match="in static mode"):
+        accuracy.update(hits)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sampan.formats import safe_pickle
 from sampan.runtime import dtypes, ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.files import write_atomically
 from sampan.runtime.members import Size
 from sampan.runtime.op import Array
@@ -92,6 +92,8 @@ def save(obj: Any, path: Any, protocol: int = 4, **configs: Any) -> None:
 
     A path keeps its old content unless the whole write succeeds.
     """
+    if program := static_program():
+        return program.now(lambda: save(obj, path, protocol, **configs))
     eager_only("paddle.save")
     _check_configs("save", configs, {"pickle_protocol"}, {"use_binary_format", "safetensors"})
     protocol = configs.get("pickle_protocol") or protocol
@@ -114,6 +116,8 @@ def load(path: Any, **configs: Any) -> Any:
     `return_numpy=True` gives arrays in place of tensors; `keep_name_table=True` keeps the entry
     that maps a state dict's keys to the names of its tensors.
     """
+    if program := static_program():
+        return program.now(lambda: load(path, **configs))
     eager_only("paddle.load")
     refused = {"model_filename", "params_filename", "safetensors"}
     _check_configs("load", configs, {"return_numpy", "keep_name_table"}, refused)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import dtypes, mutation, ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor
@@ -40,8 +40,14 @@ def accuracy(
     return ops.reduce_mean(hits)
 
 
+def _refuse_capture() -> None:
+    # In static mode a metric is updated between runs, from fetched arrays.
+    if not static_program():
+        eager_only("updating a metric")
+
+
 def _arrays(preds: Any, labels: Any) -> tuple[Array, Array]:
-    eager_only("updating a metric")
+    _refuse_capture()
     preds, labels = np.asarray(preds), np.asarray(labels).ravel()
     if len(preds) != len(labels):
         raise invalid(ValueError, f"got {len(preds)} predictions for {len(labels)} labels")
@@ -89,7 +95,7 @@ class Accuracy(Metric):
         return _hits(pred, label, self.maxk)
 
     def update(self, correct: Any, *args: Any) -> Any:  # type: ignore[override]
-        eager_only("updating a metric")
+        _refuse_capture()
         hits, scores = np.asarray(correct), []
         for position, k in enumerate(self.topk):
             right = hits[..., :k].sum(-1, np.float64)

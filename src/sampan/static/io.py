@@ -74,9 +74,8 @@ def load_inference_model(
 
 def save(program: Program, model_path: PathLike, protocol: int = 4) -> None:
     """Save the parameters as `.pdparams`, and the other stored tensors as `.pdopt`."""
-    with eagerly():
-        for part, suffix in _STATE_SUFFIXES.items():
-            checkpoint.save(program.state_dict(part), os.fspath(model_path) + suffix, protocol)
+    for part, suffix in _STATE_SUFFIXES.items():
+        checkpoint.save(program.state_dict(part), os.fspath(model_path) + suffix, protocol)
 
 
 def load_program_state(
@@ -87,9 +86,8 @@ def load_program_state(
         os.fspath(model_path).removesuffix(".pdparams") + suffix
         for suffix in _STATE_SUFFIXES.values()
     )
-    with eagerly():
-        state = checkpoint.load(parameters, return_numpy=True)
-        state |= checkpoint.load(others, return_numpy=True) if os.path.exists(others) else {}
+    state = checkpoint.load(parameters, return_numpy=True)
+    state |= checkpoint.load(others, return_numpy=True) if os.path.exists(others) else {}
     return state if var_list is None else {x.name: state[x.name] for x in var_list}
 
 
