@@ -71,7 +71,7 @@ class Graph:
         if context.recorder is not None:
             return [ops.copy(output) for output in replay(self.program, inputs)]
         arrays = [x._storage.data if x._view is None else payload(x) for x in inputs]
-        if context.grad_enabled and not all([x._stop_gradient for x in inputs]):
+        if context.grad_enabled and not all(x._stop_gradient for x in inputs):
             trainer = self._trainer(tuple([not x._stop_gradient for x in inputs]))
             outputs, self._latest = trainer(inputs, arrays), trainer.forward
         else:
@@ -192,13 +192,8 @@ class _Trainer:
 
 
 def _gradient(
-    grads: Any, outputs: Any, inputs: Any, needed: Any, trainer: _Trainer, residuals: Any = None
+    grads: Any, outputs: Any, inputs: Any, needed: Any, trainer: _Trainer, residuals: Any
 ) -> list[Tensor | None]:
-    if residuals is None:
-        raise RuntimeError(
-            "an earlier backward pass freed what the gradient of a compiled function needs; "
-            "pass retain_graph=True to that one"
-        )
     return trainer.gradient(grads, inputs, residuals)
 
 

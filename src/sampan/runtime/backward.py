@@ -109,7 +109,7 @@ class _Walk:
         while self.queue:
             step = heapq.heappop(self.queue)[1]
             arrived = self.pending.pop(id(step))
-            if step.op.expand and (self.create_graph or self.observed_inside(step)):
+            if step.op.expand and (self.create_graph or self.observed_inside(step) or step.spent):
                 self.expand(step, arrived)
             else:
                 self.differentiate(step, arrived)
@@ -152,8 +152,12 @@ class _Walk:
             if edge and wanted and result is not None:
                 self.send(edge, _fit(result, TensorType(saved[0], DTYPES[saved[1]])))
         step.spent = not self.retain_graph
-        if step.op.saves and step.spent:
-            step.release()
+        if step.spent:
+            # A compiled step keeps its inputs, in case a later pass starts from another result.
+            step.attrs.pop("residuals", None)
+            unused = (grad is None for grad, x in zip(grads, outputs) if x.dtype.is_inexact)
+            if step.op.saves and not (step.op.expand and any(unused)):
+                step.release()
 
     def expand(self, step: Step, arrived: dict[int, Tensor]) -> None:
         """Tape the ops of a composite step one by one, and walk those instead."""

@@ -54,8 +54,7 @@ class Step:
         self.values: list[Any] | None = None
 
     def release(self) -> None:
-        """Drop the saved elements, keeping their types. A compiled step has `residuals` too."""
-        self.attrs.pop("residuals", None)
+        """Drop the saved elements, keeping their types."""
         self.inputs = [(*saved[:2], None, None, 0) for saved in self.inputs]
         self.outputs = [(*saved[:2], None, None, 0) for saved in self.outputs]
 

@@ -269,6 +269,28 @@ def loop_over_grown_list(x):
 
 
 @on_signs
+def tuple_grows(x):
+    states = ()
+    while x.abs().sum() < 30:
+        x = x * 2
+        states += (x,)
+    return states, paddle.stack(states), states[-1] + states[0], len(states), list(states[1:])
+
+
+@on_signs
+def list_of_records_grows(x):
+    steps, turn = [], 0
+    while x.abs().sum() < 30:
+        x, turn = x * 2, turn + 1
+        if x[0] > 0:
+            steps.append((turn, {"x": x, "sum": x.sum()}))
+    total = x * 0
+    for number, record in steps:
+        total = total + record["x"] * number
+    return steps, total, len(steps)
+
+
+@on_signs
 def buffer_filled_in_loop(x):
     out, i = paddle.zeros([12]), 0
     while i < x.abs().sum():
@@ -397,6 +419,41 @@ def gradient_of_one_result_by_another(jit):
     yield paddle.grad(loss, hidden, retain_graph=True)
     loss.backward()
     yield x.grad
+
+
+@case
+def gradient_of_a_result_by_views_among_the_results(jit):
+    def f(x):
+        y = (x * x).reshape([2, 1])
+        row, own = y[0], x[1:]
+        return y, row, own, (y * 3).sum() + row.sum() + own.sum()
+
+    *views, loss = jit(f)(T([1, 2], grad=True))
+    yield paddle.grad(loss, views)
+
+
+@case
+def sizes_with_a_meaning_stay_special(jit):
+    g = jit(lambda x, n: (x.expand([n, 2]), x.tile([2, 2]).reshape([n, -1] if n > 0 else [n, 4])))
+    for n in (1, 2, 4, -1, 2):
+        yield g(ramp(1, 2), n)
+
+
+@case
+def a_backward_pass_for_each_result(jit):
+    g = jit(lambda a, b: ((a * a).sum(), (b * b * b).sum()))
+    a, b = T([1, 2], grad=True), T([3, 4], grad=True)
+    for loss in g(a, b):
+        loss.backward()
+        yield a.grad, b.grad
+
+
+@case
+def norm_in_both_modes_before_backward(jit):
+    norm = nn.BatchNorm1D(2)
+    g = jit(lambda x: norm.eval()(x).sum() + (norm.train()(x) ** 3).sum())
+    g(x := ramp(3, 2, grad=True)).backward()
+    yield x.grad, norm.weight.grad
 
 
 @case

@@ -216,9 +216,11 @@ def _next(iterator: Any, *default: Any) -> Any:
     return next(iterate(iterator) if isinstance(iterator, Iterator) else iterator, *default)
 
 
-@_handles(list)
-def _list(*args: Any) -> Any:
-    return list(*args) if args and is_open_list(args[0]) else NotImplemented
+def _sequence(cls: type, *args: Any) -> Any:
+    return cls(*args) if args and is_open_list(args[0]) else NotImplemented
+
+
+HANDLERS |= {cls: functools.partial(_sequence, cls) for cls in (list, tuple)}
 
 
 def _needs_polyfill(items: Any) -> bool:

@@ -22,7 +22,16 @@ from sampan.compiler.capture.places import (
     set_slot,
 )
 from sampan.compiler.capture.recorder import Capture, follow_recipe, recipe
-from sampan.compiler.capture.uncertain import Conflict, Either, OpenRange, Run, Text, unpack_run
+from sampan.compiler.capture.uncertain import (
+    Conflict,
+    Either,
+    OpenRange,
+    Records,
+    Run,
+    Text,
+    unpack_records,
+    unpack_run,
+)
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
@@ -147,20 +156,22 @@ class Epilogue(Code):
             self._made[id(value)] = name
         return name
 
+    def _item(self, item: Any) -> str:
+        if type(item) is Records:
+            form, columns = self.constant(item.form), self.value(item.columns)
+            return f"*{self.constant(unpack_records)}({form}, {columns})"
+        if type(item) is Run:
+            return f"*{self._call(unpack_run, item.flat, item.sizes, item.numbers)}"
+        return self.value(item)
+
     def _construct(self, value: Any) -> str:
         kind = type(value)
         if (choice := pending(value)) is not None:
             return self._call(kind, choice)
         if kind is tuple:
-            return f"({''.join(f'{self.value(item)}, ' for item in value)})"
+            return f"({''.join(f'{self._item(item)}, ' for item in value)})"
         if kind is list:
-            items = (
-                f"*{self._call(unpack_run, x.flat, x.sizes, x.numbers)}"
-                if type(x) is Run
-                else self.value(x)
-                for x in value
-            )
-            return f"[{', '.join(items)}]"
+            return f"[{', '.join(map(self._item, value))}]"
         if kind is dict and any(type(item) is Either for item in value.values()):
             return self._call(rebuilding.present_entries, list(value.items()))
         if kind is dict:
@@ -252,6 +263,12 @@ class Epilogue(Code):
                 )
                 if tensor is not main:
                     self._restore_flag(tensor, name, needing)
+                edge = None if tensor is base or tensor._stop_gradient else tensor._edge
+                if edge is not None and not edge[0].spent:
+                    # Other results may use this view, which only the graph's own step can tell.
+                    self.lines.append(
+                        f"{name}._edge = {self._output(tensor)}._edge or {name}._edge"
+                    )
 
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent

@@ -42,13 +42,15 @@ def repeat(condition: Any, turn: Thunk, optional: bool = False) -> None:
         if not loop.widen(path) and loop.emit(condition, path):
             return
         if any(templates.breadth(form) > MAX_STRUCTURES for form in loop.forms.values()):
-            break
+            if tuple in loop.boundary.growing:
+                break
+            loop.boundary.growing, loop.forms, loop.starts = (list, tuple), {}, {}
         ends = {id(storage) for storages in loop.ends for storage in storages}
         stale |= {key: entry for key, entry in capture.stale.items() if key in ends}
         capture.stale, capture.twins = stale, twins
     what = " and ".join(sorted({f"`{label}`" for label in loop.widened if label})) or "a value"
     reason = f"{what} takes another structure on every turn of this tensor loop"
-    hint = "Only a list of numbers, or of tensors of one dtype and rank, can grow here."
+    hint = "A list or tuple can grow here if its items have one structure, dtype and rank."
     raise capture.refuse("loop-state", reason, f"{hint} {USE_BYTECODE}")
 
 

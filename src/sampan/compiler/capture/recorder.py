@@ -174,10 +174,15 @@ class Capture(Builder):
     # Numbers.
 
     def _open_number(self, value: Any, source: Source) -> Any:
-        if not self.opens or (type(value) is int and abs(value) >= 2**62):
+        # APIs give 0 and -1 meanings of their own, as sizes for one, so neither is ever left open.
+        if not self.opens or (type(value) is int and (value in (0, -1) or abs(value) >= 2**62)):
             return ...
         unknown, kind = symbolic.symbol(type(value), value), type(value).__name__
         self.guards.require(f"type({source.name}) is {kind}", f"the type of {source.label} changed")
+        if type(value) is int:
+            unknown.low, unknown.high = (1, 2**62) if value > 0 else (-(2**62), -2)
+            within = f"{unknown.low} <= {source.name} <= {unknown.high}"
+            self.guards.require(within, f"{source.label} is no longer of the same sign")
         with self.inside(self.top):
             self.add_scalar_input(unknown)
         make, array, dtype = map(

@@ -13,7 +13,16 @@ from typing import Any
 from sampan.compiler.capture import objects
 from sampan.compiler.capture.objects import DEAD, Form
 from sampan.compiler.capture.recorder import active
-from sampan.compiler.capture.uncertain import Conflict, Either, Run, Text, as_run, is_open_list
+from sampan.compiler.capture.uncertain import (
+    Conflict,
+    Either,
+    Records,
+    Run,
+    Text,
+    as_run,
+    columns_of,
+    is_open_list,
+)
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import branch
 from sampan.compiler.ir.builder import SCALAR_DTYPES
@@ -30,6 +39,8 @@ class Boundary:
     def __init__(self, earlier: dict[int, Any]) -> None:
         self.earlier, self.serial = earlier, symbolic.symbol().serial
         self.location = active().locate()
+        # Tuples of different lengths are mostly different records, until a loop shows otherwise.
+        self.growing: tuple[type, ...] = (list,)
         # The mutable containers that flattening took apart and that building made, by template.
         self.opened: list[Any] = []
         self.built: list[Any] = []
@@ -78,6 +89,16 @@ class Structure:
 class OpenList:
     item: Array
     numbers: bool
+    cls: type = list
+
+
+@dataclasses.dataclass(eq=False)
+class OpenRecords:
+    """A list of any length, whose items are structures: an open list for each of their parts."""
+
+    form: Form
+    parts: list[Template]
+    cls: type = list
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,7 +112,7 @@ class Broken:
 
 
 # None admits nothing yet.
-Template = Same | Number | Array | Structure | OpenList | Choice | Broken | None
+Template = Same | Number | Array | Structure | OpenList | OpenRecords | Choice | Broken | None
 
 
 def _identical(a: Any, b: Any) -> bool:
@@ -179,10 +200,12 @@ def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
         parts = [widen(old, part, boundary) for old, part in zip(template.parts, apart[1])]
         unchanged = all(new is old for new, old in zip(parts, template.parts))
         return template if unchanged else Structure(template.form, parts)
-    is_list = type(template) is OpenList or (
-        type(template) is Structure and template.form.cls is list
-    )
-    return _open_list(template, value, boundary) if is_list and type(value) is list else None
+    if isinstance(template, (OpenList, OpenRecords)):
+        grows = template.cls is type(value)
+    else:
+        grows = type(template) is Structure and template.form.cls is type(value)
+        grows = grows and (type(value) in boundary.growing or is_open_list(value))
+    return _open_list(template, value, boundary) if grows else None
 
 
 def _wider_array(template: Array, type: TensorType, tracked: bool) -> Array | None:
@@ -198,26 +221,37 @@ def _wider_array(template: Array, type: TensorType, tracked: bool) -> Array | No
     return Array(TensorType(tuple(shape), type.dtype), tracked or template.tracked)
 
 
-def _open_list(template: Template, items: list[Any], boundary: Boundary) -> Template:
-    """Admit lists of any length, if all their items are like one tensor or one number."""
-    found: list[Any] = [template] if type(template) is OpenList else []
+def _open_list(template: Template, items: Any, boundary: Boundary) -> Template:
+    """Admit lists of any length, if all their items are alike."""
+    found: list[Any] = [template] if isinstance(template, (OpenList, OpenRecords)) else []
     for part in template.parts if type(template) is Structure else ():
         found.append(_opened(part.value, boundary) if type(part) is Same else part)
     for item in items:
-        if type(item) is Run:
-            sizes = (
-                None if size is None or not boundary.older(size) else size
-                for size in item.item.shape
-            )
-            shape: Any = tuple(sizes)
-            found.append(
-                OpenList(
-                    Array(TensorType(shape, item.item.dtype), not item.flat.stop_gradient),
-                    item.numbers,
-                )
-            )
-        else:
-            found.append(_opened(item, boundary))
+        found.append(_of_run(item, boundary) if isinstance(item, Run) else _opened(item, boundary))
+    result = _common(found, boundary)
+    if result is None or result is template:
+        return result
+    return dataclasses.replace(result, cls=type(items))
+
+
+def _of_run(run: Run, boundary: Boundary) -> Template:
+    if type(run) is Records:
+        return OpenRecords(run.form, [_open_list(None, column, boundary) for column in run.columns])
+    shape: Any = [None if n is None or not boundary.older(n) else n for n in run.item.shape]
+    item = Array(TensorType(tuple(shape), run.item.dtype), not run.flat.stop_gradient)
+    return OpenList(item, run.numbers)
+
+
+def _common(found: list[Any], boundary: Boundary) -> OpenList | OpenRecords | None:
+    """Return the open list for templates of items and of open lists: the first, if that will do."""
+    found = [_opened(one.value, boundary) if type(one) is Same else one for one in found]
+    if found and all(type(one) in (Structure, OpenRecords) for one in found):
+        first = found[0]
+        if not first.parts or any(one.form != first.form for one in found):
+            return None
+        parts: list[Any] = [_common([*x], boundary) for x in zip(*(one.parts for one in found))]
+        same = type(first) is OpenRecords and all(a is b for a, b in zip(parts, first.parts))
+        return None if None in parts else first if same else OpenRecords(first.form, parts)
     result: OpenList | None = None
     for one in found:
         if type(one) is Number:
@@ -241,7 +275,7 @@ def leaf_types(template: Template) -> Iterator[Number | Array]:
             open: Any = None
             yield Array(TensorType((open,), item.type.dtype), item.tracked)
             yield Array(TensorType((open, item.type.ndim), dtypes.int64), False)
-        case Choice(parts) | Structure(_, parts):
+        case Choice(parts) | Structure(_, parts) | OpenRecords(_, parts):
             if type(template) is Choice:
                 yield Number(int)
             for part in parts:
@@ -263,9 +297,9 @@ def _filler(leaf: Number | Array) -> Any:
 
 
 def _mutable(template: Template) -> bool:
-    return type(template) is OpenList or (
-        type(template) is Structure and not issubclass(template.form.cls, (tuple, slice, Text))
-    )
+    if isinstance(template, (OpenList, OpenRecords)):
+        return template.cls is list
+    return type(template) is Structure and not issubclass(template.form.cls, (tuple, slice, Text))
 
 
 def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
@@ -282,6 +316,9 @@ def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
         apart = _parts(value)
         assert apart is not None
         return [x for pair in zip(template.parts, apart[1]) for x in flatten(*pair, boundary)]
+    if type(template) is OpenRecords:
+        columns = columns_of(value, template.form, len(template.parts)) or []
+        return [x for pair in zip(template.parts, columns) for x in flatten(*pair, boundary)]
     if type(template) is OpenList:
         if not is_open_list(value):
             flat, sizes = map(_filler, leaf_types(template))
@@ -337,8 +374,10 @@ def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: 
             return Either(choice, [build(option, leaves, boundary, label) for option in options])
         case Structure(form, parts):
             value = objects.put_together(form, [build(x, leaves, boundary, label) for x in parts])
-        case OpenList(item, numbers):
-            value = [Run(next(leaves), next(leaves), item.type, numbers)]
+        case OpenList(item, numbers, cls):
+            value = cls([Run(next(leaves), next(leaves), item.type, numbers)])
+        case OpenRecords(form, parts, cls):
+            value = cls([Records(form, [build(x, leaves, boundary, label) for x in parts])])
         case _:
             return next(leaves)
     if _mutable(template):

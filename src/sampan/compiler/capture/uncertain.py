@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.objects import ABSENT, Form, put_together, take_apart
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import loop
@@ -143,14 +143,47 @@ class Run(Uncertain):
         return loop(one < self.count, [one, self.at(0)], step)[1]
 
 
+class Records(Run):
+    """A run of tuples, dicts or objects of one form, as an open list for each of their parts."""
+
+    def __init__(self, form: Form, columns: list[Any]) -> None:
+        self.form, self.columns = form, columns
+
+    def __getattr__(self, name: str) -> NoReturn:
+        # What only a run of tensors or numbers has.
+        raise AttributeError(name) if name.startswith("__") else self.refuse()
+
+    @property
+    def count(self) -> Any:
+        return as_run(self.columns[0]).count
+
+    def at(self, position: Any) -> Any:
+        return put_together(self.form, [as_run(column).at(position) for column in self.columns])
+
+
 def is_open_list(value: Any) -> bool:
-    """Whether a value is a list with an open length."""
-    return type(value) is list and bool(value) and type(value[0]) is Run
+    """Whether a value is a list, or a tuple, with an open length."""
+    return type(value) in (list, tuple) and bool(value) and isinstance(value[0], Run)
 
 
-def as_run(items: list[Any]) -> Run:
+def columns_of(items: Sequence[Any], form: Form, width: int) -> list[list[Any]] | None:
+    """Return a list of structures as a list for each part, or None if one has another form."""
+    columns: list[list[Any]] = [[] for _ in range(width)]
+    for item in items:
+        apart = (item.form, item.columns) if type(item) is Records else take_apart(item)
+        if apart is None or apart[0] != form:
+            return None
+        for column, part in zip(columns, apart[1]):
+            column += part if type(item) is Records else [part]
+    return columns
+
+
+def as_run(items: Sequence[Any]) -> Run:
     """Return all of a list with an open length as one Run."""
     run: Run = items[0]
+    if type(run) is Records:
+        columns = columns_of(items, run.form, len(run.columns))
+        return run.refuse() if columns is None else Records(run.form, columns)
     for item in items[1:]:
         number = isinstance(item, (int, float))
         _check_item(run, scalar_tensor(item) if number else item, number)
@@ -188,6 +221,11 @@ def unpack_run(flat: Tensor, sizes: Tensor, numbers: bool) -> list[Any]:
         items.append(ops.reshape(flat[start:end], shape))
         start = end
     return [item.item() for item in items] if numbers else items
+
+
+def unpack_records(form: Form, columns: list[list[Any]]) -> list[Any]:
+    """Return the items of Records whose graph has run."""
+    return [put_together(form, list(parts)) for parts in zip(*columns)]
 
 
 def entangle(these: Sequence[Any], those: Sequence[Any]) -> None:

@@ -11,7 +11,7 @@ from sampan.nn.functional.arguments import (
     per_channel,
 )
 from sampan.runtime import dtypes, mutation, ops, symbolic
-from sampan.runtime.context import static_program
+from sampan.runtime.context import context, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Shape, show_shape
@@ -60,7 +60,10 @@ def batch_norm(
     if by_batch:
         mean, variance = normalization.moments(source)
     else:
-        held = (r if r.stop_gradient else mutation.detach(r) for r in running)
+        held = [r if r.stop_gradient else mutation.detach(r) for r in running]
+        if context.grad_enabled:
+            # A call in training mode may update them before the gradient reads them.
+            held = list(map(ops.copy, held))
         mean, variance = (ops.cast(r, source.dtype) for r in held)
     scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
     y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))

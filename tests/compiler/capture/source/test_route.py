@@ -214,7 +214,7 @@ def grows_a_list_of_pairs(x):
     pairs = []
     while x.sum() < 9:
         x = x * 2
-        pairs.append((x, x))
+        pairs.append((x, "text"))
     return pairs
 
 
@@ -251,7 +251,7 @@ def advances_an_iterator(x):
             grows_a_list_of_pairs,
             "loop-state",
             "while x.sum() < 9:",
-            "`pairs`.*\n(.*\n)*Only a list",
+            "`pairs`.*\n(.*\n)*A list or tuple",
         ),
         (recurses, "nesting", "return x if x.sum() > 9 else recurses(x * 2)", "recursion"),
         (advances_an_iterator, "iterator", "return x + next(ITERATOR)", "iterator"),

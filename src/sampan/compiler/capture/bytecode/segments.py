@@ -6,7 +6,6 @@ capture is dropped and made again, stopping just before that instruction.
 
 from __future__ import annotations
 
-import bisect
 import dataclasses
 import functools
 import itertools
@@ -38,8 +37,6 @@ from sampan.runtime.tensor import Tensor
 MAX_STEPS = 100_000
 # An eager convolution makes about this many elements in the time of one small op.
 SMALL_OP = 1000
-# Code that uses one of these names may ask for the gradient of an intermediate tensor.
-_WATCHING = {"grad", "register_hook", "retain_grads", "retain_grad"}
 _HINTS = {
     "changing-value": "Pass it as a tensor.",
     "eager-only": "Move the call out of the compiled function.",
@@ -130,8 +127,6 @@ class _Attempt:
 
     def __init__(self, machine: SegmentMachine, ending: Ending | None) -> None:
         self.machine, self.ending = machine, ending
-        # The number of nodes in the graph after each step.
-        self.sizes: list[int] = []
 
     def capture(self, limit: int, parameters: str, backend: str) -> Segment:
         machine, capture = self.machine, self.machine.capture
@@ -144,7 +139,6 @@ class _Attempt:
         self._check_generators()
         if machine.frames:
             self._check_library()
-            self._check_gradients()
         try:
             result = self._state() if machine.frames else machine.result
             segment = Segment(capture, result, parameters, backend)
@@ -174,7 +168,6 @@ class _Attempt:
                 event = Event("changing-value", "this needs the value that a break has given")
                 raise _Retreat(capture.steps, Ending(event, quiet=True))
             capture.steps += 1
-            self.sizes.append(len(capture.top.nodes))
         guards.site = None
         if frames and self.ending is None:
             kind = "forced" if SWITCHES.segment_steps else "too-long"
@@ -216,27 +209,6 @@ class _Attempt:
         if ending and inner and id(inner[-1]) in machine.births and not SWITCHES.segment_steps:
             ending.quiet |= ending.event.kind == "iterator" and bool(machine.unread)
             raise _Retreat(machine.births[id(inner[-1])][1], ending)
-
-    def _check_gradients(self) -> None:
-        """The tape sees a graph as one step, so no watched tensor may be used inside its own."""
-        machine, nodes = self.machine, self.machine.capture.top.nodes
-        if not self.ending or all(
-            _WATCHING.isdisjoint(x.routine.code.co_names) for x in machine.frames
-        ):
-            return
-        live = (part for frame in machine.frames for x in _live(frame) for part in self._parts(x))
-        edges = [
-            x._edge
-            for x in live
-            if isinstance(x, Tensor) and not machine.capture.outside.source_of(x)
-        ]
-        watched = {
-            step.values[position] for step, position in filter(None, edges) if not step.spent
-        }
-        for position, node in enumerate(nodes):
-            if not watched.isdisjoint(node.inputs) and any(x.tracked for x in node.outputs):
-                step = bisect.bisect_right(self.sizes, position)
-                raise _Retreat(step, dataclasses.replace(self.ending, quiet=True))
 
     def _parts(self, value: Any, depth: int = 3) -> Iterator[Any]:
         """Yield a value, and what it holds if the segment has made it."""
@@ -284,8 +256,3 @@ class _Attempt:
 
 def _is_live(frame: Frame, slot: int) -> bool:
     return frame.routine is BASE or frame.routine.is_live(frame.index, slot)
-
-
-def _live(frame: Frame) -> list[Any]:
-    variables = [value for slot, value in enumerate(frame.locals) if _is_live(frame, slot)]
-    return [*variables, *frame.stack]

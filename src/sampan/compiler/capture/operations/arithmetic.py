@@ -85,13 +85,13 @@ def binary(name: str, a: Any, b: Any) -> Any:
     basic = IN_PLACE.get(name, name)
     if (basic == "mod" and type(a) is str) or (basic == "add" and Text in (type(a), type(b))):
         return late_text(native, a, b)
-    if basic == "add" and type(a) is list and is_open_list(b):
+    if basic == "add" and type(a) is type(b) is list and is_open_list(b):
         active().outside.read(a)
         if name == "add":
             return add_lists(a, b)
         set_item(a, slice(None), add_lists(a, b))
         return a
-    extends = basic == "add" and type(b) is list and not is_open_list(b)
+    extends = basic == "add" and type(b) is type(a) and not is_open_list(b)
     if any(isinstance(x, Uncertain) or (is_open_list(x) and not extends) for x in (a, b)):
         return with_certain(lambda a, b: binary(name, a, b), a, b, depth=2)
     methods = [(a, own, b) for own in dict.fromkeys((name, basic))]

@@ -152,7 +152,7 @@ def _from_open_list(items: list[Any], key: Any) -> Any:
         run.refuse()
     flat = ops.copy(ops.reshape(run.stacked()[key], (-1,)))
     entangle([flat._storage], [run.flat._storage])
-    return [Run(flat, run.sizes[key], run.item, run.numbers)]
+    return type(items)([Run(flat, run.sizes[key], run.item, run.numbers)])
 
 
 def _in_tail(items: list[Any], key: Any) -> bool:
