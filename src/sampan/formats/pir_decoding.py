@@ -26,8 +26,8 @@ _TAGS = {
 ELEMENT_TYPES = {f"0.t_{tag}": DTYPES[label] for tag, label in _TAGS.items()}
 NOT_FINITE = {"INF": math.inf, "-INF": -math.inf, "NaN": math.nan}
 
-# An op whose name ends in "_" overwrites its first operand, unless it has a row here.
-_OVERWRITTEN = {"batch_norm_": None, "sync_batch_norm_": None, "assign_out_": 1}
+# Which operand an op overwrites. Without a row, one whose name ends in "_" overwrites its first.
+_OVERWRITTEN = {"batch_norm_": None, "sync_batch_norm_": None, "assign_out_": 1, "array_pop": 0}
 
 
 def decode(data: bytes) -> Description:
@@ -112,7 +112,7 @@ def _plain(name: str, operands: Any, attributes: dict[str, Any], results: Any) -
     rows = OPERATORS[kind].signature.attributes
     attrs = {row.pir: _value(attributes[row.pir]) for row in rows if row.pir in attributes}
     found = [Operation(kind, operands, attrs, results, spelling=name)]
-    if name.endswith("_") and (position := _OVERWRITTEN.get(name, 0)) is not None:
+    if (position := _OVERWRITTEN.get(name, 0 if name.endswith("_") else None)) is not None:
         found.append(Operation("assign", results[:1], {}, [operands[position]]))
     return found
 

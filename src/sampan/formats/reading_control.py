@@ -79,6 +79,9 @@ def choose(test: Tensor, *sides: Callable[[], Sequence[Any]]) -> list[Any]:
 
 def repeat(test: Tensor, initial: Sequence[Any], body: Callable[..., Sequence[Any]]) -> list[Any]:
     """Repeat `test, *values = body(values)` while `test` holds, and return the values."""
+    if ops.item(_condition(test)) is False:
+        # Such a body need not be valid: the one that `pop()` exports reads past the list's end.
+        return list(initial)
     builder, newest = active_builder(), symbolic.symbol().serial
     start = [_as_tensor(value) for value in initial]
     # A trial turn, whose nodes are dropped, shows which type each variable really has.

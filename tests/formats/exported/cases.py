@@ -590,3 +590,82 @@ def proposals(net, x, t, i):
         boxes, 3, 4, 4, 120, rois_num=counts
     )
     return boxes, scores, counts, levels, order, shares
+
+
+def statistics(net, x, t, i):
+    return [
+        paddle.cummax(t, 1),
+        paddle.cummin(t, -1),
+        paddle.logcumsumexp(t, 1),
+        paddle.kthvalue(t, 2, 1),
+        paddle.mode(i),
+        paddle.median(t, 2),
+        paddle.unique_consecutive(i.flatten(), True, True),
+    ]
+
+
+def geometry(net, x, t, i):
+    return [
+        paddle.trace(x, 1, 2, 3),
+        paddle.cross(t[:, :, :3].reshape([-1, 3]), t[:, :, 1:].reshape([-1, 3]), 1),
+        paddle.dist(t, t * t, 1),
+        paddle.diag_embed(t[:2, :3].reshape([6, 4]), 1),
+        paddle.multiplex(
+            [t[n, :2].reshape([2, 4]) for n in (0, 1)],
+            (i[:2, :1] % 2).astype("int32").reshape([2, 1]),
+        ),
+    ]
+
+
+def inverse(net, x, t, i):
+    return paddle.inverse(t[:, :4] + 5 * paddle.eye(4))
+
+
+def unpool(net, x, t, i):
+    x = x[:2, :, :8, :8].reshape([2, 4, 8, 8])
+    return [
+        F.max_unpool2d(*F.max_pool2d(x, 3, 2, 1, return_mask=True), 3, 2, 1, output_size=[8, 8]),
+        F.max_unpool3d(*F.max_pool3d(x.unsqueeze(0), 2, return_mask=True), 2),
+    ]
+
+
+def losses(net, x, t, i):
+    share = F.sigmoid(t * 3)
+    return [
+        F.cross_entropy(t, i, ignore_index=1),
+        F.cross_entropy(t, F.softmax(share), soft_label=True, reduction="none"),
+        F.binary_cross_entropy_with_logits(t, share),
+        F.binary_cross_entropy(F.sigmoid(t), share),
+        F.smooth_l1_loss(t, share, delta=0.5),
+        F.kl_div(t, share, "sum"),
+        F.nll_loss(t[:, 0], i[:, 0], net.w, 2, "sum"),
+        F.label_smooth(share, epsilon=0.2),
+    ]
+
+
+def certain_draws(net, x, t, i):
+    chances = F.one_hot(i[:, 0], 4)
+    return [
+        paddle.bernoulli(chances),
+        paddle.multinomial(chances, 2, True),
+        F.gumbel_softmax(chances * 100, hard=True),
+    ]
+
+
+def since_paddle_3(net, x, t, i):
+    return [
+        paddle.copysign(t, t - 1),
+        paddle.bitwise_left_shift(i, i),
+        paddle.bitwise_right_shift(i * 9, i),
+        paddle.incubate.nn.functional.swiglu(t),
+        paddle.incubate.nn.functional.swiglu(t, t + 1),
+        paddle.median(t, 1, mode="min"),
+    ]
+
+
+def loop_then_pop(net, x, t, i):
+    rows = []
+    for step in range(paddle.shape(t)[1]):
+        rows.append(t[:, step] * 2)
+    last = rows.pop()
+    return last, paddle.concat(rows)

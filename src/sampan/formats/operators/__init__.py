@@ -7,6 +7,7 @@ from sampan.formats.operators import (
     indexing,
     layout,
     lists,
+    losses,
     neural,
     reduction,
 )

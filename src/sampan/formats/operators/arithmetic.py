@@ -104,6 +104,13 @@ def _flat_product(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims:
     return ops.reshape(product, (*rows, *columns))
 
 
+def _inverse(x: Tensor) -> Tensor:
+    # Few models need `paddle.linalg`, and importing it takes time.
+    from sampan import linalg
+
+    return linalg.inv(x)
+
+
 def _closeness(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, y, rtol, atol, equal_nan=False: function(
         x, y, plain(rtol), plain(atol), equal_nan
@@ -134,6 +141,12 @@ add_rows(
             _matmul
         ),
         "matmul_with_flatten=mul(X Y; x_num_col_dims y_num_col_dims) -> Out": _flat_product,
+        "cross(X Y; axis=dim) -> Out": tensor.cross,
+        "dist(X Y; p) -> Out": tensor.dist,
+        "copysign=-(X Y) -> Out": tensor.copysign,
+        "bitwise_left_shift=-(X Y; is_arithmetic) -> Out": tensor.bitwise_left_shift,
+        "bitwise_right_shift=-(X Y; is_arithmetic) -> Out": tensor.bitwise_right_shift,
+        "inverse(Input) -> Output": _inverse,
         "mv(X Vec) -> Out": ops.matmul,
         "addmm(Input X Y; beta=Beta alpha=Alpha) -> Out": tensor.addmm,
         "einsum(Operands*; equation) -> Out": lambda xs, equation: tensor.einsum(equation, *xs),

@@ -100,6 +100,10 @@ add_rows(
         f"randint({_SHAPE}; low high dtype) -> Out": lambda shape, low, high, dtype: tensor.randint(
             low, high, integers(shape), dtype
         ),
+        "bernoulli(X) -> Out": tensor.bernoulli,
+        "multinomial(X num_samples<; replacement) -> Out": lambda x, count, replacement=False: (
+            tensor.multinomial(x, integer(count), replacement)
+        ),
         "assign(X) -> Out": lambda x: x,
         "assign_out_=-(X Out) -> Out": lambda x, _: x,
         "share_data(X) -> Out": lambda x: x,

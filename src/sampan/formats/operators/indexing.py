@@ -140,6 +140,7 @@ add_rows(
             tensor.index_add(x, index, axis, value)
         ),
         "index_put(x indices* value; accumulate) -> out": _index_put,
+        "multiplex(X* Ids) -> Out": tensor.multiplex,
         "masked_select(X Mask) -> Y": tensor.masked_select,
         "nonzero=where_index(Condition) -> Out": ops.nonzero,
         "embedding=lookup_table_v2(Ids W; padding_idx:long sparse=-) -> Out": _embedding,

@@ -111,6 +111,7 @@ add_rows(
         "tril=-(X; diagonal) -> Out": tensor.tril,
         "triu=-(X; diagonal) -> Out": tensor.triu,
         "diag=diag_v2(X; offset padding_value) -> Out": tensor.diag,
+        "diag_embed(Input; offset dim1 dim2) -> Out": tensor.diag_embed,
         "diagonal(Input; offset axis1 axis2) -> Out": tensor.diagonal,
         "pad(X pad_value:float<; paddings) -> Out": _pad,
         "pad2d(X paddings<Paddings; mode pad_value data_format) -> Out": _pad2d,

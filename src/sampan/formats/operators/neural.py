@@ -19,6 +19,11 @@ def _hardswish(x: Tensor, threshold: float = 6, scale: float = 6, offset: float 
     return x * ops.clip(x + offset, 0, threshold) / scale
 
 
+def _swiglu(x: Tensor, y: Tensor | None) -> Tensor:
+    gate, y = x.chunk(2, -1) if y is None else (x, y)
+    return functional.silu(gate) * y
+
+
 def _prelu(x: Tensor, slope: Tensor, mode: str = "all", data_format: str = "NCHW") -> Tensor:
     if mode == "element":
         return ops.where(x > 0, x, x * ops.reshape(slope, x.dims[1:]))
@@ -61,6 +66,8 @@ add_rows(
         "hardshrink=hard_shrink(X; threshold) -> Out": functional.hardshrink,
         "tanh_shrink(X) -> Out": functional.tanhshrink,
         "maxout(X; groups axis) -> Out": functional.maxout,
+        "swiglu=-(X Y) -> Out": _swiglu,
+        "gumbel_softmax(X; temperature hard axis) -> Out": functional.gumbel_softmax,
         "softmax(X; axis) -> Out": functional.softmax,
         "log_softmax(X; axis) -> Out": functional.log_softmax,
     }
@@ -147,6 +154,22 @@ def _pool_with_index(x: Tensor, dilations: Any = (), **attrs: Any) -> tuple[Any,
     return tuple(_pool(x, pooling_type="max", return_mask=True, **attrs))
 
 
+def _unpool(
+    x: Tensor,
+    indices: Tensor,
+    size: Any = None,
+    *,
+    ksize: Any,
+    strides: Any,
+    padding: Any = 0,
+    paddings: Any = None,
+    output_size: Any = None,
+) -> Tensor:
+    function = functional.max_unpool3d if x.ndim == 5 else functional.max_unpool2d
+    size = integers(size) or output_size
+    return function(x, indices, ksize, strides, paddings or padding, output_size=size)
+
+
 _GEOMETRY = "strides paddings padding_algorithm dilations groups data_format"
 _WINDOW = "ceil_mode exclusive data_format pooling_type global_pooling adaptive padding_algorithm"
 _WINDOW += " strides:longs/ints paddings:longs/ints"
@@ -168,6 +191,8 @@ add_rows(
         ),
         f"pool2d(X ksize<; {_WINDOW}) -> Out": _pool,
         f"pool3d(X; kernel_size=ksize:longs/ints {_WINDOW}) -> Out": _pool,
+        "unpool(X Indices output_size<; ksize strides padding=paddings) -> Out": _unpool,
+        "unpool3d(X Indices; ksize strides paddings output_size) -> Out": _unpool,
         f"max_pool2d_with_index(X; {_INDEXED}) -> Out Mask": _pool_with_index,
         f"max_pool3d_with_index(X; {_INDEXED}) -> Out Mask": _pool_with_index,
     }

@@ -60,10 +60,28 @@ def _cumsum(
     return tensor.flip(total, axis) if reverse else total
 
 
-def _cumprod(x: Tensor, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
+def _require_forward(exclusive: bool = False, reverse: bool = False) -> None:
     if exclusive or reverse:
         raise ValueError("the attributes exclusive and reverse are not supported")
+
+
+def _cumprod(x: Tensor, dim: int, **direction: bool) -> Tensor:
+    _require_forward(**direction)
     return tensor.cumprod(x, dim)
+
+
+def _logcumsumexp(x: Tensor, axis: int = -1, flatten: bool = False, **direction: bool) -> Tensor:
+    _require_forward(**direction)
+    return tensor.logcumsumexp(x, None if flatten else axis)
+
+
+def _with_indices(function: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
+    return lambda x, **attrs: tuple(function(x, **attrs))
+
+
+def _median(x: Tensor, axis: Any, keepdim: bool = False, mode: str = "avg") -> Any:
+    result = tensor.median(x, axis[0] if axis else None, keepdim, mode)
+    return result if isinstance(result, Tensor) else tuple(result)
 
 
 def _sort(x: Tensor, axis: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
@@ -102,6 +120,16 @@ add_rows(
         f"argmin=arg_min{_SEARCH}": _position(tensor.argmin),
         "cumsum(X axis<; flatten exclusive reverse) -> Out": _cumsum,
         "cumprod(X; dim exclusive reverse) -> Out": _cumprod,
+        "logcumsumexp(X; axis flatten exclusive reverse) -> Out": _logcumsumexp,
+        "cummax(x; axis dtype) -> out indices": _with_indices(tensor.cummax),
+        "cummin(x; axis dtype) -> out indices": _with_indices(tensor.cummin),
+        "kthvalue(X; k axis keepdim) -> Out Indices": _with_indices(tensor.kthvalue),
+        "mode(X; axis keepdim) -> Out Indices": _with_indices(tensor.mode),
+        "median=-(X; axis keepdim mode) -> Out Indices": _median,
+        "trace(Input; offset axis1 axis2) -> Out": tensor.trace,
+        "unique_consecutive(X; axis dtype) -> Out Index Counts": lambda x, axis, dtype: tuple(
+            tensor.unique_consecutive(x, True, True, axis[0] if axis else None, dtype)
+        ),
         "argsort(X; axis descending stable=-) -> Out Indices": _sort,
         "topk=top_k_v2|top_k(X k<K; axis largest sorted) -> Out Indices": _top,
         "unique(X; axis dtype) -> Out Indices Index Counts": _unique,

@@ -1,0 +1,45 @@
+"""The ops of losses, which a model exported for evaluation or fine-tuning may hold."""
+
+from typing import Any
+
+from sampan.formats.operators.table import add_rows
+from sampan.nn import functional
+from sampan.runtime import ops
+from sampan.runtime.tensor import Tensor
+
+
+def _cross_entropy(
+    x: Tensor, label: Tensor, use_softmax: bool = True, axis: int = -1, **attrs: Any
+) -> tuple[Tensor, Tensor]:
+    if not use_softmax:
+        raise ValueError("cross entropy without softmax is not supported")
+    loss = functional.softmax_with_cross_entropy(x, label, axis=axis, **attrs)
+    return functional.softmax(x, axis), loss
+
+
+def _logistic(
+    x: Tensor, label: Tensor, pos_weight: Any, normalize: bool = False, ignore_index: int = -100
+) -> Tensor:
+    counted = ops.cast(label != ignore_index, x.dtype)
+    loss = counted * functional.binary_cross_entropy_with_logits(x, label, None, "none", pos_weight)
+    return loss / ops.reduce_sum(counted).clip(min=1) if normalize else loss
+
+
+add_rows(
+    {
+        "cross_entropy_with_softmax=softmax_with_cross_entropy(Logits Label; soft_label"
+        " use_softmax ignore_index axis) -> Softmax Loss": _cross_entropy,
+        "sigmoid_cross_entropy_with_logits(X Label pos_weight; normalize ignore_index) -> Out": (
+            _logistic
+        ),
+        "bce_loss(X Label) -> Out": lambda x, label: functional.binary_cross_entropy(
+            x, label, reduction="none"
+        ),
+        "huber_loss(X Y; delta) -> Out": lambda x, y, delta: functional.smooth_l1_loss(
+            x, y, "none", delta
+        ),
+        "kldiv_loss(X Target; reduction log_target) -> Loss": functional.kl_div,
+        "nll_loss(X Label Weight; ignore_index reduction) -> Out": functional.nll_loss,
+        "label_smooth(X PriorDist; epsilon) -> Out": functional.label_smooth,
+    }
+)
