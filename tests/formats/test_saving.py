@@ -150,3 +150,19 @@ def test_recorded_cases_survive_saving(case, tmp_path):
             sampan.to_tensor(y) for y in harness._leaves(function(*inputs)) if y is not None
         ]
     assert difference(*([y.numpy() for y in side] for side in (got, expected))) < 1e-3
+
+
+@pytest.mark.parametrize("format", GUARDS)
+def test_large_integers_survive_a_reader_that_uses_doubles(format, tmp_path):
+    class Limits(nn.Layer):
+        def forward(self, x):
+            return x.clip(min=1), x + sampan.to_tensor([2**53 + 1, -(2**62) - 3])
+
+    with GUARDS[format]():
+        sampan.jit.save(Limits(), tmp_path / "net", [InputSpec([2], "int64")])
+    x = np.array([0, 2**62 + 1])
+    got = call(sampan.jit.load(tmp_path / "net"), [x])
+    assert [y.tolist() for y in got] == [y.tolist() for y in eager(Limits(), x)]
+    operations = load_model(tmp_path / "net").description.body.walk()
+    written = [op.attrs.get("str_value") or op.attrs.get("value", 0) for op in operations]
+    assert 2**62 < max(map(float, written)) < 2**63

@@ -41,6 +41,14 @@ def _arithmetic(kind: str) -> Rule:
 
 def _constant(writer: Writer, node: Node, value: Array) -> str:
     dtype = _out(node).dtype
+    if dtype is dtypes.int64 and ((value > 2**53) | (value < -(2**53))).any():
+        # Paddle reads these through a double, which rounds them and overflows at the largest.
+        parts = (_elements(writer, part, dtype) for part in (value & -2048, value & 2047))
+        return writer.emit("add", _out(node), *parts)
+    return _elements(writer, value, dtype)
+
+
+def _elements(writer: Writer, value: Array, dtype: dtypes.DType) -> str:
     if not value.size or (value == value.flat[0]).all() or value.size == 1:
         return writer.full(value.shape, value.flat[0] if value.size else 0, dtype)
     stored = {dtypes.bool_: dtypes.int32}.get(dtype, dtype)
