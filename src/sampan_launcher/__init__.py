@@ -50,6 +50,7 @@ def _watch_rank(process: int) -> None:
     Left alone, mpiexec lets the others wait for ever for a rank that fails before it connects.
     """
     import signal
+    import time
 
     # mpiexec sends these to the whole process group, so the rank gets them itself.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
@@ -58,6 +59,7 @@ def _watch_rank(process: int) -> None:
     if status:
         status = status if status > 0 else 128 - status
         print(f"sampan: rank {os.getenv('PMI_RANK')} failed with status {status}", file=sys.stderr)
+        time.sleep(0.3)  # mpiexec drops the output that it has not passed on by the abort
         os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
     sys.exit(status)
 

@@ -34,20 +34,22 @@ def along(x: Tensor, axis: Any) -> tuple[Tensor, int]:
 def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
     """Give `x` another shape. One size may be -1, and a 0 copies the size of that axis."""
     sizes = ops.as_ints(shape)
-    if isinstance(shape, Tensor) and any(getattr(size, "low", 0) < 0 for size in sizes):
-        return ops.reshape(x, _resolved_when_run(x.dims, sizes))
-    for axis, size in enumerate(sizes):
-        # A Python number that a capture has left open may be 0 or -1, which a guard can tell.
-        is_open = type(size) is symbolic.Sym and size.op == "symbol" and size.hint is not None
-        if is_open and getattr(size, "low", 0) < 0 and size <= 0:
-            return reshape(x, [*sizes[:axis], int(size), *sizes[axis + 1 :]])
-        if type(size) is int and not size:
-            return ops.reshape(x, _copy_sizes(x.dims, sizes))
+    for size in sizes:
+        if type(size) is int:
+            if not size:
+                return ops.reshape(x, _copy_sizes(x.dims, sizes))
+        elif _may_be_special(size, isinstance(shape, Tensor)):
+            return ops.reshape(x, _resolved_when_run(x.dims, sizes))
     return ops.reshape(x, sizes)
 
 
+def _may_be_special(size: Any, from_tensor: bool) -> bool:
+    """Whether an open size may be -1. One that is computed from other sizes is taken not to be."""
+    return size.low < 0 and (from_tensor or size.op in ("symbol", "select"))
+
+
 def _resolved_when_run(old: Sequence[int], new: Sequence[int]) -> list[int]:
-    """The sizes for a shape tensor in which a graph cannot yet see which are 0 or -1."""
+    """The sizes for a shape in which a graph cannot yet see which are 0 or -1."""
     copied = [symbolic.select(n == 0, size, n) for n, size in zip(new, old, strict=False)]
     sizes = [*copied, *new[len(old) :]]
     free = math.prod(old) // symbolic.maximum(abs(math.prod(sizes)), 1)

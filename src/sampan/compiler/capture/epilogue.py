@@ -266,9 +266,8 @@ class Epilogue(Code):
                 edge = None if tensor is base or tensor._stop_gradient else tensor._edge
                 if edge is not None and not edge[0].spent:
                     # Other results may use this view, which only the graph's own step can tell.
-                    self.lines.append(
-                        f"{name}._edge = {self._output(tensor)}._edge or {name}._edge"
-                    )
+                    output = self._output(tensor)
+                    self.lines.append(f"{name}._edge = {output}._edge or {name}._edge")
 
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent

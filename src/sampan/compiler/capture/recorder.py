@@ -174,13 +174,13 @@ class Capture(Builder):
     # Numbers.
 
     def _open_number(self, value: Any, source: Source) -> Any:
-        # APIs give 0 and -1 meanings of their own, as sizes for one, so neither is ever left open.
-        if not self.opens or (type(value) is int and (value in (0, -1) or abs(value) >= 2**62)):
+        # As a size or a count, -1 has a meaning of its own to many APIs, so it is never left open.
+        if not self.opens or (type(value) is int and (value == -1 or abs(value) >= 2**62)):
             return ...
         unknown, kind = symbolic.symbol(type(value), value), type(value).__name__
         self.guards.require(f"type({source.name}) is {kind}", f"the type of {source.label} changed")
         if type(value) is int:
-            unknown.low, unknown.high = (1, 2**62) if value > 0 else (-(2**62), -2)
+            unknown.low, unknown.high = (0, 2**62) if value >= 0 else (-(2**62), -2)
             within = f"{unknown.low} <= {source.name} <= {unknown.high}"
             self.guards.require(within, f"{source.label} is no longer of the same sign")
         with self.inside(self.top):
