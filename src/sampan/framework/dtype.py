@@ -49,7 +49,6 @@ class finfo(_Limits):
 
 def _float_limits(dtype: dtypes.DType) -> tuple[float, ...]:
     # A function, so that a capture calls it as it is rather than following the library's cache.
-    limits = ml_dtypes.finfo(dtype.numpy)
-    numbers: tuple[Any, ...]
+    limits: Any = ml_dtypes.finfo(dtype.numpy)
     numbers = limits.min, limits.max, limits.eps, limits.smallest_normal, limits.precision
     return tuple(map(float, numbers))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.capture.calls import Transparent
+from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.operations import narrowed
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.capture.uncertain import Uncertain
@@ -36,6 +37,8 @@ def trace_for_export(target: Any, input_spec: Sequence[Any] | None = None) -> Ex
     capture.opens = False
 
     def place(spec: Any) -> Any:
+        if spec is ABSENT:
+            raise ValueError("saving needs an input_spec, since the last call had an object in it")
         spec = InputSpec(spec.shape, spec.dtype) if isinstance(spec, (Tensor, TensorType)) else spec
         if not isinstance(spec, InputSpec):
             return spec

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.capture.recorder import eagerly
+from sampan.compiler.capture.inputs import eagerly
 from sampan.formats.model import PathLike, load_named
 from sampan.formats.saving import Export, export_of_program, save_model
 from sampan.framework.flags import active_format

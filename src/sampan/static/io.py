@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.capture.recorder import eagerly
+from sampan.compiler.capture.inputs import eagerly
 from sampan.formats import checkpoint
 from sampan.formats.model import ModelGraph, PathLike, load_named
 from sampan.formats.saving import export_of_program, save_model

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture.recorder import eagerly
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Builder, Value

@@ -5,9 +5,10 @@ import types
 from typing import Any
 
 from sampan.compiler.capture.branches import fork
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import ABSENT, is_constant, is_python_class, is_singular
 from sampan.compiler.capture.places import Contents, Entry, Place, Slot
-from sampan.compiler.capture.recorder import active, eagerly
+from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
 from sampan.runtime.context import context
 from sampan.runtime.members import ElementCount, Size

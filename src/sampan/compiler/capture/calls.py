@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 from sampan.compiler.capture import natives, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
 from sampan.compiler.capture.builtin_handlers import HANDLERS
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
 from sampan.compiler.capture.operations import about_to_change, with_certain
@@ -18,7 +19,7 @@ from sampan.compiler.capture.operations.items import as_operand
 from sampan.compiler.capture.operations.text import snapshot
 from sampan.compiler.capture.outside import History
 from sampan.compiler.capture.places import CELL, Slot
-from sampan.compiler.capture.recorder import Capture, active, eagerly
+from sampan.compiler.capture.recorder import Capture, active
 from sampan.compiler.capture.table import Kind
 from sampan.compiler.capture.uncertain import Uncertain, as_run, is_open_list
 from sampan.compiler.graph import Graph

@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan.compiler.capture import objects, rebuilding
 from sampan.compiler.capture.guards import Code, Source
+from sampan.compiler.capture.inputs import follow_recipe, recipe
 from sampan.compiler.capture.paths import check_twins
 from sampan.compiler.capture.places import (
     CELL,
@@ -21,7 +22,7 @@ from sampan.compiler.capture.places import (
     set_entry,
     set_slot,
 )
-from sampan.compiler.capture.recorder import Capture, follow_recipe, recipe
+from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.uncertain import (
     Conflict,
     Either,

@@ -75,7 +75,8 @@ class Guards(Code):
     def forbid(self, keys: str, key: Any, label: str) -> None:
         """Check that a key stays absent. One line serves all the keys of one mapping."""
         if keys not in self._absent:
-            self._absent[keys] = (absent := []), len(self.reasons)
+            absent: list[Any] = []
+            self._absent[keys] = absent, len(self.reasons)
             self.require(f"{keys}.isdisjoint({self.constant(absent)})", f"{label} was added")
         absent, position = self._absent[keys]
         if key not in absent:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan.compiler.capture.cache import Variants
 from sampan.compiler.capture.natives import Args, Kwargs
+from sampan.compiler.capture.objects import ABSENT, is_constant
 from sampan.compiler.capture.outside import ROOT
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.report import Report
@@ -40,7 +41,8 @@ def _types(value: Any) -> Any:
         return type(value)(map(_types, value))
     if type(value) is dict:
         return {key: _types(item) for key, item in value.items()}
-    return type_of(value) if isinstance(value, Tensor) else value
+    # Any other object would be kept alive here, and could not be saved with a model anyway.
+    return type_of(value) if isinstance(value, Tensor) else value if is_constant(value) else ABSENT
 
 
 def load_call(

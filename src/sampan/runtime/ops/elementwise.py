@@ -137,7 +137,7 @@ power: Rule = binary(
     "power",
     _power,
     lambda grad, out, x, y: grad * conjugate(y * power(x, where(equal(y, 0), y, y - 1))),
-    lambda grad, out, x, y: grad * conjugate(power(x, y) * log(where(equal(x, 0), 1, x))),
+    lambda grad, out, x, y: grad * conjugate(multiply(power(x, y), log(where(equal(x, 0), 1, x)))),
     kinds=NUMERIC,
 )
 maximum = binary(

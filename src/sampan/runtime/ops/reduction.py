@@ -63,7 +63,7 @@ def _product_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim:
 
 
 def _mean(x: Array, axes: Axes, keepdim: bool) -> Array:
-    total = np.add.reduce(x, axes, keepdims=keepdim)
+    total = np.add.reduce(x, axes, keepdims=keepdim)  # type: ignore[call-overload]
     return total / (x.size // (total.size or 1))  # type: ignore[no-any-return]
 
 

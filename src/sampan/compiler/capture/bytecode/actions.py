@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from sampan.compiler.capture import attributes, calls, operations
 from sampan.compiler.capture.builtin_handlers import HANDLERS
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import ABSENT
-from sampan.compiler.capture.recorder import active, eagerly
+from sampan.compiler.capture.recorder import active
 from sampan.compiler.generated import load_function
 from sampan.runtime import symbolic
 
