@@ -16,7 +16,7 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
 
 
 def not_to_static(func: Any = None) -> Any:
-    """Keep a function's source from being rewritten. The bytecode route runs it as Python."""
+    """Keep a function's source from being rewritten. It is captured whole, or not at all."""
     if func is None:
         return not_to_static
     setattr(getattr(func, "__func__", func), table.UNCONVERTED_MARK, True)
@@ -24,7 +24,7 @@ def not_to_static(func: Any = None) -> Any:
 
 
 def ignore_module(modules: Sequence[types.ModuleType]) -> None:
-    """Treat every function of these modules, and of their submodules, as `not_to_static`."""
+    """Keep the source of these modules from being rewritten. The bytecode route breaks at them."""
     if not all(isinstance(module, types.ModuleType) for module in modules):
         raise TypeError(f"ignore_module takes a list of modules, but got {modules!r}")
     table.IGNORED_MODULES.update(module.__name__ for module in modules)

@@ -599,6 +599,31 @@ def class_attribute_slot_and_method(jit):
 
 
 @case
+def parameter_as_a_condition(jit):
+    gate = paddle.create_parameter([1], "float32")
+    g = jit(lambda x: x * gate if gate else x + gate)
+    for value in (2, 0, 3):
+        gate.set_value(np.full([1], value, "float32"))
+        yield g(T([1, 2]))
+
+
+@case
+def variables_passed_on_by_name(jit):
+    def affine(x, gain, **unused):
+        return x * gain
+
+    @paddle.jit.not_to_static
+    def inner(x, gain=2):
+        return affine(**locals())
+
+    def f(x):
+        gain = 3
+        return inner(affine(**locals()))
+
+    yield jit(f)(T([1, 2]))
+
+
+@case
 def global_counter(jit):
     global COUNTER
     COUNTER = 0

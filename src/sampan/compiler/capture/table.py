@@ -31,7 +31,6 @@ class Kind(enum.Enum):
 
 # What users have added: callables and layer classes to keep out of graphs.
 BREAKS: set[Any] = set()
-# The source route does not rewrite these functions and modules; the bytecode route breaks at them.
 UNCONVERTED_MARK = "_not_to_static"
 IGNORED_MODULES: set[str] = set()
 # Tensor methods that give elements to Python. The bytecode route breaks at each.
@@ -90,11 +89,15 @@ def is_listed(function: Any) -> bool:
     return any(function is one or one in type(function).__mro__ for one in BREAKS)
 
 
-def is_unconverted(function: types.FunctionType) -> bool:
-    """Whether the user has asked to leave a function alone."""
+def is_ignored(function: types.FunctionType) -> bool:
+    """Whether the user has asked to leave a function's module alone."""
     home = f"{home_of(function)}."
-    ignored = IGNORED_MODULES and any(home.startswith(f"{name}.") for name in IGNORED_MODULES)
-    return not is_ours(function) and bool(ignored or UNCONVERTED_MARK in vars(function))
+    return any(home.startswith(f"{name}.") for name in IGNORED_MODULES) and not is_ours(function)
+
+
+def is_unconverted(function: types.FunctionType) -> bool:
+    """Whether a function is to be captured as it is written, or else not at all."""
+    return is_ignored(function) or (UNCONVERTED_MARK in vars(function) and not is_ours(function))
 
 
 def changes_receiver(function: Any) -> bool:

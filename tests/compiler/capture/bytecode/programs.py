@@ -971,6 +971,7 @@ def break_changes_what_comes_after(jit):
 
     @paddle.jit.not_to_static
     def toggle():
+        print(end="")
         layer.training = not layer.training
         settings["scale"] += 1
         paddle.set_grad_enabled(not paddle.is_grad_enabled())
@@ -1017,6 +1018,29 @@ def py_layer_with_break(jit):
         x = T(data, grad=True)
         compiled(x).sum().backward()
         yield x.grad
+
+
+@program
+def py_layer_with_outside_state(jit):
+    calls, factors = [], {"forward": 1, "backward": 1}
+
+    class Scale(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(context, x):
+            calls.append("forward")
+            return x * factors["forward"]
+
+        @staticmethod
+        def backward(context, grad):
+            return grad * factors["backward"]
+
+    compiled = jit(lambda x: Scale.apply(x + 1) * 3)
+    for changed in ("neither", "neither", "forward", "backward"):
+        factors[changed] = 2
+        x = T([1, 2], grad=True)
+        y = compiled(x)
+        y.sum().backward()
+        yield y, x.grad, len(calls)
 
 
 @on_tensors

@@ -87,6 +87,7 @@ def test_the_table_lists_ops_and_nothing_else():
 
 def test_in_place_and_breaking_names():
     assert all(map(config.is_inplace_api, [paddle.static.setitem, F.relu_, paddle.Tensor.add_]))
+    assert all(map(config.is_inplace_api, [paddle.increment, paddle.Tensor.set_value]))
     assert not any(map(config.is_inplace_api, [paddle.add, paddle.Tensor.__add__, len]))
     assert all(map(config.is_break_graph_tensor_methods, ["numpy", "item", "tolist"]))
     assert not any(map(config.is_break_graph_tensor_methods, ["sum", "missing"]))

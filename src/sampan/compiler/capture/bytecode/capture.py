@@ -83,8 +83,8 @@ class BytecodeCapture(SourceCapture):
     def frame_for(self, function: types.FunctionType, args: Any, kwargs: Any) -> Frame:
         """Return the frame in which a call starts, unless it is to run as Python."""
         try:
-            if table.is_unconverted(function):
-                reason = f"{function.__qualname__} is marked to run as Python"
+            if table.is_ignored(function):
+                reason = f"{function.__qualname__} is in a module that is to run as Python"
                 raise self.refuse("not-to-static", reason)
             return new_frame(self, function, args, kwargs)
         except CaptureError:

@@ -18,7 +18,7 @@ SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 1
 Steps = list[tuple[Any, ...]]
 # Code that looks at its own frame must have a real one.
 _INTROSPECTION = {
-    "LOAD_GLOBAL": ("locals", "eval", "exec", "breakpoint", "currentframe"),
+    "LOAD_GLOBAL": ("eval", "exec", "breakpoint", "currentframe"),
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD"), ("_getframe", "currentframe", "set_trace")),
 }
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE

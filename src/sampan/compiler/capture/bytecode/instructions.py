@@ -77,8 +77,10 @@ class Routine:
         return bool(self._live[index] >> slot & 1)
 
     def _liveness(self) -> list[int]:
-        # A bare `super()` reads the first parameter and `__class__` without an instruction.
+        # A bare `super()` reads the first parameter and `__class__` without an instruction, and
+        # `locals()` reads everything.
         always = 1 | 1 << self.names.index("__class__") if "__class__" in self.names else 0
+        always = -1 if "locals" in self.code.co_names else always
         live, changed = [always] * (len(self.instructions) + 1), True
         while changed:
             changed = False

@@ -138,6 +138,13 @@ class Machine:
             raise _unbound(frame, slot)
         return value
 
+    def _variables(self, frame: Frame) -> dict[str, Any]:
+        code, found = frame.routine.code, {}
+        for name, value in zip(frame.routine.names, map(self.known, frame.locals)):
+            in_cell = value is not ABSENT and name in (*code.co_cellvars, *code.co_freevars)
+            found[name] = slot_value(CELL, value) if in_cell else value
+        return {name: value for name, value in found.items() if value is not ABSENT}
+
     def _implicit_super(self, frame: Frame) -> list[Any]:
         """Return the arguments that a bare `super()` stands for."""
         names, cells = frame.routine.names, frame.routine.code.co_cellvars
@@ -204,6 +211,9 @@ class Machine:
         if first is not NULL and second is not NULL:
             args.insert(0, second)
         function = second if first is NULL else first
+        if function is locals and not args:
+            frame.stack.append(self._variables(frame))
+            return False
         if function is super and not args and "__class__" in frame.routine.names:
             args = self._implicit_super(frame)
         split = len(args) - len(names)

@@ -20,7 +20,15 @@ from sampan.compiler.generated import load_function
 from sampan.runtime.context import context
 
 # Exceptions that no symbolic value can have caused.
-_ORDINARY = (KeyError, AttributeError, IndexError, StopIteration, ImportError, GeneratorExit)
+_ORDINARY = (
+    KeyError,
+    AttributeError,
+    IndexError,
+    StopIteration,
+    ImportError,
+    GeneratorExit,
+    NotImplementedError,
+)
 _PACKED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import calls, objects
+from sampan.compiler.capture import calls, objects, table
 from sampan.compiler.capture.bytecode import iterators
 from sampan.compiler.capture.bytecode.actions import NEXT, Action
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture
@@ -206,7 +206,8 @@ class SegmentMachine(Recording):
             result = capture.follow(*result)
         elif type(result) is calls.Follow:
             callee = capture.frame_for(*result)
-            if not (callee.routine.is_generator or callee.routine.introspects):
+            whole = callee.routine.is_generator or callee.routine.introspects
+            if not (whole or table.is_unconverted(result.function)):
                 if len(self.frames) > MAX_DEPTH:
                     raise capture.refuse("too-deep", f"calls nest more than {MAX_DEPTH} deep")
                 self.frames.append(self.born(callee))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.capture.attributes import special_method
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import CONTAINERS, MUTABLE, is_constant
 from sampan.compiler.capture.operations.choices import with_certain
 from sampan.compiler.capture.operations.items import (
@@ -28,7 +29,7 @@ from sampan.compiler.capture.uncertain import (
     is_open_list,
 )
 from sampan.runtime import ops, symbolic
-from sampan.runtime.members import Size
+from sampan.runtime.members import Parameter, Size
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -53,6 +54,8 @@ def truth(value: Any) -> Any:
     """Return `bool(value)`."""
     if type(value) is bool:
         return value
+    if isinstance(value, Parameter) and (guarded := _guarded_truth(value)) is not None:
+        return guarded
     if isinstance(value, Tensor):
         value = number_of(value, "a condition")
     if isinstance(value, Sym):
@@ -65,6 +68,20 @@ def truth(value: Any) -> Any:
         return with_certain(truth, value)
     active().outside.read(value)
     return bool(value)
+
+
+def _guarded_truth(parameter: Parameter) -> bool | None:
+    """Let the guard test a parameter, as in `if self.alpha:`, where that spares a graph break."""
+    capture = active()
+    if capture.graph_control or any(symbolic.differ(size, 1) for size in parameter.dims):
+        return None
+    if id(parameter) not in capture.lifted or capture.lifted[id(parameter)].written:
+        return None
+    name, label = capture.outside.pin(parameter, "a parameter")
+    with eagerly():
+        holds = bool(parameter)
+    capture.guards.require(f"bool({name}) is {holds}", f"bool({label}) is no longer {holds}")
+    return holds
 
 
 def unary(name: str, value: Any) -> Any:
