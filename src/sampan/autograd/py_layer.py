@@ -52,10 +52,12 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and give its results the gradient that `backward` computes."""
+        # A capture guards what these two read only if it has looked them up itself.
+        forward, backward = call_user(getattr, cls, "forward"), call_user(getattr, cls, "backward")
         ctx = PyLayerContext()
         with no_grad():
-            result = cls.forward(ctx, *args, **kwargs)
-        return with_backward(result, [*args, *kwargs.values()], cls.backward, ctx, cls.__name__)
+            result = call_user(forward, ctx, *args, **kwargs)
+        return with_backward(result, [*args, *kwargs.values()], backward, ctx, cls.__name__)
 
     @staticmethod
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
