@@ -46,6 +46,16 @@ def test_convert_writes_nothing_if_the_results_differ(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("suffix", ["json", "pdmodel", "onnx"])
+def test_convert_names_the_path_that_it_cannot_write(suffix, tmp_path):
+    (tmp_path / "file").touch()
+    for stem in ("file/a", "a" * 300):
+        target = tmp_path / f"{stem}.{suffix}"
+        message = sampan("convert", FOLDER / "pir/conv_bn", target, "--no-check", status=2)
+        assert f"{tmp_path / stem}." in message and ".tmp" not in message
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
 def test_bench():
     model = FOLDER / "pir/conv_bn"
     facts = sampan("bench", model, "--shape", "image=4,3,16,16", "--runs", 2, "--json")

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import pickle
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +17,7 @@ from sampan.formats.parameters import write_parameters
 from sampan.formats.reading import unsupported_ops
 from sampan.formats.writing import describe
 from sampan.runtime import dtypes, generator
-from sampan.runtime.files import write_atomically
+from sampan.runtime.files import draft_for, write_atomically
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor, payload
 
@@ -103,10 +102,9 @@ def save_model(export: Export, prefix: PathLike, format: str) -> Path:
 
 def _write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
     """Replace no file until all are written, and once one is replaced, replace them all."""
-    drafts = {path.with_name(f".{uuid.uuid4().hex}.tmp"): path for path in writers}
     with contextlib.ExitStack() as stack:
+        drafts = {stack.enter_context(draft_for(path)): path for path in writers}
         for draft, path in drafts.items():
-            stack.callback(draft.unlink, missing_ok=True)
             with write_atomically(draft) as file:
                 writers[path](file)
         # The stack runs every callback even if one is interrupted, last first.
