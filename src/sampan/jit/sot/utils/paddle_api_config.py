@@ -44,7 +44,8 @@ def is_inplace_api(func: Any) -> bool:
     """Whether a function of the API writes to its first argument."""
     name = getattr(func, "__name__", "")
     suffixed = name.endswith("_") and not name.endswith("__")
-    return table.is_ours(func) and (suffixed or func in (static.setitem, Tensor.__setitem__))
+    unsuffixed = (static.setitem, tensor.increment, Tensor.__setitem__, Tensor.set_value)
+    return table.is_ours(func) and (suffixed or func in unsuffixed)
 
 
 def is_break_graph_tensor_methods(method_name: str) -> bool:
