@@ -166,3 +166,17 @@ def test_large_integers_survive_a_reader_that_uses_doubles(format, tmp_path):
     operations = load_model(tmp_path / "net").description.body.walk()
     written = [op.attrs.get("str_value") or op.attrs.get("value", 0) for op in operations]
     assert 2**62 < max(map(float, written)) < 2**63
+
+
+@pytest.mark.parametrize("format", GUARDS)
+def test_integers_avoid_the_abs_that_paddle_2_cannot_fuse(format, tmp_path):
+    class Magnitudes(nn.Layer):
+        def forward(self, x):
+            return (x * x[0]).abs(), x[0].abs(), x + abs(x.shape[0] - 5)
+
+    with GUARDS[format]():
+        sampan.jit.save(Magnitudes(), tmp_path / "net", [InputSpec([None], "int64")])
+    x = np.array([-3, 0, 2**55 + 1])
+    got = call(sampan.jit.load(tmp_path / "net"), [x])
+    assert [y.tolist() for y in got] == [y.tolist() for y in eager(Magnitudes(), x)]
+    assert all(op.kind != "abs" for op in load_model(tmp_path / "net").description.body.walk())

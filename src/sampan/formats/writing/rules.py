@@ -274,13 +274,14 @@ def _while(writer: Writer, node: Node, test: str, *inputs: str, body: Program, c
 
 _SAME_NAME = (
     "floor_divide remainder maximum minimum equal not_equal "
-    "less_equal greater_equal bitwise_and bitwise_or bitwise_xor bitwise_not abs floor ceil exp "
+    "less_equal greater_equal bitwise_and bitwise_or bitwise_xor bitwise_not floor ceil exp "
     "log sqrt sin cos tanh sigmoid erf expm1 log1p tan asin acos atan sinh cosh asinh acosh atanh "
     "lgamma erfinv atan2 where nonzero relu elu silu gelu softmax log_softmax take_along_axis"
 )
 RULES: dict[str, Rule] = {
     **{name: _as(name) for name in _SAME_NAME.split()},
     **{name: _reduction(name) for name in ("sum", "mean", "max", "min", "prod")},
+    "abs": lambda writer, node, x: writer.absolute(x),
     **dict.fromkeys(("max_pool", "avg_pool", "max_pool_indices"), _pool),
     **{name: _arithmetic(name) for name in ("add", "subtract", "multiply", "divide")},
     "power": _as("elementwise_pow"),

@@ -122,6 +122,17 @@ class Writer:
                 return self.emit("scale", type, term, scale, bias=bias, bias_after_scale=True)
         return self.emit(kind, type, *(self._ranked(z) if type.shape else z for z in (x, y)))
 
+    def absolute(self, x: str) -> str:
+        """Add the magnitude of a tensor.
+
+        With oneDNN, the predictor of Paddle 2 fails to fuse `abs` with arithmetic on integers.
+        """
+        type = self.type(x)
+        if type.dtype not in (dtypes.int32, dtypes.int64):
+            return self.emit("abs", type, x)
+        zero = self.full([1] if type.shape else [], 0, type.dtype)
+        return self.emit("maximum", type, x, self.emit("subtract", type, zero, x))
+
     def _ranked(self, x: str) -> str:
         dtype, shape = self.type(x)
         if shape:
@@ -177,6 +188,8 @@ class Writer:
             return self.cast(self.emit(name, own, *args, **attrs), type.dtype)
         if name == "multiply":
             return self.binary(name, type, *args)
+        if name == "abs":
+            return self.absolute(*args)
         if name == "broadcast":
             single = self.emit("equal", Declared(dtypes.bool_, (1,)), args[0], self.number(1))
             return self.emit("where", type, single, args[1], args[0])
