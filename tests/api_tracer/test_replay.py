@@ -119,12 +119,15 @@ def test_verdicts(ours, theirs, status, words):
 def test_calls_run_compiled():
     texts = [
         f"paddle.concat(list[{MATRIX},{MATRIX},], axis=1)",
-        f"paddle.Tensor.__getitem__({MATRIX}, tuple(slice(1,None,2),None,))",
+        f"paddle.Tensor.__getitem__({MATRIX}, tuple(list[1,0,],None,))",
         f"paddle.Tensor.__setitem__({MATRIX}, 0, 1.5)",
+        f"paddle.Tensor.__getitem__({MATRIX}, tuple(slice(1,None,2),None,))",
     ]
     with Replayer(against=None, seed=0, max_elements=99, timeout=120, compiled=True) as replayer:
         outcomes = [replayer.replay(Line(1, text, parse_line(text))) for text in texts]
-    assert [(one.reason, one.checked) for one in outcomes] == [("", ("eager", "compiled"))] * 3
+    assert [(one.reason, one.checked) for one in outcomes[:3]] == [("", ("eager", "compiled"))] * 3
+    # A view of an argument is no work for an engine, and replay does not claim that it was.
+    assert (outcomes[3].reason, outcomes[3].checked) == ("not compiled: no graph ran", ("eager",))
 
 
 def test_a_ranking_is_bounded_and_keeps_what_is_common():

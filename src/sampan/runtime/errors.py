@@ -7,6 +7,7 @@ from typing import TypeVar
 E = TypeVar("E", bound=BaseException)
 
 _INTERNAL = ("sampan.runtime.ops", "sampan.runtime.dispatch", "sampan.runtime.errors")
+_COMPILED_CALL = "sampan.jit.static_function"
 _PREFIXES = {"sampan.nn.functional": "paddle.nn.functional", "sampan.tensor": "paddle"}
 
 
@@ -23,7 +24,7 @@ def _called_api(frame: FrameType | None) -> str:
     while frame is not None:
         module, qualified = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname
         name = qualified.rpartition(".")[2]
-        if not module.startswith("sampan.") or name == "forward":
+        if not module.startswith("sampan.") or name == "forward" or module == _COMPILED_CALL:
             break
         if module.startswith("sampan.compiler"):
             if api:

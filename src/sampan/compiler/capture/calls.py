@@ -159,7 +159,8 @@ def _graph_api(function: Any, args: Args, kwargs: Kwargs) -> Any:
     capture, name = active(), getattr(function, "__name__", "")
     first = args[0] if args else kwargs.get("x")
     if name in table.BREAK_METHODS and isinstance(first, Tensor) and not capture.graph_control:
-        reason = f"{name}() gives a tensor's data to Python"
+        given = "gradient" if name == "register_hook" else "data"
+        reason = f"{name}() gives a tensor's {given} to Python"
         raise capture.refuse("tensor-data", reason, "Keep the value in a tensor.")
     if name in _ON_OPEN_LISTS and is_open_list(first):
         return _on_open_list(function, first, args[1:], kwargs)

@@ -95,7 +95,7 @@ def is_ignored(function: types.FunctionType) -> bool:
     return any(home.startswith(f"{name}.") for name in IGNORED_MODULES) and not is_ours(function)
 
 
-def is_unconverted(function: types.FunctionType) -> bool:
+def is_unconverted(function: Any) -> bool:
     """Whether a function is to be captured as it is written, or else not at all."""
     return is_ignored(function) or (UNCONVERTED_MARK in vars(function) and not is_ours(function))
 
