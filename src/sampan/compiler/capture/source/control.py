@@ -12,8 +12,9 @@ from sampan.compiler.capture.source.syntax import OURS, Converter, call, load, t
 class Control(Converter):
     """`transient` are the variables that nothing can read once the function has returned."""
 
-    def __init__(self, transient: set[str]) -> None:
-        self.transient, self.numbers = transient, itertools.count(1)
+    def __init__(self, transient: set[str], in_generator: bool) -> None:
+        self.transient, self.in_generator = transient, in_generator
+        self.numbers = itertools.count(1)
 
     def _function(self, role: str, body: list[ast.stmt], *parameters: str) -> ast.FunctionDef:
         names = sorted(syntax.bound_names(body))
@@ -23,11 +24,10 @@ class Control(Converter):
 
     def _stays(self, node: Any) -> bool:
         # A generator keeps its jumps, and so every statement that has one or yields.
-        return (
-            syntax.suspends(node)
-            or syntax.has([node], *JUMPS)
-            or bool(not isinstance(node, ast.If) and node.orelse)
-        )
+        if not self.in_generator:
+            return False
+        loop_else = not isinstance(node, ast.If) and bool(node.orelse)
+        return loop_else or syntax.suspends(node) or syntax.has([node], *JUMPS)
 
     def visit_If(self, node: ast.If) -> Any:
         if self._stays(node):

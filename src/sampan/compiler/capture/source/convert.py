@@ -63,14 +63,16 @@ def _rewrite(node: Any, code: types.CodeType) -> ast.FunctionDef | None:
 
     in_method = code.co_argcount and "__class__" in code.co_freevars
     body = Simplify(code.co_varnames[0] if in_method else None).block(body)
-    if not code.co_flags & inspect.CO_GENERATOR:
+    in_generator = bool(code.co_flags & inspect.CO_GENERATOR)
+    if not in_generator:
         body = lower_jumps(body)
     body = Expressions(own | set(code.co_freevars)).block(body)
     # An annotation makes a name local without binding it, so that nested blocks can share it.
     local = sorted((syntax.bound_names(body) | own) - outer - parameters)
     header: list[ast.stmt] = [ast.Nonlocal(sorted(outer))] if outer else []
     header += [ast.AnnAssign(syntax.store(name), ast.Constant(...), None, 1) for name in local]
-    tree = syntax.define(code.co_name, node.args, header + Control(transient).block(body))
+    body = Control(transient, in_generator).block(body)
+    tree = syntax.define(code.co_name, node.args, header + body)
     return syntax.located(tree, node)
 
 

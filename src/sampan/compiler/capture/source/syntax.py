@@ -9,6 +9,7 @@ OURS = "_sampan"
 FACTORY = f"{OURS}_factory_"
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_ENDS = (*SCOPES, ast.Name, ast.Constant)
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -17,7 +18,7 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while stack:
         node = stack.pop()
         yield node
-        if not isinstance(node, SCOPES):
+        if not isinstance(node, _ENDS):
             stack += ast.iter_child_nodes(node)
 
 
