@@ -73,7 +73,7 @@ def test_gradients_pass_through_out():
         (lambda x: paddle.max(x, dim=1), TypeError, "dim"),
         (lambda x: paddle.split(x, 2, dim=1), TypeError, "dim"),
         (lambda x: paddle.zeros([1], device="gpu"), ValueError, "'gpu' is not available"),
-        (lambda x: paddle.zeros([1], pin_memory=True), RuntimeError, "needs a GPU"),
+        (lambda x: paddle.zeros([1], pin_memory=True), RuntimeError, "pinned memory is not"),
         (lambda x: x.to("cuda:0"), ValueError, "'cuda:0' is not available"),
         (lambda x: x.cuda(), ValueError, "not available"),
         (lambda x: x.pin_memory(), ValueError, "not available"),

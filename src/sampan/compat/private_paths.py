@@ -27,7 +27,7 @@ PRIVATE_NAMES: dict[str, str] = {
     "distributed.parallel.ParallelEnv": "sampan.distributed:ParallelEnv",
     "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
     "framework.Variable": "sampan.compat.internals:Variable",
-    "framework._current_expected_place": "sampan.runtime.place:CPUPlace",
+    "framework._current_expected_place": "sampan.runtime.place:current_place",
     "framework._no_check_dy2st_diff": "contextlib:nullcontext",
     "nn.layer.norm._BatchNormBase": "sampan.nn.layer.batch_norm:_BatchNormBase",
     "nn.spectral_norm": "sampan.nn.utils:spectral_norm",

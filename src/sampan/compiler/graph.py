@@ -1,10 +1,12 @@
 """A program that can be called on tensors: it runs on an engine and takes part in autograd."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.compiler.backends import Executable, compile_program
+from sampan.compiler.backends.choice import GPU_BACKENDS
+from sampan.compiler.backends.executable import compile_for_gpu
 from sampan.compiler.differentiation import Derivative
 from sampan.compiler.ir import Program, replay
 from sampan.compiler.ir.control import IF, WHILE
@@ -14,8 +16,9 @@ from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad, no_grad
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array, Op
+from sampan.runtime.residence import mirror_of
 from sampan.runtime.tape import Missing
-from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap
+from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap, wrap_mirror
 
 # How many sets of parameters one graph keeps baked into an engine.
 MAX_BAKED = 4
@@ -55,7 +58,8 @@ class Graph:
         self._baked: list[_Baked] = []
         # Parameters must stay the same for this many calls before they are baked in.
         self._patience = 0
-        self._trainers: dict[tuple[bool, ...], _Trainer] = {}
+        self._on_gpus: dict[int, Executable] = {}
+        self._trainers: dict[tuple[tuple[bool, ...], int | None], _Trainer] = {}
 
     @property
     def executable(self) -> Executable:
@@ -65,11 +69,14 @@ class Graph:
     @property
     def backend(self) -> str:
         """The engine that runs the graph; several joined by "+" where they share it."""
-        return self.executable.backend
+        name = self.executable.backend
+        return f"{name}:cpu" if context.gpu is not None and ":gpu" not in name else name
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         if context.recorder is not None:
             return [ops.copy(output) for output in replay(self.program, inputs)]
+        if context.gpu is not None and self._requested in GPU_BACKENDS:
+            return self._call_on_gpu(inputs, context.gpu)
         arrays = [x._storage.data if x._view is None else payload(x) for x in inputs]
         if context.grad_enabled and not all(x._stop_gradient for x in inputs):
             trainer = self._trainer(tuple([not x._stop_gradient for x in inputs]))
@@ -81,6 +88,21 @@ class Graph:
             else:
                 arrays = [arrays[position] for position in self._varying]
             outputs, self._latest = [wrap(array) for array in executable.run(arrays)], executable
+        self.calls += 1
+        return outputs
+
+    def _call_on_gpu(self, inputs: Sequence[Tensor], gpu: int) -> list[Tensor]:
+        # Nothing is baked in, since parameters stay on the GPU as they are.
+        mirrors: list[Any] = list(map(mirror_of, inputs))
+        if context.grad_enabled and not all(x._stop_gradient for x in inputs):
+            trainer = self._trainer(tuple([not x._stop_gradient for x in inputs]), gpu)
+            outputs, self._latest = trainer(inputs, mirrors), trainer.forward
+        else:
+            with self._lock:
+                if gpu not in self._on_gpus:
+                    self._on_gpus[gpu] = compile_for_gpu(self.program, gpu, self.threads)
+            results: list[Any] = self._on_gpus[gpu].run(mirrors)
+            outputs, self._latest = list(map(wrap_mirror, results)), self._on_gpus[gpu]
         self.calls += 1
         return outputs
 
@@ -126,28 +148,39 @@ class Graph:
         self._baked = [*(baked for baked in self._baked if baked is not old), new]
         return new
 
-    def _trainer(self, tracked: tuple[bool, ...]) -> "_Trainer":
-        if tracked not in self._trainers:
+    def _trainer(self, tracked: tuple[bool, ...], gpu: int | None = None) -> "_Trainer":
+        trainer = self._trainers.get(key := (tracked, gpu))
+        if trainer is None:
             with self._lock:
-                if tracked not in self._trainers:
-                    self._trainers[tracked] = _Trainer(self.program, tracked, self._requested)
-        return self._trainers[tracked]
+                if key not in self._trainers:
+                    self._trainers[key] = _Trainer(self.program, tracked, self._requested, gpu)
+                trainer = self._trainers[key]
+        return trainer
 
 
 class _Trainer:
     """Runs a program so that one step on the tape stands for all of it."""
 
-    def __init__(self, program: Program, tracked: Sequence[bool], backend: str) -> None:
-        self._program, self._backend = program, backend
+    def __init__(
+        self, program: Program, tracked: Sequence[bool], backend: str, gpu: int | None
+    ) -> None:
+        self._program, self._backend, self._gpu = program, backend, gpu
+        self._read: Callable[[Tensor], Any] = _elements if gpu is None else mirror_of
+        self._wrap: Callable[[Any], Tensor] = wrap if gpu is None else wrap_mirror
         self._derivative = Derivative(program, tracked)
-        self.forward = compile_program(self._derivative.forward, backend)
+        self.forward = self._compile(self._derivative.forward)
         self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}
         self._lock = Lock()
         self._branches = any(node.op in (IF, WHILE) for node in program.nodes)
 
+    def _compile(self, program: Program) -> Executable:
+        if self._gpu is None:
+            return compile_program(program, self._backend)
+        return compile_for_gpu(program, self._gpu)
+
     def __call__(self, inputs: Sequence[Tensor], arrays: list[Array]) -> list[Tensor]:
         results, count = self.forward.run(arrays), len(self._program.outputs)
-        outputs = [wrap(array) for array in results[:count]]
+        outputs = list(map(self._wrap, results[:count]))
         tape(_GRAPH, {"trainer": self, "residuals": results[count:]}, list(inputs), outputs)
         for output, differentiable in zip(outputs, self._derivative.differentiable):
             if not differentiable:
@@ -162,14 +195,14 @@ class _Trainer:
             if used not in self._backwards:
                 with no_grad():
                     program, reached = self._derivative.backward(used)
-                self._backwards[used] = compile_program(program, self._backend), reached
+                self._backwards[used] = self._compile(program), reached
         executable, reached = self._backwards[used]
         read = [inputs[position] for position in self._derivative.kept]
         read += [grad for grad in grads if grad is not None]
-        arrays = executable.run(residuals + [ops.elements(x, "backward()") for x in read])
+        arrays = executable.run(residuals + list(map(self._read, read)))
         results: list[Tensor | None] = [None] * len(inputs)
         for position, array in zip(reached, arrays):
-            results[position] = wrap(array)
+            results[position] = self._wrap(array)
         if self._branches and not all(array.any() for array in arrays):
             self._drop_unreached(results, inputs, used)
         return results
@@ -181,7 +214,7 @@ class _Trainer:
 
         A graph can only give them zeros, which an optimizer would take for a gradient.
         """
-        if any(isinstance(x._storage.data, Missing) for x in inputs):
+        if any(isinstance(x._storage.held, Missing) for x in inputs):
             return
         leaves = [x.detach() for x in inputs]
         for leaf, result in zip(leaves, results):
@@ -189,6 +222,10 @@ class _Trainer:
         with enable_grad():
             reached = history(itertools.compress(replay(self._program, leaves), used))
         results[:] = [y if id(leaf) in reached else None for leaf, y in zip(leaves, results)]
+
+
+def _elements(x: Tensor) -> Array:
+    return ops.elements(x, "backward()")
 
 
 def _gradient(

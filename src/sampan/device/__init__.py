@@ -1,4 +1,4 @@
-"""Devices. Tensors live on the CPU, and asking for any other device is an error."""
+"""Devices: the CPU, and the GPUs that JAX finds. The current one runs the compiled graphs."""
 
 import contextlib
 import sys
@@ -7,14 +7,24 @@ from types import ModuleType
 from typing import Any, NoReturn, Self
 
 from sampan.device import cuda
-from sampan.runtime.place import CPUPlace, Place, require_cpu
+from sampan.runtime.context import (
+    call_user,
+    choose_gpu,
+    context,
+    eager_only,
+    on_gpu,
+    static_program,
+)
+from sampan.runtime.place import CUDAPlace as CUDAPlace
+from sampan.runtime.place import Place, check_device, current_place, gpu_named, name_of_gpu
+from sampan.runtime.residence import gpu_of
 
 
 class Device(str):
     """The name of a device, such as "cpu" or "gpu:0"."""
 
     def __new__(cls, type: Any = "cpu", index: int | None = None) -> Self:
-        name = type.kind if isinstance(type, Place) else type
+        name = name_of_gpu(gpu_named(type)) if isinstance(type, Place) else type
         return super().__new__(cls, name if index is None else f"{name}:{index}")
 
     @property
@@ -34,11 +44,7 @@ class _AbsentPlace(Place):
 
     def __init__(self, *identity: Any) -> NoReturn:
         name = type(self).__name__
-        raise RuntimeError(f"paddle.{name} is not available: tensors live on the 'cpu'")
-
-
-class CUDAPlace(_AbsentPlace):
-    """A GPU."""
+        raise RuntimeError(f"paddle.{name} is not available: the devices are the 'cpu' and GPUs")
 
 
 class CUDAPinnedPlace(_AbsentPlace):
@@ -62,19 +68,28 @@ class CustomPlace(_AbsentPlace):
 
 
 def get_device(input: Any = None) -> Any:
-    """Return the name of the device of new tensors; or for a tensor, -1, the number of the CPU."""
-    return "cpu" if input is None else -1
-
-
-def set_device(device: Any) -> Place:
-    """Choose the device that holds new tensors, which must be the CPU."""
-    require_cpu(device)
-    return CPUPlace()
+    """Return the name of the current device; or the number of a tensor's GPU, -1 for the CPU."""
+    if input is None:
+        return str(call_user(get_default_device))
+    return -1 if (gpu := gpu_of(input)) is None else gpu
 
 
 def get_default_device() -> Device:
-    """Return the device that holds new tensors."""
-    return Device()
+    """Return the current device."""
+    return Device(name_of_gpu(context.gpu))
+
+
+def _chosen(device: Any) -> int | None:
+    gpu = context.gpu if device is None else gpu_named(device)
+    if context.recorder is not None and not static_program() and is_compiled_with_cuda():
+        eager_only("choosing a device")
+    return gpu
+
+
+def set_device(device: Any) -> Place:
+    """Choose the device on which compiled graphs run, for every thread."""
+    choose_gpu(_chosen(device))
+    return current_place()
 
 
 set_default_device = set_device
@@ -82,23 +97,31 @@ set_default_device = set_device
 
 @contextlib.contextmanager
 def device_guard(device: Any) -> Iterator[None]:
-    """Run a block on a device, which must be the CPU."""
-    require_cpu(device)
-    yield
+    """Choose the device of this thread for a block."""
+    with on_gpu(_chosen(device)):
+        yield
 
 
 def synchronize(device: Any = None) -> None:
     """Wait for the device. Every op has finished when it returns, so this only checks `device`."""
-    require_cpu(device)
+    check_device(device)
 
 
 def is_compiled_with_cuda() -> bool:
-    """Return False, as for every accelerator and for Paddle's own compiler and collectives."""
+    """Whether `set_device("gpu")` works: JAX has its CUDA plugin, and that finds a GPU."""
+    return cuda.device_count() > 0
+
+
+is_available = is_compiled_with_cuda
+
+
+def is_compiled_with_rocm() -> bool:
+    """Return False, as for the other accelerators and for Paddle's own compiler and collectives."""
     return False
 
 
-is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_cuda
-is_compiled_with_cinn = is_compiled_with_distribute = is_available = is_compiled_with_cuda
+is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_rocm
+is_compiled_with_cinn = is_compiled_with_distribute = is_compiled_with_rocm
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
@@ -107,16 +130,25 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
 
 
 def get_cudnn_version() -> None:
-    """Return None: there is no cuDNN."""
+    """Return None: Sampan itself does not use cuDNN."""
 
 
 def get_available_device() -> list[str]:
-    """List the accelerators, of which there are none."""
+    """List the GPUs by name."""
+    return list(map(name_of_gpu, range(cuda.device_count())))
+
+
+def get_all_device_type() -> list[str]:
+    """List the kinds of accelerator that are there."""
+    return ["gpu"] if is_compiled_with_cuda() else []
+
+
+def get_available_custom_device() -> list[str]:
+    """List the devices of plug-ins, of which there are none."""
     return []
 
 
-get_all_device_type = get_all_custom_device_type = get_available_device
-get_available_custom_device = get_available_device
+get_all_custom_device_type = get_available_custom_device
 device_count, empty_cache = cuda.device_count, cuda.empty_cache
 
 

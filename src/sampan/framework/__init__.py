@@ -14,7 +14,7 @@ from sampan.runtime.dtypes import set_default_dtype
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import Parameter
 from sampan.runtime.place import CPUPlace
-from sampan.runtime.place import CPUPlace as _current_expected_place
+from sampan.runtime.place import current_place as _current_expected_place
 
 # Top-level names that Paddle repeats here, and that later layers of Sampan define.
 _FROM_THE_TOP = {

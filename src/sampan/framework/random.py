@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from sampan.runtime import generator, ops
-from sampan.runtime.context import static_program
-from sampan.runtime.place import require_cpu
+from sampan.runtime import generator, gpus, ops
+from sampan.runtime.context import context, static_program
+from sampan.runtime.place import check_device
 from sampan.runtime.tensor import Tensor
 
 
 class Generator:
-    """A handle on the one global generator."""
+    """A handle on the one global generator, which serves every device."""
 
     def __init__(self, device: Any = None) -> None:
-        require_cpu(device)
+        check_device(device)
 
     def manual_seed(self, seed: int) -> Self:
         """Restart from `seed`."""
@@ -59,11 +59,13 @@ def set_rng_state(state_list: Sequence[Any], device: Any = None) -> None:
 
 
 def get_cuda_rng_state() -> list[Tensor]:
-    """Return one state per GPU, of which there are none."""
-    return []
+    """Return the generator's state once for each GPU."""
+    return [Generator().get_state() for _ in gpus.find().devices]
 
 
 def set_cuda_rng_state(state_list: Sequence[Any]) -> None:
-    """Restore one state per GPU, of which there are none."""
+    """Go back to a state from `get_cuda_rng_state`: that of the current or first GPU."""
+    if len(state_list) != (count := len(gpus.find().devices)):
+        raise ValueError(f"got the states of {len(state_list)} GPUs, but there are {count}")
     if state_list:
-        raise ValueError(f"got the states of {len(state_list)} GPUs, but there is none")
+        Generator().set_state(state_list[context.gpu or 0])

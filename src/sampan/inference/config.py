@@ -5,9 +5,13 @@ import operator
 import os
 import warnings
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any
 
 from sampan.formats.model import Model, PathLike, load_model, model_from_bytes
+from sampan.runtime import gpus
+from sampan.runtime.context import context
+from sampan.runtime.place import name_of_gpu
 
 
 class PrecisionType(enum.IntEnum):
@@ -41,7 +45,7 @@ def _absent(what: str) -> Callable[..., None]:
     def refuse(self: "Config", *args: Any, **kwargs: Any) -> None:
         raise RuntimeError(
             f"paddle.inference.Config: {what} is not available, since Sampan's predictor runs on "
-            "the CPU; ask for the CPU instead (in PaddleOCR: use_gpu=False)"
+            "the CPU, or on a GPU through XLA"
         )
 
     return refuse
@@ -73,6 +77,8 @@ class Config:
         self._folder = self._program = self._weights = ""
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
+        # The number of a GPU, None for the CPU, or ... for whichever device is current.
+        self._gpu: int | EllipsisType | None = ...
         self._switches: dict[str, bool] = {}
         if isinstance(model, Config):
             vars(self).update(vars(model), _switches=dict(model._switches))
@@ -136,6 +142,37 @@ class Config:
 
         return self._threads or thread_count()
 
+    def enable_use_gpu(
+        self,
+        memory_pool_init_size_mb: int,
+        device_id: int = 0,
+        precision_mode: PrecisionType = PrecisionType.Float32,
+    ) -> None:
+        """Run on a GPU, whatever the current device. The size of the pool is a tuning hint."""
+        if why := gpus.why_absent(index := operator.index(device_id)):
+            raise RuntimeError(
+                f"paddle.inference.Config: GPU {index} is not available: {why}; "
+                "or ask for the CPU instead (in PaddleOCR: use_gpu=False)"
+            )
+        if precision_mode != PrecisionType.Float32:
+            _lower_precision(PrecisionType(precision_mode).name)(self)
+        self._gpu = index
+
+    def disable_gpu(self) -> None:
+        """Run on the CPU, whatever the current device."""
+        self._gpu = None
+
+    def _chosen_gpu(self) -> int | None:
+        return context.gpu if self._gpu is ... else self._gpu
+
+    def use_gpu(self) -> bool:
+        """Whether a predictor that is made now runs on a GPU."""
+        return self._chosen_gpu() is not None
+
+    def gpu_device_id(self) -> int:
+        """Return the number of that GPU."""
+        return self._chosen_gpu() or 0
+
     def pass_builder(self) -> PassBuilder:
         """Return Paddle's list of passes."""
         return PassBuilder()
@@ -143,7 +180,8 @@ class Config:
     def summary(self) -> str:
         """Describe the settings that have an effect."""
         model = "in memory" if self._buffers else self._program or self._folder
-        return f"model: {model}\ndevice: cpu\nthreads: {self.cpu_math_library_num_threads()}\n"
+        device, threads = name_of_gpu(self._chosen_gpu()), self.cpu_math_library_num_threads()
+        return f"model: {model}\ndevice: {device}\nthreads: {threads}\n"
 
     # These tune Paddle's own engine. Each is remembered for its getter, and has no other effect.
     enable_mkldnn = enable_onednn = _switch("onednn", True)
@@ -157,7 +195,7 @@ class Config:
     switch_use_feed_fetch_ops, use_feed_fetch_ops_enabled = _switch("feed"), _state("feed")
     switch_specify_input_names, specify_input_name = _switch("names"), _state("names")
 
-    disable_gpu = enable_memory_optim = delete_pass = enable_custom_passes = _hint
+    enable_memory_optim = delete_pass = enable_custom_passes = _hint
     enable_new_executor = enable_ort_optimization = set_optimization_level = enable_cinn = _hint
     set_mkldnn_cache_capacity = set_onednn_cache_capacity = set_mkldnn_op = set_onednn_op = _hint
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = switch_ir_debug = _hint
@@ -166,9 +204,8 @@ class Config:
     enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _lower_precision("bfloat16")
     enable_mkldnn_int8 = enable_onednn_int8 = _lower_precision("int8")
 
-    enable_use_gpu = _absent("a GPU")
     enable_xpu, enable_ipu = _absent("an XPU"), _absent("an IPU")
     enable_custom_device, enable_openvino_engine = _absent("this device"), _absent("OpenVINO")
     enable_tensorrt_engine = enable_tuned_tensorrt_dynamic_shape = _absent("TensorRT")
     set_trt_dynamic_shape_info = collect_shape_range_info = _absent("TensorRT")
-    use_gpu = use_xpu = tensorrt_engine_enabled = mkldnn_int8_enabled = _state("absent")
+    use_xpu = tensorrt_engine_enabled = mkldnn_int8_enabled = _state("absent")

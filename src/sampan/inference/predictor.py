@@ -1,5 +1,6 @@
 """The predictor. One can serve many threads, each of which sees only its own inputs and outputs."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,19 +9,24 @@ from sampan.formats.model import ModelGraph
 from sampan.inference.config import Config
 from sampan.inference.handles import Tensor
 from sampan.runtime import ops, tensor
-from sampan.runtime.context import eager_only, static_program
+from sampan.runtime.context import context, eager_only, on_gpu, static_program
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.place import gpu_named, name_of_gpu
+
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class Predictor:
     """Runs a saved model. It compiles on its first run, once for all sizes of input."""
 
     def __init__(self, config: Config) -> None:
-        self._attach(ModelGraph(config._load(), config._threads))
+        self._attach(ModelGraph(config._load(), config._threads), config._chosen_gpu())
 
-    def _attach(self, graph: ModelGraph, weights: list[tensor.Tensor] | None = None) -> None:
+    def _attach(
+        self, graph: ModelGraph, gpu: int | None, weights: list[tensor.Tensor] | None = None
+    ) -> None:
         description = graph.model.description
-        self._graph, graph.cached = graph, True
+        self._graph, self._gpu, graph.cached = graph, gpu, True
         self._weights = weights or list(map(tensor.wrap, graph.model.weights.values()))
         inputs = zip(description.input_names, graph.model.declared(description.body.arguments))
         self._inputs = [Tensor(name, type) for name, type in inputs]
@@ -29,10 +35,11 @@ class Predictor:
             for name, value in zip(description.output_names, graph.program.outputs)
         ]
 
-    def __getstate__(self) -> ModelGraph:
-        return self._graph
+    def __getstate__(self) -> tuple[ModelGraph, str]:
+        return self._graph, name_of_gpu(self._gpu)
 
-    __setstate__ = _attach
+    def __setstate__(self, state: tuple[ModelGraph, str]) -> None:
+        self._attach(state[0], gpu_named(state[1]))
 
     def get_input_names(self) -> list[str]:
         """Return the names of the inputs, in the order that `run` takes them."""
@@ -59,7 +66,7 @@ class Predictor:
             # A run that fails must not leave the results of the one before it.
             handle._hold(None)
         given = [h._value() for h in self._inputs] if inputs is None else map(ops.as_tensor, inputs)
-        with no_grad():
+        with no_grad(), _AS_IT_IS if self._gpu == context.gpu else on_gpu(self._gpu):
             outputs = self._graph([*given, *self._weights])
         for handle, output in zip(self._outputs, outputs):
             handle._hold(output)
@@ -68,7 +75,7 @@ class Predictor:
     def clone(self) -> Self:
         """Return a predictor with handles of its own, sharing the weights and compiled code."""
         twin = object.__new__(type(self))
-        twin._attach(self._graph, self._weights)
+        twin._attach(self._graph, self._gpu, self._weights)
         return twin
 
     def try_shrink_memory(self) -> None:

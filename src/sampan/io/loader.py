@@ -13,7 +13,7 @@ from sampan.io.samplers import BatchSampler, batched, positive
 from sampan.io.workers import Worker, WorkerInfo
 from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
-from sampan.runtime.place import require_cpu
+from sampan.runtime.place import check_device
 
 
 class _Reader:
@@ -73,7 +73,7 @@ class DataLoader:
         persistent_workers: bool = False,
     ) -> None:
         for place in places if isinstance(places, (list, tuple)) else [places]:
-            require_cpu(place)
+            check_device(place)
         if num_workers < 0 or timeout < 0:
             given = f"{num_workers} and {timeout}"
             raise invalid(

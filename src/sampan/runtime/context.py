@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -68,9 +69,29 @@ class Recorder(Protocol):
 class _Context(threading.local):
     grad_enabled: bool = True
     recorder: Recorder | None = None
+    # The number of the GPU that runs graphs, or None for the CPU. The class has the process's.
+    gpu: int | None = None
 
 
 context = _Context()
+
+
+def choose_gpu(gpu: int | None) -> None:
+    """Set the device of every thread; inside `on_gpu`, that of the rest of the block."""
+    (context if "gpu" in vars(context) else _Context).gpu = gpu
+
+
+@contextlib.contextmanager
+def on_gpu(gpu: int | None) -> Iterator[None]:
+    """Set the device of this thread for a block."""
+    own = vars(context)
+    outer = {"gpu": own["gpu"]} if "gpu" in own else {}
+    own["gpu"] = gpu
+    try:
+        yield
+    finally:
+        del own["gpu"]
+        own.update(outer)
 
 
 def ahead_of_graph(method: Any, *args: Any) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
+from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, residence, symbolic
 from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array, Shape, show_shape
-from sampan.runtime.place import CPUPlace, Place, require_cpu
+from sampan.runtime.place import Place
 from sampan.runtime.tape import Hook, Step
 from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor, wrap
 
@@ -107,12 +107,13 @@ class TensorAttributes:
     ) -> None:
         if all(isinstance(size, int) for size in (value, *rest)):
             value, rest = ops.full((value, *rest), 0, dtypes.default_dtype()), ()
-        for given in (*rest, place):
-            require_cpu(given)
         if dtype is None and isinstance(value, (list, tuple)):
             dtype = dtypes.default_dtype()
         with no_grad():
-            adopt(self, ops.copy(ops.as_tensor(value, dtypes.as_dtype(dtype) if dtype else None)))
+            value = ops.copy(ops.as_tensor(value, dtypes.as_dtype(dtype) if dtype else None))
+            for given in (*rest, place):
+                value = residence.moved(value, given)
+            adopt(self, value)
         self._stop_gradient, self.persistable = stop_gradient, persistable
         if name is not None:
             self.name = name
@@ -134,7 +135,7 @@ class TensorAttributes:
     def shape(self: Tensor) -> Size:
         """The size of each axis. In static mode an open size reads as -1, as in Paddle."""
         if context.recorder is None:
-            return Size((self._view or self._storage).data.shape)
+            return Size((self._view or self._storage).held.shape)
         if static_program():
             return Size(-1 if isinstance(size, symbolic.Sym) else size for size in self.dims)
         return Size(self.dims)
@@ -170,9 +171,9 @@ class TensorAttributes:
         return ops.matrix_transpose(self)
 
     @property
-    def place(self) -> Place:
-        """The device that holds the elements."""
-        return CPUPlace()
+    def place(self: Tensor) -> Place:
+        """The GPU that has the elements, or else the CPU."""
+        return residence.place_of(self)
 
     @property
     def inplace_version(self: Tensor) -> int:

@@ -12,8 +12,18 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
-from sampan.runtime.tensor import Tensor, adopt, alias, current, payload, view_chain
+from sampan.runtime.tensor import (
+    Tensor,
+    adopt,
+    alias,
+    current,
+    hold,
+    payload,
+    resident_mirror,
+    view_chain,
+)
 
 P = ParamSpec("P")
 
@@ -47,11 +57,25 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
             base._edge, base._stop_gradient = value._edge, value._stop_gradient
     if recorder is not None:
         storage.data = payload(value)
+    elif type(storage.held) is Mirror or type(value._storage.held) is Mirror:
+        _write_mirrored(target, value)
     elif donate and target is base and not storage.shared and value._view is None:
         storage.data = value._storage.data
     else:
         np.copyto(payload(target), payload(value))
     storage.version += 1
+
+
+def _write_mirrored(target: Tensor, value: Tensor) -> None:
+    storage = target._storage
+    if target._view is not None or storage.shared:
+        np.copyto(payload(target), payload(value))
+        # The host now has the only good elements.
+        storage.data = storage.data
+    elif value._view is None and (mirror := resident_mirror(value._storage)) is not None:
+        hold(storage, mirror.copy())
+    else:
+        storage.data = np.array(payload(value), order="C")
 
 
 def _refuse_leaves(chain: list[Tensor]) -> None:

@@ -1,4 +1,12 @@
-"""Where a tensor's elements are."""
+"""Devices, and the names that they go by."""
+
+import operator
+import re
+
+from sampan.runtime import gpus
+from sampan.runtime.context import context
+
+_NAME = re.compile(r"(cpu)(?::0)?|(?:gpu|cuda)(?::(\d+))?")
 
 
 class Place:
@@ -34,7 +42,63 @@ class CPUPlace(Place):
     """The host's memory."""
 
 
-def require_cpu(place: object) -> None:
-    """Refuse a place or a device name other than the CPU. None means the default."""
-    if place is not None and str(place).lower() not in ("cpu", "cpu:0", "place(cpu)"):
-        raise ValueError(f"the device {place!r} is not available: tensors live on the 'cpu'")
+class CUDAPlace(Place):
+    """A GPU."""
+
+    kind = "gpu"
+
+    def __init__(self, device_id: int) -> None:
+        self._index = operator.index(device_id)
+        if why := gpus.why_absent(self._index):
+            raise RuntimeError(f"paddle.CUDAPlace is not available for GPU {device_id}: {why}")
+
+    def gpu_device_id(self) -> int:
+        """Return the number of the GPU."""
+        return self._index
+
+    get_device_id = gpu_device_id
+
+    def __repr__(self) -> str:
+        return f"Place(gpu:{self._index})"
+
+
+def gpu_named(device: object) -> int | None:
+    """Return the number of the GPU that a place or a name stands for, or None for the CPU."""
+    if isinstance(device, Place):
+        return device.gpu_device_id() if isinstance(device, CUDAPlace) else None
+    match = _NAME.fullmatch(str(device).lower().removeprefix("place(").removesuffix(")"))
+    if match is None:
+        raise ValueError(f"the device {device!r} is not available: expected 'cpu' or 'gpu:N'")
+    if match[1]:
+        return None
+    index = int(match[2] or 0)
+    if why := gpus.why_absent(index):
+        raise ValueError(f"the device {device!r} is not available: {why}; the 'cpu' always is")
+    return index
+
+
+def gpu_name(device: object) -> object:
+    """Spell out the argument of an API for GPUs: a number, or None for the current or first one."""
+    device = (context.gpu or 0) if device is None else device
+    return f"gpu:{device}" if isinstance(device, int) else device
+
+
+def check_device(device: object) -> None:
+    """Refuse a device that is not there. None means the default."""
+    if device is not None:
+        gpu_named(device)
+
+
+def place_of_gpu(gpu: int | None) -> Place:
+    """Return the place of a GPU's number, and the CPU for None."""
+    return CPUPlace() if gpu is None else CUDAPlace(gpu)
+
+
+def current_place() -> Place:
+    """Return the device on which graphs run."""
+    return place_of_gpu(context.gpu)
+
+
+def name_of_gpu(gpu: int | None) -> str:
+    """Return the name of a GPU's number, and "cpu" for None."""
+    return "cpu" if gpu is None else f"gpu:{gpu}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from sampan.runtime.context import context
 from sampan.runtime.dtypes import DTYPES, DType
+from sampan.runtime.mirror import Mirror, on_host
 from sampan.runtime.op import Op, Shape, TensorType
 from sampan.runtime.tape import LEAF, Edge, Hook, Saved, Step
 
@@ -35,9 +36,41 @@ class Storage:
     __slots__ = ("data", "shared", "version")
 
     data: Any
+    # The slot of `data` by a second name, which gives a Mirror as it is: for the shape and dtype.
+    held: Any
     version: int
     # Other code holds this memory, so it may change unseen and the buffer must stay in place.
     shared: bool
+
+
+class _MirroredStorage(Storage):
+    """What a Storage is while it holds a Mirror, so that other storages pay nothing for GPUs.
+
+    Reading `data` brings the elements to the host, and setting it lets go of the GPU's.
+    """
+
+    __slots__ = ()
+
+    @property
+    def data(self) -> Any:
+        return on_host(self.held)
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self.held = data
+        self.__class__ = Storage  # type: ignore[assignment]
+
+
+def hold(storage: Storage, mirror: Mirror) -> None:
+    """Put a mirror in place of a storage's elements."""
+    storage.__class__ = _MirroredStorage
+    storage.held = mirror
+
+
+def resident_mirror(storage: Storage) -> Mirror | None:
+    """Return the mirror of a storage whose present elements are on a GPU."""
+    held = storage.held
+    return held if type(held) is Mirror and held.resident and not storage.shared else None
 
 
 class View:
@@ -49,6 +82,7 @@ class View:
     op: Op
     attrs: dict[str, Any]
     data: Any
+    held: Any
     version: int
     # The parent's own view and edge when this one was last derived.
     source: tuple[View | None, Edge | None]
@@ -56,6 +90,9 @@ class View:
     dense: bool
     # Gradients pass from the view to its parent.
     tracks: bool
+
+
+Storage.held, View.held = vars(Storage)["data"], vars(View)["data"]
 
 
 class Tensor(_Members):
@@ -80,21 +117,21 @@ class Tensor(_Members):
         """The shape as a tuple, which is cheaper than `shape`."""
         if context.recorder is not None:
             self = context.recorder.stand_in(self)
-        return (self._view or self._storage).data.shape  # type: ignore[no-any-return]
+        return (self._view or self._storage).held.shape  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> DType:
         """The element type."""
         if context.recorder is not None:
             self = context.recorder.stand_in(self)
-        return DTYPES[self._storage.data.dtype]
+        return DTYPES[self._storage.held.dtype]
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
         if context.recorder is not None:
             self = context.recorder.stand_in(self)
-        return len((self._view or self._storage).data.shape)
+        return len((self._view or self._storage).held.shape)
 
     @property
     def stop_gradient(self) -> bool:
@@ -138,6 +175,18 @@ def wrap(data: Any) -> Tensor:
     tensor._view = tensor._edge = None
     tensor._stop_gradient = True
     return tensor
+
+
+def wrap_mirror(mirror: Mirror) -> Tensor:
+    """Make a tensor that owns `mirror`."""
+    tensor = wrap(None)
+    hold(tensor._storage, mirror)
+    return tensor
+
+
+def is_real(tensor: Tensor) -> bool:
+    """Whether a tensor has elements now, on any device, as opposed to a value of a graph."""
+    return isinstance(tensor._storage.held, (np.ndarray, Mirror))
 
 
 def alias(storage: Storage, view: View | None = None, edge: Edge | None = None) -> Tensor:
@@ -228,7 +277,7 @@ def tape(
         [_save(tensor, keep_outputs) for tensor in outputs],
     )
     for index, tensor in enumerate(outputs):
-        if DTYPES[tensor._storage.data.dtype].is_inexact:
+        if DTYPES[tensor._storage.held.dtype].is_inexact:
             tensor._edge, tensor._stop_gradient = (step, index), False
     if context.recorder is not None:
         step.values = [(tensor._view or tensor._storage).data for tensor in outputs]
@@ -236,7 +285,7 @@ def tape(
 
 def _save(tensor: Tensor, keep: bool) -> Saved:
     storage, view = tensor._storage, tensor._view
-    data = (view or storage).data
+    data = (view or storage).held
     if keep:
         return data.shape, data.dtype, storage, view, storage.version
     return data.shape, data.dtype, None, None, 0

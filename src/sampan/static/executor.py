@@ -11,12 +11,13 @@ from sampan.compiler.graph import Graph
 from sampan.compiler.ir import Value
 from sampan.formats.description import Declared
 from sampan.runtime import mutation, ops
+from sampan.runtime.context import context, on_gpu
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import show_shape
-from sampan.runtime.place import CPUPlace, require_cpu
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.place import gpu_named, place_of_gpu
+from sampan.runtime.tensor import Tensor, is_real
 from sampan.static.program import Program, default_main_program
-from sampan.static.recorder import constant_of, is_real
+from sampan.static.recorder import constant_of
 
 # How many sets of fetched variables one program keeps compiled.
 MAX_RUNNERS = 16
@@ -37,8 +38,7 @@ class Executor:
     """Compiles a program for each set of results that is fetched, and runs it."""
 
     def __init__(self, place: Any = None) -> None:
-        require_cpu(place)
-        self.place = CPUPlace()
+        self.place = place_of_gpu(context.gpu if place is None else gpu_named(place))
 
     def close(self) -> None:
         """Do nothing: compiled code belongs to its program."""
@@ -66,7 +66,7 @@ class Executor:
         fetched = list(map(program._value, _flat(fetch_list)))
         for initialization in program._initializations:
             initialization.run()
-        with eagerly(), no_grad():
+        with eagerly(), no_grad(), on_gpu(gpu_named(self.place)):
             results = _run(program, fed, fetched, {} if use_prune else program._updates())
             return [result.numpy() for result in results] if return_numpy else results
 

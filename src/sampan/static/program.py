@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler import ir
+from sampan.device import set_device
 from sampan.framework import mode
 from sampan.runtime import dtypes, generator, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Op, TensorType
-from sampan.runtime.place import require_cpu
 from sampan.runtime.tensor import Tensor, payload
 from sampan.static.recorder import TRAIN_OR_TEST, Initialization, StaticRecorder
 
@@ -186,7 +186,8 @@ def enable_static() -> None:
 
 def disable_static(place: Any = None) -> None:
     """From now on, ops run at once."""
-    require_cpu(place)
+    if place is not None:
+        set_device(place)
     if mode.static:
         switch(False, _Defaults.main, _Defaults.startup)
 

@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.errors import CaptureError
@@ -16,7 +14,7 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import Parameter
 from sampan.runtime.op import Array, define, each
 from sampan.runtime.ops.creation import same_type
-from sampan.runtime.tensor import Tensor, current, payload, wrap
+from sampan.runtime.tensor import Tensor, current, is_real, payload, wrap
 from sampan.utils import unique_name
 
 # The first input in a program that trains, and the second in its clone for testing.
@@ -24,11 +22,6 @@ TRAIN_OR_TEST = define(
     "train_or_test", same_type, lambda train, test: train.copy(), each(lambda grad, *_: grad)
 )
 _HINT = "Fetch it with Executor.run(), or use paddle.static.nn.cond or while_loop."
-
-
-def is_real(tensor: Tensor) -> bool:
-    """Whether a tensor has elements now, as a parameter does."""
-    return isinstance(tensor._storage.data, np.ndarray)
 
 
 def constant_of(tensor: Tensor) -> Array | None:

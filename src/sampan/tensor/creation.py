@@ -11,8 +11,8 @@ from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.ops.shapes import replaced
-from sampan.runtime.place import require_cpu
 from sampan.runtime.protocols import from_dlpack
+from sampan.runtime.residence import moved
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import Function, api, check, named, one_of, spelled, store
 
@@ -29,7 +29,6 @@ def to_tensor(
     data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True
 ) -> Tensor:
     """Copy a number, nested lists, an array or a tensor into a new tensor with no history."""
-    require_cpu(place)
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     if type(data) in (np.ndarray, int, float, bool):
         result = ops.as_tensor(data, wanted)
@@ -38,6 +37,8 @@ def to_tensor(
             result = ops.copy(ops.as_tensor(data, wanted))
         if wanted is None and isinstance(data, (list, tuple)):
             result = ops.cast(result, _FROM_LISTS.get(result.dtype, result.dtype))
+    if place is not None:
+        result = moved(result, place)
     if not stop_gradient:
         result.stop_gradient = False
     return result

@@ -9,13 +9,14 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.device import Device
+from sampan.device import Device, get_device
 from sampan.runtime import dtypes, mutation, ops
 from sampan.runtime.context import call_user, eager_only
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
-from sampan.runtime.place import Place, require_cpu
+from sampan.runtime.place import Place, gpu_name
+from sampan.runtime.residence import gpu_of, moved
 from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
 from sampan.tensor import creation, logic
 from sampan.tensor.shaping import flat
@@ -89,29 +90,35 @@ class DenseTensor:
 class TensorConveniences:
     """Conversions, fills and facts about memory."""
 
-    is_cuda = False
+    @property
+    def is_cuda(self: Tensor) -> builtins.bool:
+        """Whether a GPU has the elements."""
+        return gpu_of(self) is not None
 
     @property
     def device(self: Tensor) -> Device:
         """The name of the device that holds the elements."""
-        return Device("cpu")
+        return Device(self.place)
 
     def get_device(self: Tensor) -> builtins.int:
         """Return the number of the GPU, which is -1 for the CPU."""
-        return -1
+        return get_device(self)  # type: ignore[no-any-return]
 
     def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Convert to a dtype, a device or both, or to those of another tensor, in any order."""
-        result, copy = self, kwargs.pop("copy", False)
+        result, device, copy = self, None, kwargs.pop("copy", False)
         for keyword in kwargs:
             one_of(keyword, ("device", "dtype", "other", "blocking", "non_blocking"), "a keyword")
         for spec in (*args, *kwargs.values()):
             if spec is None or isinstance(spec, builtins.bool):
                 continue
-            if _is_dtype(spec):
-                result = result.astype(spec.dtype if isinstance(spec, Tensor) else spec)
+            if isinstance(spec, Tensor):
+                result, device = result.astype(spec.dtype), spec.place
+            elif _is_dtype(spec):
+                result = result.astype(spec)
             else:
-                require_cpu(spec)
+                device = spec
+        result = moved(result, device)
         return ops.copy(result) if copy else result
 
     def _to(self: Tensor, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
@@ -120,15 +127,15 @@ class TensorConveniences:
         return self
 
     def cpu(self: Tensor) -> Tensor:
-        """Return the tensor itself."""
-        return self
+        """Return the tensor if it is on the host alone, and otherwise a copy that is."""
+        return moved(self, "cpu")
 
     def cuda(self: Tensor, device_id: Any = None, blocking: builtins.bool = True) -> Tensor:
-        """Refuse: there is no GPU."""
-        return self.to("gpu")
+        """Return the tensor if it is on a GPU of this number, and otherwise a copy that is."""
+        return moved(self, gpu_name(device_id))
 
     def pin_memory(self: Tensor, blocking: builtins.bool = True) -> Tensor:
-        """Refuse: pinned memory needs a GPU."""
+        """Refuse: there is no pinned memory."""
         return self.to("gpu_pinned")
 
     def type_as(self: Tensor, other: Tensor) -> Tensor:

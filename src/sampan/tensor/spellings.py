@@ -9,7 +9,7 @@ from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import set_grad_enabled
-from sampan.runtime.place import require_cpu
+from sampan.runtime.residence import moved
 from sampan.runtime.tensor import Tensor, current
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -79,9 +79,9 @@ def _is_size(value: Any) -> bool:
 
 
 def _finish(result: Any, options: dict[str, Any]) -> Any:
-    require_cpu(options.get("device"))
+    result = moved(result, options.get("device"))
     if options.get("pin_memory"):
-        raise invalid(RuntimeError, "pinned memory needs a GPU, and tensors live on the 'cpu'")
+        raise invalid(RuntimeError, "pinned memory is not available")
     out = options.get("out")
     if isinstance(out, Tensor):
         result = store(out, result)

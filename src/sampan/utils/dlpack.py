@@ -3,7 +3,8 @@
 from typing import Any
 
 from sampan.runtime import ops, protocols
-from sampan.runtime.place import require_cpu
+from sampan.runtime.place import gpu_named
+from sampan.runtime.residence import moved
 from sampan.runtime.tensor import Tensor
 
 _CPU = (1, 0)
@@ -32,7 +33,8 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
 
     Memory that is read-only or not in C order is copied, unless `copy=False` forbids that.
     """
-    require_cpu(device)
+    if copy is False and device is not None and gpu_named(device) is not None:
+        raise BufferError("the host's memory cannot be shared with a GPU")
     source = dlpack if hasattr(dlpack, "__dlpack__") else _Exporter(dlpack)
     tensor = protocols.from_dlpack(source, may_copy=copy is not False)
-    return ops.copy(tensor) if copy else tensor
+    return moved(ops.copy(tensor) if copy else tensor, device)

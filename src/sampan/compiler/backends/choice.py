@@ -7,6 +7,8 @@ from sampan.compiler.ir.program import Program
 from sampan.runtime.ops.elementwise import ELEMENTWISE
 
 BACKENDS = ("auto", "onnxruntime", "xla", "numpy")
+# The others run on the CPU whatever the device.
+GPU_BACKENDS = ("auto", "xla")
 
 # XLA wins by fusing many passes over tensors that are too large for the processor's caches.
 MIN_ELEMENTS, MIN_PASSES = 1 << 21, 4

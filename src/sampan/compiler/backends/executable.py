@@ -18,6 +18,7 @@ from sampan.compiler.backends.session import is_engine_error
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir.program import Program, copied
 from sampan.compiler.passes import optimize
+from sampan.runtime.mirror import mirrored, on_host
 from sampan.runtime.op import Array
 
 
@@ -65,11 +66,24 @@ class Executable:
                 reason = str(error)
         # Nothing has been changed yet, so NumPy can start over: it raises eager's exception, or
         # gives the answer in a corner that the engine gets wrong.
-        self._reference = self._reference or numpy_runner(self.program)
-        results = self._reference(arrays)
+        results = self._run_on_numpy(arrays)
         if self._native is not None:
             self.reruns, self.rerun_reason = self.reruns + 1, reason
         return results
+
+    def _run_on_numpy(self, arrays: Sequence[Array]) -> list[Array]:
+        self._reference = self._reference or numpy_runner(self.program)
+        return self._reference(arrays)
+
+
+class GpuExecutable(Executable):
+    """A program for a GPU. It takes and gives mirrors in place of arrays."""
+
+    def run(self, arrays: Sequence[Any]) -> list[Any]:
+        return list(map(mirrored, super().run(arrays)))
+
+    def _run_on_numpy(self, arrays: Sequence[Any]) -> list[Array]:
+        return super()._run_on_numpy(list(map(on_host, arrays)))
 
 
 @collector_paused()
@@ -117,26 +131,33 @@ def compile_program(
     return Executable(program, engines, native, partitioner.fallbacks)
 
 
+@collector_paused()
+def compile_for_gpu(program: Program, gpu: int, threads: int | None = None) -> Executable:
+    """Compile `program` for a GPU. `threads` serve the nodes that are left to ONNX Runtime."""
+    return _compile_for_xla(program, {}, Partitioner(threads), gpu)
+
+
 def _compile_for_xla(
-    program: Program, constants: Mapping[int, Array], others: Partitioner
+    program: Program, constants: Mapping[int, Array], others: Partitioner, gpu: int | None = None
 ) -> Executable:
     from sampan.compiler.backends import xla
 
     program = optimize(program, constants, fusing=True)
     _copy_borrowed(program, constants)
+    kind, name = (Executable, "xla") if gpu is None else (GpuExecutable, "xla:gpu")
+    partitioner = xla.XlaPartitioner(None) if gpu is None else xla.GpuPartitioner(gpu)
     if not (refused := xla.refused_nodes(program)):
-        return Executable(program, "xla", xla.Engine(program).run)
-    partitioner = xla.XlaPartitioner(None)
+        return kind(program, name, partitioner.engine(program).run)
     rest = partitioner.split(program, refused)
     rest = copied(rest.inputs, rest.nodes, rest.outputs)
-    native = numpy_runner(host_program(rest, lower(rest), others))
+    native = partitioner.runner(host_program(rest, lower(rest), others))
     used = {
-        "xla": others.fallbacks.pop(xla.XLA_SEGMENT.name, None),
+        name: others.fallbacks.pop(xla.XLA_SEGMENT.name, None),
         "onnxruntime": others.sessions,
         "numpy": others.fallbacks or not others.sessions,
     }
-    engines = "+".join(name for name, parts in used.items() if parts)
-    return Executable(program, engines, native, others.fallbacks | partitioner.fallbacks)
+    engines = "+".join(engine for engine, parts in used.items() if parts)
+    return kind(program, engines, native, others.fallbacks | partitioner.fallbacks)
 
 
 def _owner(array: Any) -> int:

@@ -23,9 +23,13 @@ Runner = Callable[[Sequence[Array]], list[Array]]
 IDENTITIES = frozenset({"copy", "detach", "redirect", "item", "custom_gradient"})
 
 
-def numpy_runner(program: Program) -> Runner:
-    """Return a function from input arrays to output arrays that share memory with nothing."""
+def numpy_runner(program: Program, conversions: dict[str, Any] | None = None) -> Runner:
+    """Return a function from input arrays to output arrays that share memory with nothing.
+
+    `conversions` may replace NumPy's "array" and "asarray", which results pass through.
+    """
     writer = _Writer(program)
+    writer.namespace.update(conversions or {})
     function = load_function("graph", "\n".join(writer.lines) + "\n", writer.namespace)
     file, calls = function.__code__.co_filename, writer.calls
 

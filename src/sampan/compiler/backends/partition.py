@@ -11,9 +11,6 @@ from sampan.compiler.ir.program import Node, Program, Value, copied
 from sampan.runtime import symbolic
 from sampan.runtime.op import Array, Op
 
-# These cost next to nothing anywhere, so they stay where their inputs are made.
-_EITHER = frozenset({"scalar", "reshape", "check", *IDENTITIES})
-
 
 def _run_segment(*arrays: Array, session: Session, scalars: Sequence[Any]) -> list[Array]:
     return session.run(arrays, scalars)
@@ -25,6 +22,9 @@ SEGMENT = Op("onnxruntime", NotImplemented, _run_segment, multiple=True)
 
 class Partitioner:
     """Makes the sessions for a program, and notes what is left to NumPy."""
+
+    # These cost next to nothing anywhere, so they stay where their inputs are made.
+    either = frozenset({"scalar", "reshape", "check", *IDENTITIES})
 
     def __init__(self, threads: int | None) -> None:
         self._threads = threads
@@ -46,7 +46,7 @@ class Partitioner:
     def split(self, program: Program, refused: dict[Node, str]) -> Program:
         """Return a program for NumPy, in which each stretch that ONNX Runtime runs is one node."""
         constants = [node for node in program.nodes if node.op.name == "constant"]
-        stages = _stages(program, refused)
+        stages = _stages(program, refused, self.either)
         # The last stage that reads each value or symbol. The caller counts as the very last.
         needed: dict[Any, int] = {}
         for position, stage in enumerate(stages):
@@ -114,7 +114,7 @@ def _reads(node: Node) -> list[Any]:
     return [*node.inputs, *(unknown.serial for unknown in unknowns + node.symbols())]
 
 
-def _stages(program: Program, refused: dict[Node, str]) -> list[list[Node]]:
+def _stages(program: Program, refused: dict[Node, str], either: frozenset[str]) -> list[list[Node]]:
     """Put each node in the first stage that it can run in. The odd stages are the engine's.
 
     So the random draws, which depend on sizes alone, all come before the first segment.
@@ -127,7 +127,7 @@ def _stages(program: Program, refused: dict[Node, str]) -> list[list[Node]]:
         stage = max((ready.get(key, 0) for key in _reads(node)), default=0)
         if node in refused:
             stage += stage % 2
-        elif node.op.name not in _EITHER:
+        elif node.op.name not in either:
             stage += 1 - stage % 2
         stages += [[] for _ in range(stage + 1 - len(stages))]
         stages[stage].append(node)

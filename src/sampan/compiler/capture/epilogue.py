@@ -40,7 +40,7 @@ from sampan.runtime import held_gradient
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.symbolic import Sym
-from sampan.runtime.tensor import Tensor, current, is_dense, view_chain
+from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
 
 
 class GraphFailed(Exception):
@@ -222,7 +222,7 @@ class Epilogue(Code):
         return f"{make}({form}, {self.value(apart[1])})"
 
     def _tensor(self, tensor: Tensor) -> str:
-        if isinstance(tensor._storage.data, np.ndarray):
+        if is_real(tensor):
             return self._need(self.outside.pin(tensor, "a tensor").name)
         lifted = self.capture.real.get(id(tensor._storage))
         if lifted and lifted.stand_in is tensor:

@@ -20,7 +20,7 @@ from sampan.runtime.members import Parameter
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import Step
-from sampan.runtime.tensor import Tensor, is_dense, payload, type_of, view_chain, wrap
+from sampan.runtime.tensor import Tensor, is_dense, is_real, payload, type_of, view_chain, wrap
 
 
 @contextlib.contextmanager
@@ -132,7 +132,7 @@ class InputRecorder(Builder):
     def stand_in(self, tensor: Tensor) -> Tensor:
         if tensor._view is None or not self.outside.history.through_bases:
             return super().stand_in(tensor)
-        if id(tensor) not in self._views and isinstance(tensor._storage.data, np.ndarray):
+        if id(tensor) not in self._views and is_real(tensor):
             name, label = self.outside.pin(tensor, "a tensor")
             steps, chain, held = map(self.guards.constant, (recipe, view_chain, recipe(tensor)))
             self.guards.require(f"{steps}({name}) == {held}", f"{label} is another view")
@@ -149,7 +149,7 @@ class InputRecorder(Builder):
         with eagerly():
             type, stopped = type_of(tensor), tensor.stop_gradient
         fresh = (
-            f"{name}._storage.data if {name}._view is None else {guards.constant(payload)}({name})"
+            f"{name}._storage.held if {name}._view is None else {guards.constant(payload)}({name})"
         )
         array = guards.bind(fresh, label).name
         self._guard_dtype(array, type.dtype.numpy, label)

@@ -20,7 +20,7 @@ from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Array, Op, TensorType
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import LEAF, Missing
-from sampan.runtime.tensor import Tensor, alias, current, edge_of, payload, type_of, wrap
+from sampan.runtime.tensor import Tensor, alias, current, edge_of, is_real, payload, type_of, wrap
 
 SCALAR_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64}
 USE_BYTECODE = "Use to_static(..., full_graph=False), which runs this part as Python."
@@ -187,7 +187,7 @@ class Builder:
     # The rest is what the runtime asks of a recorder.
 
     def stand_in(self, tensor: Tensor) -> Tensor:
-        if not isinstance(tensor._storage.data, np.ndarray):
+        if not is_real(tensor):
             return tensor
         return (self.lifted.get(id(tensor)) or self.lift(tensor)).stand_in
 

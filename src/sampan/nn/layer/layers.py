@@ -8,10 +8,9 @@ from typing import Any, Self
 
 from sampan.nn.layer.state import LayerState
 from sampan.nn.parameter import new_parameter
-from sampan.runtime import dtypes, ops
+from sampan.runtime import dtypes, ops, residence
 from sampan.runtime.members import HookHandle
 from sampan.runtime.names import unique_name
-from sampan.runtime.place import require_cpu
 from sampan.runtime.tensor import Tensor
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
@@ -164,8 +163,10 @@ class Layer(LayerState):
         device: Any = None,
     ) -> Any:
         """Make a parameter, or None if `attr` is False. Assigning it registers it."""
-        require_cpu(device)
-        return new_parameter(self._full_name, shape, attr, dtype, is_bias, default_initializer)
+        made = new_parameter(self._full_name, shape, attr, dtype, is_bias, default_initializer)
+        if made is not None:
+            residence.move(made, device)
+        return made
 
     def create_tensor(
         self,

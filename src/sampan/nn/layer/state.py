@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from sampan.nn.layer.tree import LayerTree
-from sampan.runtime import dtypes, ops
+from sampan.runtime import dtypes, ops, residence
+from sampan.runtime.context import context
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import HookHandle
 from sampan.runtime.op import show_shape
-from sampan.runtime.place import require_cpu
+from sampan.runtime.place import check_device, gpu_name
 from sampan.runtime.tensor import Tensor
 
 
@@ -179,13 +180,18 @@ class LayerState(LayerTree):
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Convert the floating-point parameters and buffers in place. The device is the CPU."""
+        """Move the parameters and buffers in place, and convert the floating-point ones."""
         if isinstance(device, Tensor):
-            device, dtype = None, device.dtype
+            device, dtype = device.place, device.dtype
         elif isinstance(device, (str, dtypes.DType)) and device in dtypes.DTYPES:
             device, dtype = None, device
-        require_cpu(device)
-        return self if dtype is None else self._cast(dtype)
+        check_device(device)
+        if dtype is not None:
+            self._cast(dtype)
+        if device is not None and context.recorder is None:
+            for tensor in (*self.parameters(), *self.buffers()):
+                residence.move(tensor, device)
+        return self
 
     def astype(self, dtype: dtypes.DTypeLike | None = None) -> Self:
         """Convert the floating-point parameters and buffers in place."""
@@ -216,13 +222,13 @@ class LayerState(LayerTree):
         return self._cast_except(dtypes.bfloat16, excluded_layers)
 
     def cpu(self) -> Self:
-        """Return this layer, which is on the CPU already."""
-        return self
+        """Move the parameters and buffers to the host."""
+        return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
-        """Refuse, as tensors live on the CPU."""
-        return self.to("gpu")
+        """Move the parameters and buffers to a GPU."""
+        return self.to(gpu_name(device))
 
     def xpu(self, device: Any = None) -> Self:
-        """Refuse, as tensors live on the CPU."""
+        """Refuse: there is no XPU."""
         return self.to("xpu")

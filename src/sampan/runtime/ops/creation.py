@@ -11,7 +11,7 @@ from sampan.runtime.dispatch import apply, quiet_context
 from sampan.runtime.dtypes import DTYPES, DType, int64
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape
-from sampan.runtime.tensor import Tensor, wrap
+from sampan.runtime.tensor import Tensor, resident_mirror, tape, wrap, wrap_mirror
 
 passes_through = each(lambda grad, *_, **__: grad)
 
@@ -55,7 +55,13 @@ COPY = define("copy", same_type, lambda x: x.copy(), passes_through)
 
 def copy(x: Tensor) -> Tensor:
     """Return the same elements in memory of their own."""
-    return apply(COPY, x)
+    mirror = resident_mirror(x._storage)
+    if mirror is None or x._view is not None or context.recorder is not None:
+        return apply(COPY, x)
+    result = wrap_mirror(mirror.copy())
+    if context.grad_enabled and not x._stop_gradient:
+        tape(COPY, {}, [x], [result])
+    return result
 
 
 def _cast(x: Array, dtype: DType) -> Array:

@@ -27,11 +27,11 @@ _PROCESS = os.getpid()
 
 
 @contextlib.contextmanager
-def _settings() -> Iterator[None]:
+def _settings(device: Any) -> Iterator[None]:
     """Set what the lowerings assume, for this thread alone and only for now."""
     with (
         jax.enable_x64(True),
-        jax.default_device(jax.devices("cpu")[0]),
+        jax.default_device(device),
         jax.default_matmul_precision("highest"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
@@ -68,6 +68,9 @@ class Engine:
     Inputs are never donated: a failed run is repeated on them, and other tensors may hold them.
     """
 
+    # Whether large results are written over the buffers of dropped ones.
+    _recycles = True
+
     def __init__(self, program: Program) -> None:
         self._program, self._shaping = program, shaping_symbols(program)
         bound = {unknown.serial for value in program.values() for _, unknown in value.binds}
@@ -96,6 +99,7 @@ class Engine:
         if os.getpid() != _PROCESS:
             raise RuntimeError("XLA's threads do not survive a fork")
         fixed = {serial: arrays[at].item() for serial, at in self._fixed_inputs.items()}
+        device, arrays = self._device(), self._arguments(arrays)
         numbers: dict[int, Array] = {}
         for unknown, value in zip(self.symbols, scalars):
             if unknown.serial in self._shaping:
@@ -104,7 +108,7 @@ class Engine:
                 numbers[unknown.serial] = np.array(value, SCALAR_DTYPES[unknown.kind])
         key = (*[x.shape for x in arrays], *fixed.values())
         with self._lock:
-            compiled = self.compiled.pop(key, None) or self._compile(arrays, numbers, fixed)
+            compiled = self.compiled.pop(key, None) or self._compile(device, arrays, numbers, fixed)
             self.compiled[key] = compiled
             if len(self.compiled) > MAX_SHAPES:
                 del self.compiled[next(iter(self.compiled))]
@@ -112,25 +116,31 @@ class Engine:
             raise RuntimeError(compiled)
         with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False):
             donated = [self._spare(*entry) for entry in compiled.recycled.items()]
-            results, failed = compiled.function(donated, list(arrays), numbers, self._constants)
+            results, failed = compiled.function(donated, arrays, numbers, self._constants)
         if np.asarray(failed):
             raise RuntimeError("a check failed, or an operand was out of range")
-        return [self._array(x, at, at in compiled.recycled) for at, x in enumerate(results)]
+        return [self._result(x, at, at in compiled.recycled) for at, x in enumerate(results)]
+
+    def _device(self) -> Any:
+        return jax.devices("cpu")[0]
+
+    def _arguments(self, arrays: Sequence[Array]) -> list[Any]:
+        return list(arrays)
 
     def _spare(self, position: int, type: Any) -> Any:
         spare = self._spares.pop(position, None)
         if spare is not None and spare.shape == type.shape:
             return spare
-        return jnp.zeros(type.shape, type.dtype, device=jax.devices("cpu")[0])
+        return jnp.zeros(type.shape, type.dtype, device=self._device())
 
-    def _array(self, x: Any, position: int, recycled: bool) -> Array:
+    def _result(self, x: Any, position: int, recycled: bool) -> Array:
         if not recycled:
             return np.array(x)
         memory = np.asarray(_Result(x.block_until_ready(), self._spares, position))
         return memory.view(x.dtype).reshape(x.shape)
 
     def _compile(
-        self, arrays: Sequence[Array], numbers: dict[int, Array], fixed: dict[int, Any]
+        self, device: Any, arrays: list[Any], numbers: dict[int, Array], fixed: dict[int, Any]
     ) -> _Compiled | str:
         @jax.jit
         def graph(inputs: Any, numbers: Any, constants: Any) -> Any:
@@ -142,15 +152,22 @@ class Engine:
             # A copy that XLA elides keeps JAX from handing back an input as a result.
             return [jnp.copy(x) for x in results], failed
 
-        with _settings():
+        with _settings(device):
             if not self._constants:
-                self._constants = [jax.device_put(node.attrs["value"]) for node in self._large]
-            arguments = list(arrays), numbers, self._constants
+                self._constants = [
+                    jax.device_put(node.attrs["value"], device) for node in self._large
+                ]
+            arguments = arrays, numbers, self._constants
             try:
                 types = enumerate(graph.eval_shape(*arguments)[0])
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:
                 return f"it cannot be traced at these sizes: {error}"
-            recycled = {at: x for at, x in types if x.size * x.dtype.itemsize >= _MIN_RECYCLED}
+            recycled = {
+                at: x
+                for at, x in types
+                if self._recycles and x.size * x.dtype.itemsize >= _MIN_RECYCLED
+            }
             donated = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in recycled.values()]
-            lowered = jax.jit(into, donate_argnums=0, keep_unused=True).lower(donated, *arguments)
-            return _Compiled(lowered.compile(_OPTIONS), recycled)
+            there = jax.sharding.SingleDeviceSharding(device)
+            function = jax.jit(into, donate_argnums=0, keep_unused=True, out_shardings=there)
+            return _Compiled(function.lower(donated, *arguments).compile(_OPTIONS), recycled)

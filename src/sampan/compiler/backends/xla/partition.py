@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.compiler.backends.numpy_source import Runner, numpy_runner
 from sampan.compiler.backends.partition import Partitioner
 from sampan.compiler.backends.xla.engine import Engine
 from sampan.compiler.ir.program import Node, Program
@@ -20,8 +21,16 @@ XLA_SEGMENT = Op("xla", NotImplemented, _run, multiple=True)
 class XlaPartitioner(Partitioner):
     """Splits a program as for ONNX Runtime, but leaves the blocks of refused nodes whole."""
 
+    def runner(self, host: Program) -> Runner:
+        """Return the function for a split program."""
+        return numpy_runner(host)
+
+    def engine(self, part: Program) -> Engine:
+        """Return the engine for a program that XLA can run whole."""
+        return Engine(part)
+
     def _segment_node(self, part: Program) -> Node | None:
-        engine = Engine(part)
+        engine = self.engine(part)
         return Node(
             XLA_SEGMENT, part.inputs, {"engine": engine, "scalars": engine.symbols}, part.outputs
         )

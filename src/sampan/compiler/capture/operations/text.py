@@ -11,7 +11,7 @@ from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import Either, Text, Uncertain
 from sampan.runtime import ops
 from sampan.runtime.symbolic import Sym
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, is_real
 
 
 def late_text(function: Callable[..., str], *parts: Any) -> Any:
@@ -34,7 +34,7 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, Tensor):
         # Such calls come before the graph's writes are committed.
         lifted = capture.lifted.get(id(value))
-        unchanged = isinstance(value._storage.data, np.ndarray) and not (lifted and lifted.written)
+        unchanged = is_real(value) and not (lifted and lifted.written)
         return value if unchanged and not capture.outside.history.through_bases else ops.copy(value)
     if type(value) is Either:
         return Either(value.choice, list(map(snapshot, value.options)))
