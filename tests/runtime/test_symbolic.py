@@ -87,6 +87,11 @@ def test_equal_sizes_are_recognised(left, right):
     assert symbolic.same(left, right)
 
 
+def test_sizes_of_different_remainders_are_told_apart():
+    assert symbolic.differ(2 * SIZE, 1) and symbolic.differ(4 * SIZE + 2 * OTHER, 2 * OTHER + 6)
+    assert not symbolic.differ(2 * SIZE, 6) and not symbolic.differ(2 * SIZE, 3 * OTHER + 1)
+
+
 def test_an_unknown_passes_for_its_type_but_has_no_value():
     assert isinstance(SIZE, int) and isinstance(SIZE / 2, float) and isinstance(SIZE > 1, bool)
     assert symbolic.differ(SIZE, SIZE + 1) and not symbolic.differ(SIZE, OTHER)

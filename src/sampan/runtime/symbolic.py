@@ -490,6 +490,15 @@ def _ordered(below: Any, equal: Any, above: Any) -> Callable[[Any, Any], Any]:
     return decide
 
 
+def _equal(a: Any, b: Any) -> Any:
+    terms = _terms(a - b)
+    step = math.gcd(*(coefficient for coefficient, factors in terms.values() if factors))
+    # An even size is never 1, say.
+    if step and terms.get((), (0,))[0] % step:
+        return False
+    return _ordered(False, True, False)(a, b)
+
+
 def _extreme(a: Any, b: Any, largest: bool) -> Any:
     low, high = _bounds(a - b)
     if low >= 0 or high <= 0:
@@ -508,7 +517,10 @@ def _broadcast(a: Any, b: Any) -> Any:
         if not isinstance(fixed, Sym):
             return other if fixed == 1 else fixed
     sizes = {size.serial: size for size in _broadcast_sources(a) + _broadcast_sources(b)}
-    result, *rest = (sizes[serial] for serial in sorted(sizes))
+    result, *rest = ordered = [sizes[serial] for serial in sorted(sizes)]
+    for size in ordered:
+        if differ(size, 1):
+            return size
     for size in rest:
         result = _intern("broadcast", (result, size), int)
     return result
@@ -519,7 +531,7 @@ _INTEGER_RULES: dict[str, Callable[..., Any]] = {
     "multiply": _multiply,
     "floor_divide": _floor_divide,
     "remainder": _remainder,
-    "equal": _ordered(False, True, False),
+    "equal": _equal,
     "less": _ordered(True, False, False),
     "less_equal": _ordered(True, True, False),
     "minimum": lambda a, b: _extreme(a, b, largest=False),

@@ -745,4 +745,5 @@ def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
 def test_the_table_covers_every_lowering():
     programs = [capture(*case.values[:2], case.values[3]) for case in CASES]
     covered = {node.op.name for program in programs for node in program.walk()}
-    assert set(LOWERINGS) - covered <= {"redirect", "attention"}  # the passes test the latter
+    # The tests of the passes have the last two.
+    assert set(LOWERINGS) - covered <= {"redirect", "attention", "conv_each"}

@@ -79,7 +79,7 @@ def time_nodes(executable: Executable, arrays: Sequence[Array]) -> list[Timing]:
             for event in json.loads(Path(file).read_text()):
                 kernel = event["args"].get("op_name") if event["cat"] == "Node" else None
                 # The time of a branch or a loop is that of its nodes, which have their own events.
-                if kernel not in (None, "If", "Loop"):
+                if kernel not in (None, "If", "Loop", "Scan"):
                     turn = sum(end < start + event["ts"] * 1000 for end in ends[:-1])
                     tensor = _TENSOR.search(event["name"])
                     origin = lowered.origins.get(tensor[0]) if tensor else None

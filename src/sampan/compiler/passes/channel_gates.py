@@ -21,7 +21,7 @@ from sampan.runtime.tensor import wrap
 MAX_INPUTS, MIN_PIXELS, MIN_WIDENING = 64, 256, 2
 
 
-def _widening(y: Value) -> tuple[Node, Array, Array] | None:
+def widening(y: Value) -> tuple[Node, Array, Array] | None:
     """Return the convolution that gives `y`, its matrix and its bias, if it is one to gate."""
     affine = affine_of(producer(y, "add"))
     source = producer(affine.x if affine else y, "conv")
@@ -37,7 +37,7 @@ def _widening(y: Value) -> tuple[Node, Array, Array] | None:
 
 
 def _mean(node: Node, sweep: Sweep) -> Any:
-    found = node.attrs == {"axes": (2, 3), "keepdim": True} and _widening(node.inputs[0])
+    found = node.attrs == {"axes": (2, 3), "keepdim": True} and widening(node.inputs[0])
     if not found:
         return None
     source, _, bias = found
@@ -47,7 +47,7 @@ def _mean(node: Node, sweep: Sweep) -> Any:
 
 def _multiply(node: Node, sweep: Sweep) -> Any:
     for y, gate in (node.inputs, node.inputs[::-1]):
-        found = symbolic.same_shape(gate.shape, (*y.shape[:2], 1, 1)) and _widening(y)
+        found = symbolic.same_shape(gate.shape, (*y.shape[:2], 1, 1)) and widening(y)
         if found and sweep.sole(y, "conv", "add"):
             source, matrix, bias = found
             (batch, channels, *size), x = source.inputs[0].shape, wrap(source.inputs[0])

@@ -20,6 +20,7 @@ from sampan.compiler.passes import (
     markers,
     transposed_convolutions,
     unfolding,
+    upsampled_convolutions,
     weight_folding,
 )
 from sampan.compiler.passes.dead_code import remove_dead_code
@@ -67,6 +68,8 @@ def optimize(
         _sweep(program, transposed_convolutions.rules())
     if "conv" in weighted:
         _sweep(program, channel_gates.RULES, weight_folding.RULES)
+    if any(map(upsampled_convolutions.pays, program.walk())):
+        _sweep(program, upsampled_convolutions.RULES, layout.JOINS)
     if any(map(unfolding.pays, program.walk())):
         _sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
     if weighted & {"conv", "conv_transpose"}:

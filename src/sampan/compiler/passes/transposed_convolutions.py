@@ -28,9 +28,9 @@ def _shuffled(x: Tensor, factors: tuple[int, int], sweep: Sweep) -> Tensor:
     (batch, channels, height, width), (rows, columns) = x.dims, factors
     channels //= rows * columns
     # The engine is quick at a transpose that moves one axis, and slow at any other.
-    blocks = ops.reshape(x, (batch * channels, rows * columns, height * width))
+    blocks = ops.reshape(x, (batch * channels * rows, columns, height * width))
     blocks = ops.reshape(
-        ops.matrix_transpose(blocks), (batch * channels * height, width, rows, columns)
+        ops.matrix_transpose(blocks), (batch * channels, rows, height, width * columns)
     )
     blocks = ops.transpose(blocks, (0, 2, 1, 3))
     result = ops.reshape(blocks, (batch, channels, height * rows, width * columns))

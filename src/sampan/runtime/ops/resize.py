@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.runtime import symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Op, Shape, TensorType, define, each, show_shape, widened
@@ -22,6 +23,15 @@ from sampan.runtime.tensor import Tensor
 
 Scales = tuple[float, ...] | None
 _CUBIC = -0.75
+# With these factors, the coordinates have no rounding error.
+_EXACT_FACTORS = (1, 2, 4, 8, 16, 32)
+
+
+def exact_factor(old: Any, new: Any, scale: float | None) -> int | None:
+    """Return the factor by which an axis grows, if that is known to be a small power of two."""
+    if scale is not None:
+        return int(scale) if scale in _EXACT_FACTORS else None
+    return next((factor for factor in _EXACT_FACTORS if symbolic.same(old * factor, new)), None)
 
 
 def _positions(old: int, new: int, scale: float | None, coordinates: str, real: Any) -> Array:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sampan.compiler.backends.onnx.emitter import Emitter, Wire, is_static
+from sampan.compiler.backends.onnx.emitter import Emitter, Wire, describe, is_static
 from sampan.compiler.backends.onnx.layout import pad, transpose
 from sampan.compiler.backends.onnx.table import SINGLE, lowers
 from sampan.runtime import symbolic
@@ -26,6 +26,19 @@ def _conv(
         x, pads = pad(g, x, (*UNPADDED, *pads)), ((0, 0),) * len(pads)
     geometry = {"strides": strides, "pads": flat_pads(pads), "dilations": dilations}
     return g("Conv", x, weight, group=groups, **geometry)
+
+
+@lowers("conv_each", only=SINGLE)
+def _conv_each(g: Emitter, x: Wire, weights: Wire, **geometry: Any) -> Wire:
+    body = Emitter(g.model, g)
+    body.node = g.node
+    image, weight = body.fresh(x.dtype, (1, *x.shape[1:])), body.fresh(x.dtype, weights.shape[1:])
+    for wire in (image, weight):
+        describe(body.proto.input, wire.name, wire.dtype, wire.shape)
+    result = _conv(body, image, weight, **geometry)
+    describe(body.proto.output, result.name, x.dtype, (1, *g.node.outputs[0].shape[1:]))
+    images = g("Unsqueeze", x, [1])
+    return g("Squeeze", g("Scan", images, weights, body=body, num_scan_inputs=2), [1])
 
 
 @lowers("conv_transpose", only=SINGLE)

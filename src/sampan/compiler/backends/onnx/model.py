@@ -61,7 +61,7 @@ def lower(program: Program, portable: bool = False) -> Lowered:
 
 def graphs_in(graph: Any) -> list[Any]:
     """Return a GraphProto and all that are nested in it."""
-    owners = (node for node in graph.node if node.op_type in ("If", "Loop"))
+    owners = (node for node in graph.node if node.op_type in ("If", "Loop", "Scan"))
     return [graph, *(inner for node in owners for a in node.attribute for inner in graphs_in(a.g))]
 
 

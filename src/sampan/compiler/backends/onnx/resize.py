@@ -12,16 +12,7 @@ from sampan.compiler.backends.onnx.pooling import map_axis
 from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Shape
-from sampan.runtime.ops.resize import Scales, cubic_weights
-
-# With these factors, ONNX's coordinates round just as ours do.
-_EXACT_FACTORS = (1, 2, 4, 8, 16, 32)
-
-
-def _exact_factor(old: Any, new: Any, scale: float | None) -> float | None:
-    if scale is not None:
-        return scale if scale in _EXACT_FACTORS else None
-    return next((factor for factor in _EXACT_FACTORS if symbolic.same(old * factor, new)), None)
+from sampan.runtime.ops.resize import Scales, cubic_weights, exact_factor
 
 
 @lowers("resize")
@@ -29,10 +20,10 @@ def _resize(g: Emitter, x: Wire, size: Shape, scales: Scales, mode: str, coordin
     old = x.shape[2:]
     if x.dtype in SINGLE and len(size) == 2:
         attrs = {"mode": mode, "coordinate_transformation_mode": coordinates}
-        factors: list[Any] = list(map(_exact_factor, old, size, scales or (None, None)))
+        factors: list[Any] = list(map(exact_factor, old, size, scales or (None, None)))
         if all(factors) and (mode == "linear" or (mode, coordinates) == ("nearest", "asymmetric")):
             for before, after, factor in zip(old, size, factors):
-                g.require((before > 0) & (before * int(factor) == after))
+                g.require((before > 0) & (before * factor == after))
             vector = constant(np.array([1, 1, *factors], np.float32))
             return g("Resize", x, None, vector, nearest_mode="floor", **attrs)
         if mode == "linear" and scales is None and coordinates != "pytorch_half_pixel":

@@ -1,0 +1,80 @@
+"""Convolves the narrow input of a widening pointwise convolution, instead of its wide result."""
+
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.ir.program import Value
+from sampan.compiler.passes.channel_gates import widening
+from sampan.compiler.passes.rewriting import constant, producer
+from sampan.runtime import ops, symbolic
+from sampan.runtime.dispatch import apply
+from sampan.runtime.op import Array, Shape, TensorType, define
+from sampan.runtime.ops.convolution import CONV, conv
+from sampan.runtime.tensor import Tensor, wrap
+
+# The engine is this much slower with weights that it cannot pack ahead.
+_UNPACKED_COST = 1.5
+
+
+def _each_type(x: TensorType, weights: TensorType, **geometry: Any) -> Any:
+    return CONV.infer(x, TensorType(weights.shape[1:], weights.dtype), **geometry)
+
+
+def _each(x: Array, weights: Array, **geometry: Any) -> Array:
+    empty = CONV.kernel(x[:0], np.empty(weights.shape[1:], x.dtype), **geometry)
+    images = (CONV.kernel(image[None], weight, **geometry) for image, weight in zip(x, weights))
+    return np.concatenate([empty, *images])
+
+
+# `conv` with a weight of its own for each image, as [batch, *weight]. Only this pass makes it.
+CONV_EACH = define("conv_each", _each_type, _each)
+
+
+def _gated(y: Value) -> list[Value] | None:
+    """Return each image's matrix and narrow pixels, as `channel_gates` leaves them."""
+    reshape = producer(y, "reshape")
+    product = reshape and producer(reshape.inputs[0], "matmul")
+    if product is None:
+        return None
+    (matrices, pixels), (batch, channels, height, width) = product.inputs, y.shape
+    narrow = matrices.shape[-1]
+    fits = symbolic.same_shape(matrices.shape, (batch, channels, narrow))
+    fits &= symbolic.same_shape(pixels.shape, (batch, narrow, height * width))
+    return product.inputs if fits and type(narrow) is int and 0 < narrow < channels else None
+
+
+def cost_of(y: Value) -> float:
+    """Return the time that `convolved` takes, in input channels of a plain convolution."""
+    if gated := _gated(y):
+        return gated[1].shape[1] * _UNPACKED_COST
+    found = widening(y)
+    return found[1].shape[1] + int(found[2].any()) if found else y.shape[1]
+
+
+def convolved(y: Value, size: Shape, weight: Array, geometry: dict[str, Any]) -> Tensor:
+    """Convolve an image, broadcast to `size`, with a constant weight."""
+
+    def spread(x: Tensor) -> Tensor:
+        return ops.broadcast_to(x, (*x.dims[:2], *size))
+
+    batch, (filters, channels, *kernel) = y.shape[0], weight.shape
+    taps = weight.transpose(0, 2, 3, 1).reshape(-1, channels)
+    if gated := _gated(y):
+        matrices, pixels = map(wrap, gated)
+        x = spread(ops.reshape(pixels, (batch, pixels.dims[1], *y.shape[2:])))
+        weights = ops.reshape(
+            constant(taps, y.dtype) @ matrices, (batch, filters, *kernel, x.dims[1])
+        )
+        return apply(CONV_EACH, x, ops.move_axis(weights, 4, 2), **geometry)  # type: ignore[no-any-return]
+    if not (found := widening(y)):
+        return conv(spread(wrap(y)), constant(weight, y.dtype), **geometry)
+
+    def through(x: Tensor, matrix: Array) -> Tensor:
+        joined = (taps @ matrix).reshape(filters, *kernel, -1).transpose(0, 3, 1, 2)
+        return conv(x, constant(joined, y.dtype), **geometry)
+
+    source, matrix, bias = found
+    result = through(spread(wrap(source.inputs[0])), matrix)
+    # The padding has no bias, so the bias's share differs along the border.
+    return through(ops.full((batch, 1, *size), 1, y.dtype), bias) + result if bias.any() else result
