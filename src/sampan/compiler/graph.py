@@ -69,8 +69,7 @@ class Graph:
     @property
     def backend(self) -> str:
         """The engine that runs the graph; several joined by "+" where they share it."""
-        name = self.executable.backend
-        return f"{name}:cpu" if context.gpu is not None and ":gpu" not in name else name
+        return self.executable.backend
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         if context.recorder is not None:

@@ -8,9 +8,9 @@ from typing import Any, NoReturn, Self
 
 from sampan.device import cuda
 from sampan.runtime.context import (
-    call_user,
     choose_gpu,
     context,
+    current_gpu,
     eager_only,
     on_gpu,
     static_program,
@@ -70,13 +70,13 @@ class CustomPlace(_AbsentPlace):
 def get_device(input: Any = None) -> Any:
     """Return the name of the current device; or the number of a tensor's GPU, -1 for the CPU."""
     if input is None:
-        return str(call_user(get_default_device))
+        return name_of_gpu(current_gpu())
     return -1 if (gpu := gpu_of(input)) is None else gpu
 
 
 def get_default_device() -> Device:
     """Return the current device."""
-    return Device(name_of_gpu(context.gpu))
+    return Device(get_device())
 
 
 def _chosen(device: Any) -> int | None:

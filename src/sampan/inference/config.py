@@ -5,12 +5,10 @@ import operator
 import os
 import warnings
 from collections.abc import Callable
-from types import EllipsisType
 from typing import Any
 
 from sampan.formats.model import Model, PathLike, load_model, model_from_bytes
 from sampan.runtime import gpus
-from sampan.runtime.context import context
 from sampan.runtime.place import name_of_gpu
 
 
@@ -77,8 +75,7 @@ class Config:
         self._folder = self._program = self._weights = ""
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
-        # The number of a GPU, None for the CPU, or ... for whichever device is current.
-        self._gpu: int | EllipsisType | None = ...
+        self._gpu: int | None = None
         self._switches: dict[str, bool] = {}
         if isinstance(model, Config):
             vars(self).update(vars(model), _switches=dict(model._switches))
@@ -159,19 +156,16 @@ class Config:
         self._gpu = index
 
     def disable_gpu(self) -> None:
-        """Run on the CPU, whatever the current device."""
+        """Run on the CPU, whatever the current device. This is the default."""
         self._gpu = None
 
-    def _chosen_gpu(self) -> int | None:
-        return context.gpu if self._gpu is ... else self._gpu
-
     def use_gpu(self) -> bool:
-        """Whether a predictor that is made now runs on a GPU."""
-        return self._chosen_gpu() is not None
+        """Whether `enable_use_gpu` is in force."""
+        return self._gpu is not None
 
     def gpu_device_id(self) -> int:
         """Return the number of that GPU."""
-        return self._chosen_gpu() or 0
+        return self._gpu or 0
 
     def pass_builder(self) -> PassBuilder:
         """Return Paddle's list of passes."""
@@ -180,7 +174,7 @@ class Config:
     def summary(self) -> str:
         """Describe the settings that have an effect."""
         model = "in memory" if self._buffers else self._program or self._folder
-        device, threads = name_of_gpu(self._chosen_gpu()), self.cpu_math_library_num_threads()
+        device, threads = name_of_gpu(self._gpu), self.cpu_math_library_num_threads()
         return f"model: {model}\ndevice: {device}\nthreads: {threads}\n"
 
     # These tune Paddle's own engine. Each is remembered for its getter, and has no other effect.

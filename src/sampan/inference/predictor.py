@@ -20,7 +20,7 @@ class Predictor:
     """Runs a saved model. It compiles on its first run, once for all sizes of input."""
 
     def __init__(self, config: Config) -> None:
-        self._attach(ModelGraph(config._load(), config._threads), config._chosen_gpu())
+        self._attach(ModelGraph(config._load(), config._threads), config._gpu)
 
     def _attach(
         self, graph: ModelGraph, gpu: int | None, weights: list[tensor.Tensor] | None = None

@@ -76,6 +76,17 @@ class _Context(threading.local):
 context = _Context()
 
 
+def current_gpu() -> int | None:
+    """Return the number of the current GPU, or None for the CPU. A capture guards the answer."""
+    if context.recorder is None or static_program():
+        return context.gpu
+    return call_user(_read_gpu)  # type: ignore[no-any-return]
+
+
+def _read_gpu() -> int | None:
+    return context.gpu
+
+
 def choose_gpu(gpu: int | None) -> None:
     """Set the device of every thread; inside `on_gpu`, that of the rest of the block."""
     (context if "gpu" in vars(context) else _Context).gpu = gpu

@@ -4,7 +4,7 @@ import operator
 import re
 
 from sampan.runtime import gpus
-from sampan.runtime.context import context
+from sampan.runtime.context import current_gpu
 
 _NAME = re.compile(r"(cpu)(?::0)?|(?:gpu|cuda)(?::(\d+))?")
 
@@ -79,7 +79,7 @@ def gpu_named(device: object) -> int | None:
 
 def gpu_name(device: object) -> object:
     """Spell out the argument of an API for GPUs: a number, or None for the current or first one."""
-    device = (context.gpu or 0) if device is None else device
+    device = (current_gpu() or 0) if device is None else device
     return f"gpu:{device}" if isinstance(device, int) else device
 
 
@@ -96,7 +96,7 @@ def place_of_gpu(gpu: int | None) -> Place:
 
 def current_place() -> Place:
     """Return the device on which graphs run."""
-    return place_of_gpu(context.gpu)
+    return place_of_gpu(current_gpu())
 
 
 def name_of_gpu(gpu: int | None) -> str:

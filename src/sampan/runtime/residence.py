@@ -3,18 +3,19 @@
 import warnings
 from typing import Any
 
-from sampan.runtime import mutation, ops
-from sampan.runtime.context import context
+from sampan.runtime import ops
+from sampan.runtime.context import context, current_gpu
 from sampan.runtime.dispatch import apply
-from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.mirror import Mirror
-from sampan.runtime.place import Place, gpu_named, place_of_gpu
-from sampan.runtime.tensor import Tensor, hold, resident_mirror
+from sampan.runtime.place import Place, gpu_named, name_of_gpu, place_of_gpu
+from sampan.runtime.tensor import Tensor, hold, resident_mirror, view_chain
 
 
 def gpu_of(x: Tensor) -> int | None:
-    """Return the number of the GPU that has the elements. In a graph, no tensor has a place."""
-    mirror = resident_mirror(x._storage) if context.recorder is None else None
+    """Return the number of the GPU that has the elements. In a graph, that is the current one."""
+    if context.recorder is not None:
+        return current_gpu()
+    mirror = resident_mirror(x._storage)
     return mirror.resident[1] if mirror is not None and mirror.resident else None
 
 
@@ -42,20 +43,35 @@ def moved(x: Tensor, device: Any) -> Tensor:
     if context.recorder is not None or gpu == gpu_of(x):
         return x
     result: Tensor = apply(ops.creation.COPY, x)
-    if gpu is not None:
-        if context.gpu is None:
-            warnings.warn(
-                "a tensor was moved to a GPU, but compiled functions run on the current device, "
-                'which is the CPU; call paddle.set_device("gpu")',
-                stacklevel=1,
-            )
-        mirror_of(result).on_gpu(gpu)
+    _put(result, gpu)
     return result
 
 
 def move(x: Tensor, device: Any) -> None:
-    """Move the elements of `x` itself, and those of its gradient."""
-    with no_grad():
+    """Move the memory of `x` itself, and that of its gradient. This is no write."""
+    if device is None:
+        return
+    gpu = gpu_named(device)
+    if context.recorder is None:
         for tensor in (x, x._grad):
-            if isinstance(tensor, Tensor) and (there := moved(tensor, device)) is not tensor:
-                mutation.write(tensor, there, donate=True)
+            if isinstance(tensor, Tensor):
+                _put(view_chain(tensor)[-1], gpu)
+
+
+def _put(base: Tensor, gpu: int | None) -> None:
+    if gpu is None:
+        base._storage.data = base._storage.data
+        return
+    if base._storage.shared:
+        raise RuntimeError(
+            "a tensor that shares its memory through DLPack, NumPy or data_ptr() cannot be moved "
+            "to a GPU in place; replace it by its clone()"
+        )
+    if gpu != context.gpu:
+        there, current = name_of_gpu(gpu), name_of_gpu(context.gpu)
+        warnings.warn(
+            f"a tensor was moved to {there}, but compiled functions run on the current device, "
+            f"which is {current}; call paddle.set_device({there!r})",
+            stacklevel=1,
+        )
+    mirror_of(base).on_gpu(gpu)

@@ -59,7 +59,7 @@ _IMPURE_NUMPY = _words("""
 # Written in Python, but certain to end in something that no graph can do.
 _OPAQUE = _words("logging pdb random secrets socket subprocess tempfile threading uuid")
 _QUERIES = {"os.getenv", "logging.getLogger", "importlib.util.find_spec"}
-_QUERIES |= {"sampan.framework.flags.get_flags", "sampan.device.get_default_device"}
+_QUERIES |= {"sampan.framework.flags.get_flags", "sampan.runtime.context._read_gpu"}
 # Sampan's own. Static mode allows them, so they cannot say `eager_only`.
 _MODE_SWITCHES = {
     *("set_default_dtype", "set_flags", "set_global_initializer", "enable_to_static"),

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 
 from sampan.nn.layer.tree import LayerTree
 from sampan.runtime import dtypes, ops, residence
-from sampan.runtime.context import context
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import HookHandle
 from sampan.runtime.op import show_shape
@@ -188,7 +187,7 @@ class LayerState(LayerTree):
         check_device(device)
         if dtype is not None:
             self._cast(dtype)
-        if device is not None and context.recorder is None:
+        if device is not None:
             for tensor in (*self.parameters(), *self.buffers()):
                 residence.move(tensor, device)
         return self
