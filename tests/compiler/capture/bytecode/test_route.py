@@ -10,8 +10,9 @@ import pytest
 import sampan as paddle
 from oracles import assert_same
 from sampan import nn
-from sampan.compiler.capture.bytecode import decoder, route
+from sampan.compiler.capture.bytecode import route
 from sampan.compiler.capture.cache import MAX_VARIANTS
+from sampan.compiler.capture.interpreter import decoder
 from sampan.jit import report, to_static
 from sampan.jit.sot import psdb
 

@@ -10,14 +10,14 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from sampan.compiler.capture.bytecode import decoder
 from sampan.compiler.capture.bytecode.capture import Plan
-from sampan.compiler.capture.bytecode.instructions import NULL, Frame, base_frame, user_frame
-from sampan.compiler.capture.bytecode.machine import Machine
 from sampan.compiler.capture.bytecode.segments import Ending, Segment, capture_segment
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
 from sampan.compiler.capture.cache import MAX_VARIANTS, Variants
 from sampan.compiler.capture.epilogue import GraphFailed
+from sampan.compiler.capture.interpreter import decoder
+from sampan.compiler.capture.interpreter.instructions import NULL, Frame, base_frame, user_frame
+from sampan.compiler.capture.interpreter.machine import Machine
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.report import Event, Report
 from sampan.compiler.capture.route import Declare, Route, load_call

@@ -15,13 +15,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sampan.compiler.capture import objects
-from sampan.compiler.capture.bytecode.actions import ITERATE, NEXT
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture, Plan
-from sampan.compiler.capture.bytecode.instructions import BASE, Frame
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
 from sampan.compiler.capture.compiled import Compiled
 from sampan.compiler.capture.epilogue import Unbuildable
 from sampan.compiler.capture.guards import Source
+from sampan.compiler.capture.interpreter.actions import ITERATE, NEXT
+from sampan.compiler.capture.interpreter.instructions import BASE, Frame
 from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.places import CELL
 from sampan.compiler.capture.recorder import Restart

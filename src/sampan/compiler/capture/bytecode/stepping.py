@@ -14,11 +14,11 @@ import numpy as np
 
 from sampan.compiler.capture import calls, objects, table
 from sampan.compiler.capture.bytecode import iterators
-from sampan.compiler.capture.bytecode.actions import NEXT, Action
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture
-from sampan.compiler.capture.bytecode.instructions import Frame
-from sampan.compiler.capture.bytecode.recording import Recording
 from sampan.compiler.capture.guards import Source
+from sampan.compiler.capture.interpreter.actions import NEXT, Action
+from sampan.compiler.capture.interpreter.instructions import Frame
+from sampan.compiler.capture.interpreter.recording import Recording
 from sampan.compiler.capture.objects import ABSENT
 from sampan.runtime import symbolic
 from sampan.runtime.symbolic import Sym

@@ -5,8 +5,8 @@ import warnings
 from typing import Any
 
 from sampan.compiler.capture import calls, table
-from sampan.compiler.capture.bytecode.recording import interpret
 from sampan.compiler.capture.compiled import Compiled, GraphFailed
+from sampan.compiler.capture.interpreter.recording import interpret
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.recorder import Restart
 from sampan.compiler.capture.report import Event

@@ -9,8 +9,14 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from sampan.compiler.capture.bytecode import actions as a
-from sampan.compiler.capture.bytecode.instructions import JUMPS, NULL, Handler, Instruction, Routine
+from sampan.compiler.capture.interpreter import actions as a
+from sampan.compiler.capture.interpreter.instructions import (
+    JUMPS,
+    NULL,
+    Handler,
+    Instruction,
+    Routine,
+)
 
 VERSION = sys.version_info[:2]
 SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 14)

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from sampan.compiler.capture.bytecode import tracebacks
-from sampan.compiler.capture.bytecode.actions import Action
-from sampan.compiler.capture.bytecode.instructions import BASE, JUMPS, NULL, Frame
+from sampan.compiler.capture.interpreter import tracebacks
+from sampan.compiler.capture.interpreter.actions import Action
+from sampan.compiler.capture.interpreter.instructions import BASE, JUMPS, NULL, Frame
 from sampan.compiler.capture.objects import ABSENT, slot_value
 from sampan.compiler.capture.places import CELL
 

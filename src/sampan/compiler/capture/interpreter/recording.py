@@ -9,10 +9,10 @@ from collections.abc import Generator
 from typing import Any
 
 from sampan.compiler.capture import calls, operations
-from sampan.compiler.capture.bytecode.actions import Action
-from sampan.compiler.capture.bytecode.decoder import Undecodable, decode
-from sampan.compiler.capture.bytecode.instructions import Frame, base_frame
-from sampan.compiler.capture.bytecode.machine import Machine, Suspended
+from sampan.compiler.capture.interpreter.actions import Action
+from sampan.compiler.capture.interpreter.decoder import Undecodable, decode
+from sampan.compiler.capture.interpreter.instructions import Frame, base_frame
+from sampan.compiler.capture.interpreter.machine import Machine, Suspended
 from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.errors import CaptureError

@@ -6,12 +6,12 @@ import sys
 import types
 from collections.abc import Callable
 
-from sampan.compiler.capture.bytecode.instructions import Frame
+from sampan.compiler.capture.interpreter.instructions import Frame
 
 # An imitation takes a frame's file, line and globals, and the code of one of these.
 _CALLER = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
 _OWN_FRAME = (lambda sys: sys._getframe()).__code__
-_INTERNAL = (f"{__package__}.", "sampan.compiler.generated")
+_INTERNAL = (f"{__package__}.", "sampan.compiler.capture.bytecode.", "sampan.compiler.generated")
 
 
 def _imitation(template: types.CodeType, frame: Frame) -> types.FunctionType:
