@@ -10,7 +10,7 @@ from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.capture.uncertain import Uncertain
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Program
-from sampan.jit.input_spec import InputSpec
+from sampan.framework.input_spec import InputSpec
 from sampan.nn import Layer
 from sampan.runtime import ops, symbolic
 from sampan.runtime.grad_mode import enable_grad

@@ -18,8 +18,8 @@ from sampan.compiler.capture.source.route import SourceRoute
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir import Program
+from sampan.framework.input_spec import matched
 from sampan.jit.export import trace_for_export
-from sampan.jit.input_spec import matched
 from sampan.nn import Layer
 from sampan.runtime.context import context
 

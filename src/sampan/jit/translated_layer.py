@@ -3,6 +3,7 @@
 from typing import Any
 
 from sampan.formats.model import Model, ModelGraph
+from sampan.framework.input_spec import InputSpec
 from sampan.nn import Layer
 from sampan.runtime import ops
 from sampan.runtime.members import Parameter
@@ -36,8 +37,6 @@ class TranslatedLayer(Layer):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _input_spec(self) -> list[Any]:
-        from sampan.static import InputSpec
-
         model = self._graph.model
         types = model.declared(model.description.body.arguments)
         return [InputSpec(t.shape, t.dtype, name) for t, name in zip(types, self._input_names)]

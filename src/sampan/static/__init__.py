@@ -3,7 +3,7 @@
 import contextlib as _contextlib
 from typing import Any
 
-from sampan.jit.input_spec import InputSpec
+from sampan.framework.input_spec import InputSpec
 from sampan.metric import accuracy
 from sampan.nn.parameter import create_parameter
 from sampan.runtime.place import CPUPlace

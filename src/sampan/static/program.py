@@ -15,6 +15,7 @@ from sampan.runtime.context import context
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Op, TensorType
 from sampan.runtime.tensor import Tensor, payload
+from sampan.static.listing import Listing
 from sampan.static.recorder import TRAIN_OR_TEST, Initialization, StaticRecorder
 
 
@@ -135,13 +136,9 @@ class Program:
     @property
     def ops(self) -> list[Any]:
         """The ops of the outermost block, under the names of the active IR."""
-        from sampan.static.listing import Listing
-
         return Listing(self).ops()
 
     def __str__(self) -> str:
-        from sampan.static.listing import Listing
-
         return Listing(self).text()
 
     __repr__ = __str__
