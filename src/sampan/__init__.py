@@ -1,6 +1,7 @@
 """Sampan runs PaddlePaddle programs and models without Paddle."""
 
 import math as _math
+import types as _types
 import typing as _typing
 
 # First, because it prepares the API modules that load after it.
@@ -74,6 +75,15 @@ from sampan.runtime.place import CPUPlace
 from sampan.runtime.printing import set_printoptions
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import *
+
+# Paddle has these only as methods and in `paddle.tensor`.
+_NOT_AT_THE_TOP = """
+    add_ ceil_ clamp_ clip_ create_tensor erfinv_ exp_ exponential_ fill_constant fill_diagonal_
+    fill_diagonal_tensor fill_diagonal_tensor_ floor_ gaussian lerp_ mul_ put_along_axis_ random_
+    reciprocal_ repeat round_ rsqrt_ scale_ sigmoid_ split_with_sizes sqrt_ top_p_sampling uniform_
+"""
+for _name in _NOT_AT_THE_TOP.split():
+    del globals()[_name]
 
 __version__ = version.sampan_version
 
@@ -191,6 +201,15 @@ else:
 
     def __getattr__(name):
         return _names.missing_attribute(__name__, name)
+
+
+# A star import leaves out the modules and `int`, as in Paddle: they would hide Python's own.
+__all__ = [
+    name
+    for name, value in {**globals(), **_LAZY}.items()
+    if name[0] != "_" and name != "int" and not isinstance(value, _types.ModuleType)
+    if ":" in _LAZY.get(name, ":")
+]
 
 
 def __dir__() -> list[str]:

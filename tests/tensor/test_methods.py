@@ -27,7 +27,7 @@ def test_every_function_that_paddle_has_as_a_method_is_one():
     expected = (PADDLE_METHODS & {*paddle.tensor.__all__}) - {"shape", "tolist", "create_tensor"}
     assert own_names(TensorMethods) == expected
     for name in expected:
-        assert getattr(paddle.Tensor, name) is getattr(paddle, name)
+        assert getattr(paddle.Tensor, name) is getattr(paddle.tensor, name)
 
 
 def test_no_member_is_defined_twice():
@@ -44,9 +44,9 @@ def test_no_member_is_defined_twice():
 
 def test_every_function_has_a_docstring_and_a_signature():
     for name in paddle.tensor.__all__:
-        assert getattr(paddle, name).__doc__, name
-        assert inspect.signature(getattr(paddle, name)).parameters, name
-    assert list(inspect.signature(paddle.add_).parameters) == ["x", "y", "name", "alpha"]
+        assert getattr(paddle.tensor, name).__doc__, name
+        assert inspect.signature(getattr(paddle.tensor, name)).parameters, name
+    assert list(inspect.signature(paddle.tensor.add_).parameters) == ["x", "y", "name", "alpha"]
 
 
 def test_out_is_written_and_returned():
@@ -144,7 +144,7 @@ def test_older_ways_to_set_a_parameter_keep_it_trainable():
     weight.value().get_tensor().set(np.zeros(3, "float32"), paddle.CPUPlace())
     assert weight.get_tensor().shape() == [3] and not np.array(weight.get_tensor()).any()
     assert weight.is_leaf and not weight.stop_gradient
-    assert_same(paddle.assign(weight, paddle.create_tensor("float32")), weight)
+    assert_same(paddle.assign(weight, paddle.tensor.create_tensor("float32")), weight)
 
 
 def test_from_numpy_shares_and_the_address_stays():

@@ -29,6 +29,11 @@ PRIVATE_NAMES: dict[str, str] = {
     "framework.Variable": "sampan.compat.internals:Variable",
     "framework._current_expected_place": "sampan.runtime.place:current_place",
     "framework._no_check_dy2st_diff": "contextlib:nullcontext",
+    "framework.disable_static": "sampan:disable_static",
+    "framework.enable_static": "sampan:enable_static",
+    "framework.grad": "sampan:grad",
+    "framework.load": "sampan:load",
+    "framework.save": "sampan:save",
     "nn.layer.norm._BatchNormBase": "sampan.nn.layer.batch_norm:_BatchNormBase",
     "nn.spectral_norm": "sampan.nn.utils:spectral_norm",
 }

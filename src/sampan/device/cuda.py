@@ -5,6 +5,19 @@ from typing import Any, NamedTuple
 from sampan.runtime import gpus
 from sampan.runtime.place import gpu_name, gpu_named
 
+__all__ = [
+    "device_count",
+    "empty_cache",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "synchronize",
+]
+
 
 class DeviceProperties(NamedTuple):
     """What JAX tells of a GPU."""

@@ -1,7 +1,4 @@
-"""The process-wide settings: mode, default dtype and random state."""
-
-import pkgutil as _pkgutil
-from typing import Any
+"""What the whole API rests on: the mode, the default dtype, random state and InputSpec."""
 
 from sampan.device import CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPlace
 from sampan.framework import mode, random
@@ -14,22 +11,6 @@ from sampan.runtime.dtypes import set_default_dtype
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import Parameter
 from sampan.runtime.place import CPUPlace
-from sampan.runtime.place import current_place as _current_expected_place
-
-# Top-level names that Paddle repeats here, and that later layers of Sampan define.
-_FROM_THE_TOP = {
-    "ParamAttr",
-    "disable_static",
-    "enable_static",
-    "grad",
-    "load",
-    "save",
-}
-_missing = globals().get("__getattr__")
-
-
-def __getattr__(name: str) -> Any:
-    return _pkgutil.resolve_name(f"sampan:{name}") if name in _FROM_THE_TOP else _missing(name)  # type: ignore[misc]
 
 
 def disable_signal_handler() -> None:

@@ -12,6 +12,22 @@ from sampan.jit.controls import (
 )
 from sampan.jit.static_function import StaticFunction, report, to_static
 
+__all__ = [
+    "CaptureError",
+    "StaticFunction",
+    "TranslatedLayer",
+    "enable_to_static",
+    "ignore_module",
+    "load",
+    "not_to_static",
+    "profile",
+    "report",
+    "save",
+    "set_code_level",
+    "set_verbosity",
+    "to_static",
+]
+
 # The file formats take longer to import than a small function takes to compile.
 _LAZY = {
     "TranslatedLayer": "sampan.jit.translated_layer:TranslatedLayer",
