@@ -7,8 +7,9 @@ from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops.fourier import dft
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.tensor.shaping import roll
-from sampan.tensor.spellings import api, named, one_of, spelled
+from sampan.tensor.spellings import api, named, spelled
 
 __all__ = [
     "fft",

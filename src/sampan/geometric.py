@@ -5,7 +5,8 @@ from typing import Any
 
 from sampan.runtime import ops, symbolic
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import Function, named, one_of
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import Function, named
 
 __all__ = [
     "segment_max",

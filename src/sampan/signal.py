@@ -5,7 +5,7 @@ from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 
 __all__ = ["istft", "stft"]
 

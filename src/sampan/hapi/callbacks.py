@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.optimizer import lr
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 
 __all__ = [
     "Callback",

@@ -10,7 +10,8 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.ops import factoring, solving
 from sampan.runtime.ops.solving import adjoint, identity_like, matrices
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of, spelled
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api, spelled
 
 
 @spelled(A="x", B="y")

@@ -9,7 +9,8 @@ from sampan.runtime.op import show_shape
 from sampan.runtime.ops import factoring
 from sampan.runtime.ops.solving import adjoint, identity_like, matrices
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of, spelled
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api, spelled
 
 
 @api

@@ -11,7 +11,8 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.ops.solving import matrices
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import products
-from sampan.tensor.spellings import one_of, spelled
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import spelled
 
 
 @spelled(ord="p")

@@ -11,7 +11,8 @@ from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DType
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, binary, check, one_of, spelled, store
+from sampan.tensor.checks import check, one_of
+from sampan.tensor.spellings import api, binary, spelled, store
 
 
 def _times(y: Any, alpha: Any) -> Any:

@@ -7,7 +7,8 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.transcendental import atan2, imaginary_part, make_complex, real_part
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, check, unary
+from sampan.tensor.checks import check
+from sampan.tensor.spellings import api, unary
 
 
 def _angle(x: Tensor) -> Tensor:

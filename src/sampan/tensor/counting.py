@@ -11,10 +11,11 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import check
 from sampan.tensor.creation import linspace
 from sampan.tensor.cumulative import diff
 from sampan.tensor.shaping import along, flat
-from sampan.tensor.spellings import api, check
+from sampan.tensor.spellings import api
 
 
 def _keys(x: Tensor, axis: int) -> Tensor:

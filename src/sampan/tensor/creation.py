@@ -14,7 +14,8 @@ from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.protocols import from_dlpack
 from sampan.runtime.residence import moved
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import Function, api, check, named, one_of, spelled, store
+from sampan.tensor.checks import check, one_of
+from sampan.tensor.spellings import Function, api, named, spelled, store
 
 # Paddle widens these when they come from the items of a list.
 _FROM_LISTS = {dtypes.int32: dtypes.int64, dtypes.float16: dtypes.float32}

@@ -9,9 +9,10 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.tensor.joining import unbind
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import api, either, one_of, spelled
+from sampan.tensor.spellings import api, either, spelled
 
 
 def position_list(index: Tensor) -> Tensor:

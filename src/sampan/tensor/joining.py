@@ -15,8 +15,9 @@ from sampan.runtime.ops.layout import ALL, INDEX
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import check
 from sampan.tensor.shaping import atleast_1d, atleast_2d, atleast_3d
-from sampan.tensor.spellings import api, check, spelled
+from sampan.tensor.spellings import api, spelled
 
 
 def _parts(tensors: Iterable[Tensor]) -> list[Tensor]:

@@ -19,8 +19,9 @@ from sampan.runtime.place import Place, gpu_name
 from sampan.runtime.residence import gpu_of, moved
 from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
 from sampan.tensor import creation, logic
+from sampan.tensor.checks import one_of
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import Function, api, named, one_of, spelled, store
+from sampan.tensor.spellings import Function, api, named, spelled, store
 from sampan.tensor.striding import as_strided
 
 

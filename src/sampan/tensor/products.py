@@ -11,11 +11,12 @@ from sampan.runtime import ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.tensor.creation import meshgrid
 from sampan.tensor.joining import unstack
 from sampan.tensor.reduction import summable
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import api, one_of, spelled
+from sampan.tensor.spellings import api, spelled
 
 
 def _expect(fits: bool, expected: str, *operands: Tensor) -> None:

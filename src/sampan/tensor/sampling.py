@@ -12,8 +12,9 @@ from sampan.runtime.generator import draw
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.ops import ordering
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import check
 from sampan.tensor.creation import chosen_dtype
-from sampan.tensor.spellings import api, check, spelled, store
+from sampan.tensor.spellings import api, spelled, store
 
 
 def _floats(distribution: str, shape: Any, dtype: DType, seed: int = 0) -> Tensor:

@@ -9,10 +9,11 @@ from sampan.runtime.ops import accumulation
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.arithmetic import extreme_of
+from sampan.tensor.checks import check, one_of
 from sampan.tensor.gathering import position_list, spread_indices
 from sampan.tensor.joining import slice_key, unbind
 from sampan.tensor.shaping import flat
-from sampan.tensor.spellings import api, check, either, one_of, spelled
+from sampan.tensor.spellings import api, either, spelled
 
 
 def with_item(x: Tensor, key: Any, value: Any) -> Tensor:

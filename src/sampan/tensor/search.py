@@ -8,8 +8,9 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import check, one_of
 from sampan.tensor.shaping import along
-from sampan.tensor.spellings import Function, api, check, one_of, spelled
+from sampan.tensor.spellings import Function, api, spelled
 
 
 def _position(find: Function, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:

@@ -14,7 +14,8 @@ from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, check, either, spelled
+from sampan.tensor.checks import check
+from sampan.tensor.spellings import api, either, spelled
 
 
 def flat(x: Tensor) -> Tensor:

@@ -175,16 +175,3 @@ def in_place(function: Function, *, retypes: bool = False, adapts: bool = False)
     vars(call)["__signature__"] = signature.replace(parameters=kept)
     vars(call)["keyword_aliases"] = getattr(function, "keyword_aliases", {})
     return named(call, changed.__name__, function.__module__, changed.__doc__)
-
-
-def check(condition: Any, message: str) -> None:
-    """Raise a ValueError unless a condition holds, which may be known only when a graph runs."""
-    if condition is not True:
-        symbolic.require(condition, invalid(ValueError, message))
-
-
-def one_of(value: Any, choices: Any, what: str) -> None:
-    """Refuse an option that is not among `choices`."""
-    if value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise invalid(ValueError, f"{what} must be one of {listed}, but got {value!r}")

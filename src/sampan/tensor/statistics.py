@@ -6,7 +6,8 @@ from typing import Any
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, check, one_of
+from sampan.tensor.checks import check, one_of
+from sampan.tensor.spellings import api
 
 
 @api

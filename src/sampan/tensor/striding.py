@@ -8,8 +8,9 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.reinterpretation import bitcast
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import check
 from sampan.tensor.shaping import flat, reshape
-from sampan.tensor.spellings import api, check, spelled
+from sampan.tensor.spellings import api, spelled
 
 
 @spelled(spread="shape_or_dtype", size="shape_or_dtype", dtype="shape_or_dtype")

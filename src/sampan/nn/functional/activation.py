@@ -10,7 +10,8 @@ from sampan.runtime.ops import activation
 from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import pointwise
-from sampan.tensor.spellings import api, in_place, one_of, spelled
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api, in_place, spelled
 
 sigmoid, tanh = pointwise.sigmoid, pointwise.tanh
 

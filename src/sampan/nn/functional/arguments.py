@@ -9,7 +9,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops.windows import Pads
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 
 # For each number of spatial axes: channels first, and channels last.
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}

@@ -6,7 +6,8 @@ from sampan.nn.functional.arguments import expect_axes, expect_probability, is_c
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
 from sampan.runtime.context import static_program
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api
 
 # The value at which selu saturates, negated.
 _SATURATION = 1.0507009873554805 * 1.6732632423543772

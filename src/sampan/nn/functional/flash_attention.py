@@ -19,8 +19,8 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops import activation
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.tensor.reduction import logsumexp
-from sampan.tensor.spellings import one_of
 
 __all__ = [
     "flash_attention",

@@ -16,7 +16,8 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.resize import Scales, resize
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api
 
 # Each mode with the numbers of axes that its input may have.
 _MODES = {

@@ -7,7 +7,8 @@ from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops import activation
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of, spelled
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import spelled
 
 # Lets `target=` stand for the label.
 labelled = spelled(target="label")

@@ -9,7 +9,8 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops.windows import Pads, padded_size
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import api, one_of
+from sampan.tensor.checks import one_of
+from sampan.tensor.spellings import api
 
 # Each maps positions that may lie outside an axis of some size to the positions that they copy.
 _SOURCES: dict[str, Callable[[Tensor, int], Tensor]] = {

@@ -5,11 +5,12 @@ from typing import Any
 
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
-from sampan.nn.layer.arguments import activation_named, check_choice
+from sampan.nn.layer.arguments import activation_named
 from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.nn.layer.norm import scale_and_shift
 from sampan.nn.parameter import ParamAttr
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 
 
 class _RunningNorm(Layer):
@@ -52,9 +53,7 @@ class _BatchNormBase(_RunningNorm):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        check_choice(
-            "data_format", data_format, ("NC", "NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC")
-        )
+        one_of(data_format, ("NC", "NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC"), "data_format")
         self._num_features, self._momentum, self._epsilon = num_features, momentum, epsilon
         self._weight_attr, self._bias_attr, self._name = weight_attr, bias_attr, name
         self._data_format, self._use_global_stats = data_format, use_global_stats

@@ -5,11 +5,12 @@ from typing import Any
 
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant, Uniform
-from sampan.nn.layer.arguments import check_choice, check_positive
+from sampan.nn.layer.arguments import check_positive
 from sampan.nn.layer.layers import Layer
 from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.utils import flatten, is_sequence, pack_sequence_as
 
 
@@ -103,7 +104,7 @@ class SimpleRNNCell(_WeightedCell):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        check_choice("activation", activation, ("tanh", "relu"))
+        one_of(activation, ("tanh", "relu"), "activation")
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         self._create_weights(1, input_size, hidden_size, hidden_size, attrs)
         self.activation = activation

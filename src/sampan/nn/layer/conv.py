@@ -4,19 +4,13 @@ import math
 from typing import Any
 
 from sampan.nn import functional as F
+from sampan.nn.functional.arguments import FORMATS, per_axis
 from sampan.nn.initializer import Normal
-from sampan.nn.layer.arguments import (
-    Padding,
-    Sizes,
-    check_choice,
-    check_positive,
-    per_axis,
-)
+from sampan.nn.layer.arguments import Padding, Sizes, check_positive
 from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-
-_FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
+from sampan.tensor.checks import one_of
 
 
 class _ConvNd(Layer):
@@ -40,8 +34,8 @@ class _ConvNd(Layer):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype=dtype_label(dtype))
-        check_choice("data_format", data_format, _FORMATS[dims])
-        check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
+        one_of(data_format, FORMATS[dims], "data_format")
+        one_of(padding_mode, ("zeros", "reflect", "replicate", "circular"), "padding_mode")
         check_positive(groups=groups)
         if weight_attr is False:
             raise invalid(ValueError, "a convolution needs a weight, but weight_attr is False")
@@ -49,9 +43,9 @@ class _ConvNd(Layer):
             channels = f"in_channels={in_channels} and out_channels={out_channels}"
             raise invalid(ValueError, f"groups={groups} must divide {channels}")
         self._in_channels, self._out_channels, self._groups = in_channels, out_channels, groups
-        self._kernel_size = per_axis(kernel_size, dims, "kernel_size")
-        self._stride = per_axis(stride, dims, "stride")
-        self._dilation = per_axis(dilation, dims, "dilation")
+        self._kernel_size = list(per_axis(kernel_size, dims, "kernel_size"))
+        self._stride = list(per_axis(stride, dims, "stride"))
+        self._dilation = list(per_axis(dilation, dims, "dilation"))
         self._padding, self._padding_mode, self.output_padding = (
             padding,
             padding_mode,
@@ -64,7 +58,7 @@ class _ConvNd(Layer):
         if padding_mode != "zeros":
             if isinstance(padding, str):
                 raise invalid(TypeError, f"padding_mode={padding_mode!r} needs padding in numbers")
-            sizes = per_axis(padding, dims, "padding")
+            sizes = per_axis(padding, dims, "padding", 0)
             self._reversed_padding_repeated_twice = [size for size in sizes[::-1] for _ in range(2)]
             self._updated_padding = [0] * dims
         if transposed:

@@ -1,9 +1,10 @@
 """Losses for regression and classification."""
 
 from sampan.nn import functional as F
-from sampan.nn.layer.arguments import check_choice, check_reduction
+from sampan.nn.layer.arguments import check_reduction
 from sampan.nn.layer.layers import Layer
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 
 
 class MSELoss(Layer):
@@ -142,7 +143,7 @@ class KLDivLoss(Layer):
 
     def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__()
-        check_choice("reduction", reduction, ("mean", "batchmean", "sum", "none"))
+        one_of(reduction, ("mean", "batchmean", "sum", "none"), "reduction")
         self.reduction, self.log_target = reduction, log_target
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sampan import tensor
 from sampan.nn import functional as F
-from sampan.nn.layer.arguments import check_choice, check_positive
+from sampan.nn.layer.arguments import check_positive
 from sampan.nn.layer.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from sampan.nn.layer.container import LayerList
 from sampan.nn.layer.layers import Layer
@@ -12,6 +12,7 @@ from sampan.runtime import ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops.recurrent import recurrent
 from sampan.runtime.tensor import Tensor
+from sampan.tensor.checks import one_of
 from sampan.utils import flatten, pack_sequence_as
 
 _CELLS = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "tanh", "RNN_RELU": "relu"}
@@ -134,8 +135,8 @@ class RNNBase(LayerList, _Unrolling):
         proj_size: int = 0,
     ) -> None:
         super().__init__()
-        check_choice("mode", mode, tuple(_CELLS))
-        check_choice("direction", direction, ("forward", "bidirect", "bidirectional"))
+        one_of(mode, tuple(_CELLS), "mode")
+        one_of(direction, ("forward", "bidirect", "bidirectional"), "direction")
         check_positive(num_layers=num_layers)
         if proj_size and mode != "LSTM":
             raise invalid(ValueError, f"only an LSTM has a proj_size, but the mode is {mode}")
@@ -249,7 +250,7 @@ class SimpleRNN(RNNBase):
         bias_hh_attr: Any = None,
         name: str | None = None,
     ) -> None:
-        check_choice("activation", activation, ("tanh", "relu"))
+        one_of(activation, ("tanh", "relu"), "activation")
         settings = input_size, hidden_size, num_layers, direction, time_major, dropout
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         super().__init__(f"RNN_{activation.upper()}", *settings, *attrs)

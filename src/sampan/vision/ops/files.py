@@ -9,7 +9,7 @@ from sampan.runtime import ops
 from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 
 _MODES = {"unchanged": None, "gray": "L", "rgb": "RGB"}
 

@@ -7,7 +7,7 @@ import numpy as np
 from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 from sampan.vision.transforms.images import is_pillow, like, on_planes, per_channel, planes, size_of
 
 

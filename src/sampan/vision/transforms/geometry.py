@@ -11,7 +11,7 @@ from sampan.runtime import ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor
-from sampan.tensor.spellings import one_of
+from sampan.tensor.checks import one_of
 from sampan.vision.ops.boxes import cells
 from sampan.vision.transforms.images import is_pillow, like, on_planes, per_channel, planes, size_of
 
