@@ -84,7 +84,12 @@ def _run(script: str, args: tuple[str, ...]) -> int:
 
 def _describe(report: Report) -> dict[str, Any]:
     graphs = [
-        {"ops": len(list(graph.program.walk())), "engine": graph.backend, "calls": graph.calls}
+        {
+            "ops": len(list(graph.program.walk())),
+            "engine": graph.backend,
+            "calls": graph.calls,
+            "left": sorted(graph.executable.fallbacks),
+        }
         for graph in report.graphs
     ]
     return {
@@ -157,6 +162,8 @@ def _show(function: dict[str, Any]) -> Iterator[str]:
             yield click.style(f"  {mark} {line['line']:4} {text}".rstrip(), fg=_COLORS[mark])
     for number, graph in enumerate(function["graphs"]):
         yield f"  graph {number} on {graph['engine']}: ops {graph['ops']}, calls {graph['calls']}"
+        if graph["left"]:
+            yield f"      ops that the engine left to another: {', '.join(graph['left'])}"
     if not function["graphs"]:
         yield "  no graph"
     for key, title in _EVENTS.items():

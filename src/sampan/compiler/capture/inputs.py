@@ -110,7 +110,8 @@ class InputRecorder(Builder):
             first = history.last[label, (type.ndim, axis)]
             key = (len(self._sizes), -1) if declared else (first, size)
             sizes.append(self._sizes.setdefault(key, symbolic.open_size(size)))
-        reason = f"the shape of {label} is no longer {show_shape(type.shape)}"
+        fixed = [None if isinstance(size, Sym) else size for size in sizes]
+        reason = f"the shape of {label} is no longer {show_shape(fixed)}"
         if not any(isinstance(size, Sym) for size in sizes):
             self.guards.require(f"{shape} == {type.shape}", reason)
             return type
@@ -120,8 +121,12 @@ class InputRecorder(Builder):
             if isinstance(size, Sym) and size.serial not in self._symbols:
                 own = self.guards.bind(f"{shape}[{axis}]", f"{label}.shape[{axis}]")
                 self._symbols[size.serial] = own
+            elif isinstance(size, Sym):
+                other = self._symbols[size.serial]
+                differs = f"{label}.shape[{axis}] is no longer {other.label}"
+                self.guards.require(f"{shape}[{axis}] == {self.spell(size)}", differs)
             else:
-                self.guards.require(f"{shape}[{axis}] == {self.spell(size)}", reason)
+                self.guards.require(f"{shape}[{axis}] == {size}", reason)
         return TensorType(tuple(sizes), type.dtype)
 
     def _guard_dtype(self, array: str, dtype: np.dtype[Any], label: str) -> None:

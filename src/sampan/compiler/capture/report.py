@@ -80,6 +80,8 @@ class Report:
             lines.append(
                 f"  graph {number}: {_count(range(size), 'op')} on {graph.backend}, {calls}"
             )
+            if left := graph.executable.fallbacks:
+                lines.append(f"    ops that the engine left to another: {', '.join(sorted(left))}")
         for title, events in (
             ("break", self.breaks),
             ("recompile", self.recompiles),

@@ -50,6 +50,18 @@ def test_two_hundred_widths_cost_two_compilations():
     verify(report.graphs[1].program)
 
 
+def test_the_report_names_the_size_that_changed_and_the_ops_on_numpy():
+    for shapes, reason in [
+        ([(2, 5), (2, 6), (3, 6)], "the shape of x is no longer [2, ?]"),
+        ([(2, 2), (3, 3), (4, 5)], "x.shape[1] is no longer x.shape[0]"),
+    ]:
+        compiled = whole(lambda x: paddle.lgamma(x) + 1)
+        for shape in shapes:
+            compiled(paddle.ones(shape))
+        assert jit.report(compiled).recompiles[-1].reason == reason
+    assert "left to another: lgamma" in str(jit.report(compiled))
+
+
 def test_an_input_spec_gives_one_graph_and_is_checked():
     def f(x):
         return x[:2] if x.shape[0] > 2 else x * 2
