@@ -180,3 +180,10 @@ def test_integers_avoid_the_abs_that_paddle_2_cannot_fuse(format, tmp_path):
     got = call(sampan.jit.load(tmp_path / "net"), [x])
     assert [y.tolist() for y in got] == [y.tolist() for y in eager(Magnitudes(), x)]
     assert all(op.kind != "abs" for op in load_model(tmp_path / "net").description.body.walk())
+
+
+def test_code_that_cannot_be_saved_is_not_sent_to_the_bytecode_route(tmp_path):
+    function = sampan.jit.to_static(lambda x: x * x.numpy().max())
+    with pytest.raises(sampan.jit.CaptureError, match="A saved model cannot run Python") as caught:
+        sampan.jit.save(function, tmp_path / "net", [InputSpec([2])])
+    assert "full_graph" not in str(caught.value)

@@ -10,12 +10,15 @@ from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.capture.uncertain import Uncertain
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Program
+from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.framework.input_spec import InputSpec
 from sampan.nn import Layer
 from sampan.runtime import ops, symbolic
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
+
+_ONE_GRAPH = "A saved model cannot run Python: use tensor ops here, or move this out of the model."
 
 
 class Exported(NamedTuple):
@@ -61,6 +64,7 @@ def trace_for_export(target: Any, input_spec: Sequence[Any] | None = None) -> Ex
                 reason = "the code prints or updates a buffer, which a model file cannot do"
                 raise CaptureError("side-effect", reason, "Call eval(), and remove the prints.")
     except CaptureError as error:
+        error.hint = error.hint.replace(USE_BYTECODE, _ONE_GRAPH)
         raise error.with_traceback(None) from None
     finally:
         capture.close()

@@ -25,7 +25,7 @@ from sampan.compiler.capture.uncertain import (
 )
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import branch
-from sampan.compiler.ir.builder import SCALAR_DTYPES
+from sampan.compiler.ir.builder import SCALAR_DTYPES, USE_BYTECODE
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.members import ElementCount
 from sampan.runtime.op import TensorType
@@ -367,7 +367,7 @@ def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: 
         case Broken(reason):
             if not reason.startswith("`"):
                 reason = f"`{label}` cannot be merged after this tensor branch or loop: {reason}"
-            hint = "Give it one dtype and kind on every path (astype), or use full_graph=False."
+            hint = f"Give it one dtype and kind on every path (astype). {USE_BYTECODE}"
             return Conflict(CaptureError("branch-mismatch", reason, hint, boundary.location))
         case Choice(options):
             choice = next(leaves)
