@@ -5,8 +5,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from sampan import jit, nn
 from sampan.cli import main
 from sampan.formats.writing import rules
+from sampan.static import InputSpec
 from saved_models import FOLDER, copied
 
 
@@ -44,6 +46,18 @@ def test_convert_writes_nothing_if_the_results_differ(tmp_path, monkeypatch):
     assert "differ" in sampan("convert", FOLDER / "pir/conv_bn", tmp_path / "a.pdmodel", status=1)
     assert "suffix" in sampan("convert", FOLDER / "pir/conv_bn", tmp_path / "a.txt", status=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_convert_makes_up_lengths_and_reports_a_failure_of_onnx_runtime(tmp_path):
+    class Reader(nn.GRU):
+        def forward(self, x, lengths):
+            return super().forward(x, sequence_length=lengths)[1]
+
+    jit.save(Reader(2, 2), tmp_path / "a", [InputSpec([None, None, 2]), InputSpec([None], "int64")])
+    command = ["convert", tmp_path / "a", tmp_path / "a.onnx", "--shape"]
+    assert "nothing was written" in sampan(*command, "8x0x2", "--shape", "8", status=1)
+    assert not (tmp_path / "a.onnx").exists()
+    assert sampan(*command, "8x3x2", "--shape", "8", "--json")["difference"] < 1e-5
 
 
 @pytest.mark.parametrize("suffix", ["json", "pdmodel", "onnx"])

@@ -6,10 +6,12 @@ from pathlib import Path
 import click
 
 from sampan.cli.model_options import one_line_errors, parse_shapes, shape_option, show
-from sampan.cli.trace_file import json_option
+from sampan.cli.trace_file import json_option, printable
+from sampan.compiler.backends.session import is_engine_error
 from sampan.formats import trials
 from sampan.formats.model import SUFFIXES, ModelGraph, load_model
 from sampan.formats.saving import Export, export_of_model, save_model, save_onnx
+from sampan.runtime.op import Array
 
 _FORMATS = {suffix: format for format, suffix in SUFFIXES.items()} | {".onnx": "onnx"}
 
@@ -21,10 +23,18 @@ def _save(export: Export, path: Path) -> None:
         save_model(export, path.with_suffix(""), _FORMATS[path.suffix])
 
 
-def _runner(path: Path) -> trials.Runner:
-    if path.suffix == ".onnx":
-        return trials.onnx_runner(path)
-    return trials.graph_runner(ModelGraph(load_model(path)))
+def _results(path: Path, inputs: list[Array]) -> list[Array]:
+    if path.suffix != ".onnx":
+        return trials.graph_runner(ModelGraph(load_model(path)))(inputs)
+    try:
+        return trials.onnx_runner(path)(inputs)
+    except Exception as error:
+        if not is_engine_error(error):
+            raise
+        raise click.ClickException(
+            "ONNX Runtime fails on made-up inputs that the source takes, so nothing was written; "
+            f"give --shape or --no-check: {printable(str(error))}"
+        ) from error
 
 
 @click.command()
@@ -52,7 +62,7 @@ def convert(src: str, dst: Path, shapes: tuple[str, ...], check: bool, as_json: 
                 expected = trials.graph_runner(ModelGraph(model))(inputs)
             with tempfile.TemporaryDirectory() as folder:
                 _save(export, draft := Path(folder, f"model{dst.suffix}"))
-                gap = trials.difference(_runner(draft)(inputs), expected)
+                gap = trials.difference(_results(draft, inputs), expected)
             if gap > trials.TOLERANCE:
                 raise click.ClickException(f"the results differ by {gap:.3g}; nothing was written")
         _save(export, dst)
