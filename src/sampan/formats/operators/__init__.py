@@ -1,6 +1,7 @@
 """Paddle's ops, each computed by Sampan's API. To read a new op, add a row to one of the files."""
 
 from sampan.formats.operators import (
+    activation,
     arithmetic,
     creation,
     detection,
@@ -8,8 +9,11 @@ from sampan.formats.operators import (
     layout,
     lists,
     losses,
-    neural,
+    normalization,
+    recurrence,
     reduction,
+    resampling,
+    windows,
 )
 from sampan.formats.operators.table import BY_LEGACY_NAME, OPERATORS
 

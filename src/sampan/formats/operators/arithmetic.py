@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan import tensor
 from sampan.formats.operators.table import add_rows, plain
+from sampan.nn import functional
 from sampan.runtime import ops, symbolic
 from sampan.runtime.tensor import Tensor
 
@@ -136,6 +137,7 @@ add_rows(
         ),
         "isclose(Input Other rtol<Rtol atol<Atol; equal_nan) -> Out": _closeness(tensor.isclose),
         "allclose(Input Other rtol<Rtol atol<Atol; equal_nan) -> Out": _closeness(tensor.allclose),
+        "bilinear=bilinear_tensor_product(X Y Weight Bias) -> Out": functional.bilinear,
         "matmul=matmul_v2(X Y; transpose_x=trans_x transpose_y=trans_y) -> Out": _matmul,
         "legacy_matmul=matmul(X Y; transpose_x=transpose_X transpose_y=transpose_Y alpha) -> Out": (
             _matmul

@@ -48,3 +48,9 @@ def integer(operand: Any, default: int = 0) -> Any:
 def integers(operand: Any) -> list[Any]:
     """Return a shape or a list of axes."""
     return [] if operand is None else list(ops.as_ints(operand))
+
+
+def format_name(data_format: str, rank: int) -> str:
+    """Files say NCHW or NHWC whatever the rank, and old ones AnyLayout for the first."""
+    axes = "DHW"[-rank:] if rank > 1 else "L"
+    return f"N{axes}C" if data_format.endswith("C") else f"NC{axes}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
-from sampan.formats.operators.neural import CELLS
+from sampan.formats.operators.recurrence import CELLS
 from sampan.formats.writing import detection
 from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
 from sampan.formats.writing.writer import Rule, Writer

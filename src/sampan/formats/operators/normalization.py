@@ -1,0 +1,80 @@
+"""Norms, and the other ops that scale a layer's output: channel affines and dropout."""
+
+from typing import Any
+
+from sampan.formats.operators.table import add_rows, format_name, plain
+from sampan.nn import functional
+from sampan.runtime import ops
+from sampan.runtime.tensor import Tensor
+
+
+def _batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    is_test: bool = True,
+    use_global_stats: bool = False,
+    data_format: str = "NCHW",
+    trainable_statistics: bool = False,
+    **numbers: Any,
+) -> Tensor:
+    last = data_format.endswith("C")
+    x, training = ops.move_axis(x, -1, 1) if last else x, not (is_test or use_global_stats)
+    layout = format_name("NCHW", max(x.ndim - 2, 1))
+    y = functional.batch_norm(
+        x, mean, variance, scale, bias, training, data_format=layout, **numbers
+    )
+    return ops.move_axis(y, 1, -1) if last else y
+
+
+def _layer_norm(
+    x: Tensor, scale: Any, bias: Any, epsilon: float = 1e-5, begin_norm_axis: int = 1
+) -> Tensor:
+    shape = list(x.dims[begin_norm_axis:])
+    scale, bias = (
+        t if t is None or t.ndim == len(shape) else t.reshape(shape) for t in (scale, bias)
+    )
+    return functional.layer_norm(x, shape, scale, bias, epsilon)
+
+
+def _group_norm(
+    x: Tensor, scale: Any, bias: Any, groups: int, epsilon: float = 1e-5, data_format: str = "NCHW"
+) -> Tensor:
+    return functional.group_norm(
+        x, groups, epsilon, scale, bias, format_name(data_format, x.ndim - 2)
+    )
+
+
+def _instance_norm(x: Tensor, scale: Any, bias: Any, epsilon: float = 1e-5) -> Tensor:
+    return functional.instance_norm(x, weight=scale, bias=bias, eps=epsilon)
+
+
+def _dropout(
+    x: Tensor, seed: Any, rate: Any, is_test: bool = True, mode: str = "downgrade_in_infer"
+) -> Tensor:
+    mode = "upscale_in_train" if mode == "upscale_in_train" else "downscale_in_infer"
+    return functional.dropout(x, plain(rate), training=not is_test, mode=mode)
+
+
+def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, data_layout: str = "NCHW") -> Tensor:
+    axes = () if data_layout == "NHWC" else range(1, x.ndim - 1)
+    return x * ops.expand_dims(scale, *axes) + ops.expand_dims(bias, *axes)
+
+
+_STATISTICS = (
+    "(X Mean Variance Scale Bias; is_test momentum epsilon data_format=data_layout use_global_stats"
+    " trainable_statistics) -> Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace"
+)
+add_rows(
+    {
+        f"batch_norm{_STATISTICS}": _batch_norm,
+        f"sync_batch_norm{_STATISTICS}": _batch_norm,
+        "layer_norm(X Scale Bias; epsilon begin_norm_axis) -> Y Mean Variance": _layer_norm,
+        "group_norm(X Scale Bias; epsilon groups data_format=data_layout) -> Y": _group_norm,
+        "instance_norm(X Scale Bias; epsilon) -> Y": _instance_norm,
+        "affine_channel(X Scale Bias; data_layout) -> Out": _affine_channel,
+        "dropout(X Seed dropout_prob<; is_test mode=dropout_implementation) -> Out": _dropout,
+    }
+)
