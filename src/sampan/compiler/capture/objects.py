@@ -43,6 +43,20 @@ _SINGULAR = (
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
+class Alternatives:
+    """One of several values, which a tensor branch chooses between."""
+
+    choice: Any
+    options: list[Any]
+
+
+def presence(value: Any) -> Any:
+    """Whether the variable or the entry that holds `value` is set, which a branch may decide."""
+    options = value.options if issubclass(type(value), Alternatives) else ()
+    absent = [i for i, option in enumerate(options) if option is ABSENT]
+    return value.choice != absent[0] if absent else True
+
+
 def is_python_class(cls: type) -> bool:
     """Whether a class was made by a `class` statement, and so can be changed."""
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE

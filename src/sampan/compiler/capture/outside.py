@@ -25,6 +25,7 @@ from sampan.compiler.capture.objects import (
     is_python_class,
     is_singular,
     native_base,
+    presence,
     same_constant,
     slot_value,
     slots_of,
@@ -169,7 +170,7 @@ class Outside:
         value = mapping.get(key, ABSENT) if exact else dict.get(mapping, key, ABSENT)
         source = self.source_of(mapping)
         if not source or id(mapping) in self.whole or Entry(mapping, key).key in self.journal:
-            symbolic.require(value is ABSENT or _presence(value), KeyError("an entry is not set"))
+            symbolic.require(value is ABSENT or presence(value), KeyError("an entry is not set"))
             return value
         if value is ABSENT:
             self._guard_presence(mapping, key, False, source)
@@ -184,7 +185,7 @@ class Outside:
         present, source = dict.__contains__(mapping, key), self.source_of(mapping)
         if source and id(mapping) not in self.whole and Entry(mapping, key).key not in self.journal:
             self._guard_presence(mapping, key, present, source)
-        return present and _presence(dict.__getitem__(mapping, key))
+        return present and presence(dict.__getitem__(mapping, key))
 
     def _guard_presence(self, mapping: Any, key: Any, present: bool, source: Source) -> None:
         exact = type(mapping) in (dict, types.MappingProxyType)
@@ -310,7 +311,7 @@ class Outside:
         if (choice := pending(container)) is not None:
             choice.refuse()
         for item in now if mapping else ():
-            symbolic.require(_presence(item), KeyError("an entry is not set"))
+            symbolic.require(presence(item), KeyError("an entry is not set"))
         if source is None or id(container) in self.whole:
             return now
         # The guard runs before any change, so it must describe the container as it was.
@@ -390,15 +391,6 @@ def _loaded_names(code: types.CodeType, instructions: tuple[str, ...]) -> list[s
     names = [step.argval for step in dis.get_instructions(code) if step.opname in instructions]
     inner = (x for x in code.co_consts if type(x) is types.CodeType)
     return names + [name for nested in inner for name in _loaded_names(nested, instructions)]
-
-
-def _presence(value: Any) -> Any:
-    """Whether an entry is set, which is symbolic once a tensor branch may have set it."""
-    return (
-        value.presence()
-        if type(value).__module__ == f"{__package__}.uncertain" and hasattr(value, "presence")
-        else True
-    )
 
 
 def _item_label(container: str, key: Any) -> str:

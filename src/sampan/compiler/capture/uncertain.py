@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from sampan.compiler.capture.objects import ABSENT, Form, put_together, take_apart
+from sampan.compiler.capture.objects import Alternatives, Form, put_together, take_apart
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import loop
@@ -34,16 +34,11 @@ class Uncertain:
                 setattr(cls, f"__{name}__", cls.refuse)
 
 
-class Either(Uncertain):
+class Either(Uncertain, Alternatives):
     """`options[choice]`, for values too unlike to merge. What uses it is followed for each."""
 
     def __init__(self, choice: Any, options: Sequence[Any]) -> None:
         self.choice, self.options = choice, list(options)
-
-    def presence(self) -> Any:
-        """Whether the variable or the entry that holds this is set at all."""
-        absent = [i for i, option in enumerate(self.options) if option is ABSENT]
-        return self.choice != absent[0] if absent else True
 
 
 class Conflict(Uncertain):

@@ -5,7 +5,7 @@ from typing import Any
 
 from sampan.compiler.capture import objects
 from sampan.compiler.capture.branches import fork
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.objects import ABSENT, presence
 from sampan.compiler.capture.paths import check_twins
 from sampan.compiler.capture.places import Contents, pending
 from sampan.compiler.capture.recorder import active
@@ -19,7 +19,7 @@ _UNSET = "a variable is read that this path has not set"
 def narrowed(value: Any) -> Any:
     """Return the value of a variable, without the options that this path has ruled out."""
     if type(value) is Either:
-        symbolic.require(value.presence(), UnboundLocalError(_UNSET))
+        symbolic.require(presence(value), UnboundLocalError(_UNSET))
         facts, possible = active().facts, []
         for position, option in enumerate(value.options):
             test = value.choice == position

@@ -8,7 +8,6 @@ from typing import Any
 OURS = "_sampan"
 FACTORY = f"{OURS}_factory_"
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _ENDS = (*SCOPES, ast.Name, ast.Constant)
 
 
