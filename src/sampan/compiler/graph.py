@@ -22,6 +22,9 @@ from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap, wrap_mir
 
 # How many sets of parameters one graph keeps baked into an engine.
 MAX_BAKED = 4
+# How many choices of the inputs that need gradients it keeps compiled, and for each of those, how
+# many choices of the results that have them.
+MAX_DERIVATIVES = 8
 
 
 class _Baked:
@@ -152,9 +155,16 @@ class Graph:
         if trainer is None:
             with self._lock:
                 if key not in self._trainers:
-                    self._trainers[key] = _Trainer(self.program, tracked, self._requested, gpu)
+                    trainer = _Trainer(self.program, tracked, self._requested, gpu)
+                    _keep(self._trainers, key, trainer)
                 trainer = self._trainers[key]
         return trainer
+
+
+def _keep(cache: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(cache) == MAX_DERIVATIVES:
+        del cache[next(iter(cache))]
+    cache[key] = value
 
 
 class _Trainer:
@@ -194,8 +204,8 @@ class _Trainer:
             if used not in self._backwards:
                 with no_grad():
                     program, reached = self._derivative.backward(used)
-                self._backwards[used] = self._compile(program), reached
-        executable, reached = self._backwards[used]
+                _keep(self._backwards, used, (self._compile(program), reached))
+            executable, reached = self._backwards[used]
         read = [inputs[position] for position in self._derivative.kept]
         read += [grad for grad in grads if grad is not None]
         arrays = executable.run(residuals + list(map(self._read, read)))
