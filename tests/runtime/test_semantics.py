@@ -177,3 +177,11 @@ def test_augmented_assignment_rebinds():
 def test_errors_name_the_api_and_the_values(expression, error, message):
     with pytest.raises(error, match=message):
         eval(expression, {**globals(), "x": paddle.ones([2, 3])})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool", "complex64"])
+def test_a_large_array_is_copied_to_where_xla_reads_it_in_place(dtype):
+    array = (np.arange(3 << 20) % 7).astype(dtype).reshape(1024, -1).T[::2]
+    elements = np.from_dlpack(paddle.to_tensor(array))
+    assert elements.ctypes.data % 64 == 0 and elements.flags.c_contiguous
+    assert np.array_equal(elements, array) and not np.shares_memory(elements, array)

@@ -19,6 +19,9 @@ from sampan.runtime.ops.layout import stack
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, payload
 
+# On every call, XLA copies an input that does not start at a multiple of this many bytes.
+_ALIGNMENT, _MIN_ALIGNED = 64, 1 << 20
+
 
 def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
     """Convert a number, an array or nested lists. A tensor that needs no cast is not copied."""
@@ -35,7 +38,7 @@ def _convert(data: Any, dtype: DType | None) -> Tensor:
         parts = promoted(*(item if _is_number(item) else as_tensor(item) for item in data))
         return stack(parts) if dtype is None else stack([as_tensor(i, dtype) for i in data])
     try:
-        array = np.array(data, order="C")
+        array = _copied(data)
     except ValueError as error:
         raise invalid(ValueError, f"the data is not rectangular: {error}") from None
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -49,6 +52,15 @@ def _convert(data: Any, dtype: DType | None) -> Tensor:
     if dtype is not None and (dtype.is_complex or array.dtype.kind != "c"):
         array = quiet_context().run(array.astype, dtype.numpy, copy=False)
     return constant(array)
+
+
+def _copied(data: Any) -> Array:
+    if type(data) is not np.ndarray or data.nbytes < _MIN_ALIGNED or data.dtype not in DTYPES:
+        return np.array(data, order="C")
+    memory = np.empty(data.nbytes + _ALIGNMENT, np.uint8)
+    array: Array = np.ndarray(data.shape, data.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    np.copyto(array, data)
+    return array
 
 
 def _is_number(value: Any) -> bool:
