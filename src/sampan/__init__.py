@@ -70,9 +70,9 @@ from sampan.runtime.dtypes import (
 )
 from sampan.runtime.dtypes import bool_ as bool
 from sampan.runtime.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
-from sampan.runtime.members import Size
 from sampan.runtime.place import CPUPlace
 from sampan.runtime.printing import set_printoptions
+from sampan.runtime.sizes import Size
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import *
 

@@ -15,7 +15,7 @@ from sampan.nn.parameter import ParamAttr
 from sampan.runtime import dtypes
 from sampan.runtime.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.place import CPUPlace
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import to_tensor

@@ -15,8 +15,8 @@ from sampan.formats import safe_pickle
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.files import write_atomically
-from sampan.runtime.members import Size
 from sampan.runtime.op import Array
+from sampan.runtime.sizes import Size
 from sampan.runtime.tensor import Tensor
 
 NAME_TABLE = "StructuredToParameterName@@"

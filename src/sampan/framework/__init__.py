@@ -9,7 +9,7 @@ from sampan.framework.random import seed
 from sampan.runtime.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from sampan.runtime.dtypes import set_default_dtype
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.place import CPUPlace
 
 

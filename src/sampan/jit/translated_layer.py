@@ -6,7 +6,7 @@ from sampan.formats.model import Model, ModelGraph
 from sampan.framework.input_spec import InputSpec
 from sampan.nn import Layer
 from sampan.runtime import ops
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Tensor, payload, wrap
 
 

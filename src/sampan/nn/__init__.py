@@ -154,7 +154,7 @@ from sampan.nn.layer import (
     ZeroPad2D,
     ZeroPad3D,
 )
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 
 # The second names that Paddle gives some layers.
 Module = Layer

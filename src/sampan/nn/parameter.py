@@ -11,8 +11,8 @@ from sampan.nn.initializer.defaults import defaults
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
-from sampan.runtime.members import Parameter
 from sampan.runtime.names import unique_name
+from sampan.runtime.parameter import Parameter
 
 
 class ParamAttr:

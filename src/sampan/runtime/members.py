@@ -5,72 +5,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, residence, symbolic
 from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
-from sampan.runtime.op import Array, Shape, show_shape
+from sampan.runtime.op import Array, show_shape
 from sampan.runtime.place import Place
+from sampan.runtime.sizes import ElementCount, OpenCount, Size
 from sampan.runtime.tape import Hook, Step
-from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor, wrap
-
-
-class Size(list[int]):
-    """A shape: a list that also equals a tuple, and can be added to one."""
-
-    def __eq__(self, other: Any) -> Any:
-        if not isinstance(other, (list, tuple)):
-            return NotImplemented
-        equal: Any = len(self) == len(other)
-        for own, size in zip(self, other, strict=False):
-            verdict = own == size
-            equal = equal & (verdict if isinstance(verdict, bool) else bool(verdict))
-        return equal
-
-    def __ne__(self, other: Any) -> Any:
-        equal = self.__eq__(other)
-        return equal if equal is NotImplemented else symbolic.negate(equal)
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-    def __getitem__(self, key: Any) -> Any:
-        found = super().__getitem__(key)
-        return Size(found) if isinstance(key, slice) else found
-
-    def __add__(self, other: Iterable[Any]) -> Size:  # type: ignore[override]
-        return Size([*self, *other])
-
-    def __radd__(self, other: Iterable[Any]) -> Any:
-        return (*other, *self) if isinstance(other, tuple) else [*other, *self]
-
-    def numel(self) -> int:
-        """Return the number of elements."""
-        return math.prod(self)
-
-    def __repr__(self) -> str:
-        return f"paddle.Size({list(self)})"
-
-
-class _CallableCount:
-    dims: Shape
-
-    def __call__(self, dim: int | None = None) -> Any:
-        return Size(self.dims) if dim is None else self.dims[dim]
-
-
-class ElementCount(_CallableCount, int):
-    """`x.size`: the number of elements, which can also be called to get the shape."""
-
-
-class _OpenCount(_CallableCount, symbolic.Sym):
-    pass
+from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor
 
 
 class HookHandle:
@@ -147,7 +93,7 @@ class TensorAttributes:
         total = math.prod(dims)
         count: Any
         if isinstance(total, symbolic.Sym):
-            count = object.__new__(_OpenCount)
+            count = object.__new__(OpenCount)
             vars(count).update(vars(total), original=total)
         else:
             count = ElementCount(total)
@@ -288,49 +234,3 @@ class TensorAttributes:
             self.register_hook(keep)
 
     retain_grad = retain_grads
-
-
-class Parameter(Tensor):
-    """A tensor that a layer owns and an optimizer updates."""
-
-    persistable = True
-    # Set until the parameter has had its first values.
-    _initializer: Any = None
-
-    def __init__(
-        self,
-        data: Any = (),
-        requires_grad: bool = True,
-        *,
-        name: str | None = None,
-        learning_rate: float = 1.0,
-        regularizer: Any = None,
-        need_clip: bool = True,
-    ) -> None:
-        eager_only("creating a parameter")
-        adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
-        self._stop_gradient = not requires_grad
-        self.name = name or unique_name("_eager_param_base")
-        self.optimize_attr = {"learning_rate": learning_rate}
-        self.regularizer, self.need_clip = regularizer, need_clip
-        self.is_distributed = False
-
-    @property
-    def trainable(self) -> bool:
-        """The opposite of `stop_gradient`."""
-        return not self.stop_gradient
-
-    @trainable.setter
-    def trainable(self, trainable: bool) -> None:
-        self.stop_gradient = not trainable
-
-    def initialize(self) -> None:
-        """Run the initializer that `LazyGuard` held back."""
-        if self._initializer is not None:
-            vars(self).pop("_initializer")(self, None)
-
-    def _is_initialized(self) -> bool:
-        return self._initializer is None or self._storage.version > 0
-
-    def __repr__(self) -> str:
-        return f"Parameter containing:\n{super().__repr__()}"

@@ -9,7 +9,7 @@ from sampan.formats import checkpoint
 from sampan.formats.model import ModelGraph, PathLike, load_named
 from sampan.formats.saving import export_of_program, save_model
 from sampan.framework.flags import active_format
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Tensor, wrap
 from sampan.static.program import Program, data, default_main_program, switched
 

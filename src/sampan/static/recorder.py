@@ -11,9 +11,9 @@ from sampan.compiler.ir import Builder, Value
 from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.members import Parameter
 from sampan.runtime.op import Array, define, each
 from sampan.runtime.ops.creation import same_type
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Tensor, current, is_real, payload, wrap
 from sampan.utils import unique_name
 

@@ -11,7 +11,7 @@ from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
 from sampan.runtime.context import context
-from sampan.runtime.members import ElementCount, Size
+from sampan.runtime.sizes import ElementCount, Size
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 

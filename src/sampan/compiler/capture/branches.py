@@ -7,7 +7,7 @@ containers, objects and tensors, becomes the results of an `if` node.
 from collections.abc import Callable
 from typing import Any
 
-from sampan.compiler.capture import paths, templates
+from sampan.compiler.capture import carrying, paths, templates
 from sampan.compiler.capture.paths import Path, Thunk
 from sampan.compiler.capture.places import Journal
 from sampan.compiler.capture.recorder import active
@@ -86,7 +86,7 @@ def _join(condition: Any, sides: list[Path], journal: Journal, boundary: Boundar
 
     remaining, labels = iter(merged), [*(place.label for place, _ in changed), "the result", ""]
     *states, result, effects = (
-        templates.build(form, remaining, boundary, label) for form, label in zip(forms, labels)
+        carrying.build(form, remaining, boundary, label) for form, label in zip(forms, labels)
     )
     for (place, _), state in zip(changed, states):
         paths.settle(capture, place, state)

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from sampan.compiler.capture.compiled import Compiled
-from sampan.compiler.capture.outside import History
+from sampan.compiler.capture.history import History
 from sampan.compiler.capture.report import MAX_KEPT, Event, Report
 from sampan.compiler.capture.switches import SWITCHES, log
 from sampan.compiler.errors import Location

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, cast
 from sampan.compiler.capture import natives, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
 from sampan.compiler.capture.builtin_handlers import HANDLERS
+from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
 from sampan.compiler.capture.operations import about_to_change, with_certain
 from sampan.compiler.capture.operations.items import as_operand
 from sampan.compiler.capture.operations.text import snapshot
-from sampan.compiler.capture.outside import History
 from sampan.compiler.capture.places import CELL, Slot
 from sampan.compiler.capture.recorder import Capture, active
 from sampan.compiler.capture.table import Kind
@@ -146,7 +146,7 @@ def _call_object(function: Any, args: Args, kwargs: Kwargs) -> Any:
         maker, given = cast(Any, function).__reduce__()
         name, *rest = maker.args + given if type(maker) is functools.partial else given
         return dispatch(get_attribute(args[0], name), tuple(rest), getattr(maker, "keywords", {}))
-    if home in ("operator", "sampan.runtime.members"):
+    if home in ("operator", "sampan.runtime.sizes"):
         return natives.call_pure(function, args, kwargs)
     if method := special_method(function, "__call__"):
         return dispatch(method, args, kwargs)

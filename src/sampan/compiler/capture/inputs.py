@@ -9,15 +9,16 @@ from typing import Any, cast
 import numpy as np
 
 from sampan.compiler.capture.guards import Source
-from sampan.compiler.capture.outside import History, Outside
+from sampan.compiler.capture.history import History
+from sampan.compiler.capture.outside import Outside
 from sampan.compiler.ir.builder import SCALAR_DTYPES, Builder, Lifted
 from sampan.compiler.ir.program import Value
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import set_grad_enabled
-from sampan.runtime.members import Parameter
 from sampan.runtime.op import Op, TensorType, show_shape
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, is_dense, is_real, payload, type_of, view_chain, wrap

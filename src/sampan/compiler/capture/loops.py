@@ -6,7 +6,7 @@ place as general as it found it. Those places are what the `while` node carries.
 
 from typing import Any
 
-from sampan.compiler.capture import paths, templates
+from sampan.compiler.capture import carrying, paths, templates
 from sampan.compiler.capture.paths import Path, Thunk
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.templates import Array, Boundary, Number, Template
@@ -137,14 +137,14 @@ class _Loop:
         ]
 
     def _leaf_types(self) -> list[Number | Array]:
-        return [leaf for form in self.forms.values() for leaf in templates.leaf_types(form)]
+        return [leaf for form in self.forms.values() for leaf in carrying.leaf_types(form)]
 
     def _enter(self, leaves: list[Any]) -> None:
         """Put the values that `leaves` carry in their places."""
         remaining = iter(leaves)
         for key, form in self.forms.items():
             place = self.journal[key][0]
-            state = templates.build(form, remaining, self.boundary, place.label)
+            state = carrying.build(form, remaining, self.boundary, place.label)
             paths.settle(self.capture, place, state)
         paths.relate(self.capture, self.boundary, leaves, self.sources)
 

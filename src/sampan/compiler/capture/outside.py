@@ -5,7 +5,6 @@ expression that finds it again. Containers and arrays are guarded only as far as
 """
 
 import collections
-import dataclasses
 import dis
 import inspect
 import math
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.capture.guards import Guards, Source
+from sampan.compiler.capture.history import History
 from sampan.compiler.capture.objects import (
     ABSENT,
     CONTAINERS,
@@ -46,24 +46,6 @@ from sampan.runtime.tensor import Tensor
 
 # The label of the callable that a capture starts from.
 ROOT = "the function"
-
-
-@dataclasses.dataclass
-class History:
-    """What earlier captures of the same code saw, by the label of its source."""
-
-    last: dict[tuple[str, Any], Any] = dataclasses.field(default_factory=dict)
-    varying: set[tuple[str, Any]] = dataclasses.field(default_factory=set)
-    # Inputs that the code turns into leaves that need a gradient.
-    woken: set[str] = dataclasses.field(default_factory=set)
-    # The code writes to memory that several inputs share, so views enter through their bases.
-    through_bases: bool = False
-
-    def varies(self, label: str, part: Any, value: Any) -> bool:
-        """Note a value, and return whether it has ever differed from the one before."""
-        if self.last.setdefault((label, part), value) != value:
-            self.varying.add((label, part))
-        return (label, part) in self.varying
 
 
 class Outside:

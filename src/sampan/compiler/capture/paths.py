@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import objects, templates
+from sampan.compiler.capture import carrying, objects
 from sampan.compiler.capture.objects import ABSENT
 from sampan.compiler.capture.places import (
     CELL,
@@ -256,4 +256,4 @@ def as_tensor(leaf: Any) -> Tensor:
 
 def flatten_all(forms: Iterable[Template], values: Iterable[Any], boundary: Boundary) -> list[Any]:
     """Return the leaves of several values, end to end."""
-    return [leaf for pair in zip(forms, values) for leaf in templates.flatten(*pair, boundary)]
+    return [leaf for pair in zip(forms, values) for leaf in carrying.flatten(*pair, boundary)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import InputRecorder, eagerly
-from sampan.compiler.capture.outside import History
 from sampan.compiler.capture.places import Derivation, Gradient, Journal, Payload, Place
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.builder import Lifted

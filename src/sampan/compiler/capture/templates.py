@@ -1,13 +1,8 @@
-"""Templates: what the values of one place have in common over several paths through a graph.
-
-`widen` makes a template admit one more value. `flatten` then turns any admitted value into the
-same list of tensors and scalars, which an `if` or `while` can carry, and `build` turns that back.
-"""
+"""Templates: what the values of one place have in common over several paths through a graph."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 from sampan.compiler.capture import objects
@@ -19,16 +14,12 @@ from sampan.compiler.capture.uncertain import (
     Records,
     Run,
     Text,
-    as_run,
-    columns_of,
     is_open_list,
 )
-from sampan.compiler.errors import CaptureError
-from sampan.compiler.ir import branch
-from sampan.compiler.ir.builder import SCALAR_DTYPES, USE_BYTECODE
-from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.members import ElementCount
+from sampan.compiler.ir.builder import SCALAR_DTYPES
+from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import TensorType
+from sampan.runtime.sizes import ElementCount
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -126,7 +117,8 @@ def _number_kind(value: Any) -> type | None:
     return kind if kind in SCALAR_DTYPES else int if kind is ElementCount else None
 
 
-def _parts(value: Any) -> tuple[Form, list[Any]] | None:
+def parts_of(value: Any) -> tuple[Form, list[Any]] | None:
+    """Return the form and the parts of a value that may be taken apart."""
     if type(value) is Text:
         return Form(Text, 0, ("function", "parts")), [value.function, value.parts]
     outsider = active().outside.source_of(value) and not isinstance(value, objects.CONTAINERS)
@@ -146,7 +138,7 @@ def _opened(value: Any, boundary: Boundary) -> Template:
         for option in value.options:
             template = widen(template, option, boundary)
         return template
-    apart = None if objects.is_constant(value) and type(value) is not tuple else _parts(value)
+    apart = None if objects.is_constant(value) and type(value) is not tuple else parts_of(value)
     return apart and Structure(apart[0], [widen(None, part, boundary) for part in apart[1]])
 
 
@@ -172,7 +164,7 @@ def widen(template: Template, value: Any, boundary: Boundary) -> Template:
         return template
     options = template.options if type(template) is Choice else [template]
     for position, option in enumerate(options):
-        if wider := _absorb(option, value, boundary):
+        if wider := absorb(option, value, boundary):
             if wider is option or type(wider) is Broken or option is template:
                 return template if wider is option else wider
             return Choice([*options[:position], wider, *options[position + 1 :]])
@@ -180,12 +172,12 @@ def widen(template: Template, value: Any, boundary: Boundary) -> Template:
     return new if type(new) is Broken else Choice([*options, new])
 
 
-def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
+def absorb(template: Template, value: Any, boundary: Boundary) -> Template:
     """Widen one option by a value of the same build. Return None for a value of another."""
     if type(template) is Same:
         if _identical(template.value, value):
             return template
-        return _absorb(_opened(template.value, boundary), value, boundary)
+        return absorb(_opened(template.value, boundary), value, boundary)
     if type(template) is Number:
         return template if _number_kind(value) is template.kind else None
     if type(template) is Array and isinstance(value, Tensor):
@@ -195,7 +187,7 @@ def _absorb(template: Template, value: Any, boundary: Boundary) -> Template:
             a, b = template.type.dtype.label, value.dtype.label
             return Broken(f"it is a {a} tensor on one path and a {b} tensor on another")
         return _wider_array(template, boundary.type_of(value), not value.stop_gradient)
-    apart = None if is_open_list(value) else _parts(value)
+    apart = None if is_open_list(value) else parts_of(value)
     if type(template) is Structure and apart and apart[0] == template.form:
         parts = [widen(old, part, boundary) for old, part in zip(template.parts, apart[1])]
         unchanged = all(new is old for new, old in zip(parts, template.parts))
@@ -266,120 +258,9 @@ def _common(found: list[Any], boundary: Boundary) -> OpenList | OpenRecords | No
     return result
 
 
-def leaf_types(template: Template) -> Iterator[Number | Array]:
-    """Yield the template of each tensor and scalar that carries a value."""
-    match template:
-        case Number() | Array():
-            yield template
-        case OpenList(item):
-            open: Any = None
-            yield Array(TensorType((open,), item.type.dtype), item.tracked)
-            yield Array(TensorType((open, item.type.ndim), dtypes.int64), False)
-        case Choice(parts) | Structure(_, parts) | OpenRecords(_, parts):
-            if type(template) is Choice:
-                yield Number(int)
-            for part in parts:
-                yield from leaf_types(part)
-
-
 def breadth(template: Template) -> int:
     """Return the largest number of different structures that one value may have."""
     if type(template) is Choice:
         own = sum(type(option) is Structure for option in template.options)
         return max([own, *map(breadth, template.options)])
     return max(map(breadth, template.parts), default=0) if type(template) is Structure else 0
-
-
-def _filler(leaf: Number | Array) -> Any:
-    if isinstance(leaf, Number):
-        return leaf.kind()
-    return ops.full([0 if size is None else size for size in leaf.type.shape], 0, leaf.type.dtype)
-
-
-def _mutable(template: Template) -> bool:
-    if isinstance(template, (OpenList, OpenRecords)):
-        return template.cls is list
-    return type(template) is Structure and not issubclass(template.form.cls, (tuple, slice, Text))
-
-
-def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
-    """Return the leaves of an admitted value."""
-    if template is None or type(template) in (Same, Broken):
-        return []
-    if value is DEAD:
-        return list(map(_filler, leaf_types(template)))
-    if type(value) is Either or type(template) is Choice:
-        return _flatten_choice(template, value, boundary)
-    if _mutable(template):
-        boundary.opened.append((template, value))
-    if type(template) is Structure:
-        apart = _parts(value)
-        assert apart is not None
-        return [x for pair in zip(template.parts, apart[1]) for x in flatten(*pair, boundary)]
-    if type(template) is OpenRecords:
-        columns = columns_of(value, template.form, len(template.parts)) or []
-        return [x for pair in zip(template.parts, columns) for x in flatten(*pair, boundary)]
-    if type(template) is OpenList:
-        if not is_open_list(value):
-            flat, sizes = map(_filler, leaf_types(template))
-            value = [Run(flat, sizes, template.item.type, template.numbers), *value]
-        run = as_run(value)
-        return [run.flat, run.sizes]
-    return [value]
-
-
-def _flatten_choice(template: Template, value: Any, boundary: Boundary) -> list[Any]:
-    options = template.options if type(template) is Choice else [template]
-    given = value.options if type(value) is Either else [value]
-    targets = [
-        next(i for i, option in enumerate(options) if _absorb(option, one, boundary) is option)
-        for one in given
-    ]
-    choice: Any = targets[-1]
-    for position, target in enumerate(targets[:-1]):
-        choice = symbolic.select(value.choice == position, target, choice)
-    leaves = [choice] if type(template) is Choice else []
-    for index, option in enumerate(options):
-        own = [position for position, target in enumerate(targets) if target == index]
-        chosen = flatten(option, given[own[-1]] if own else DEAD, boundary)
-        for position in own[:-1]:
-            other = flatten(option, given[position], boundary)
-            chosen = [pick(value.choice == position, *pair) for pair in zip(other, chosen)]
-        leaves += chosen
-    return leaves
-
-
-def pick(test: Any, a: Any, b: Any) -> Any:
-    """Return the leaf `a` if the symbolic `test` holds, and else the leaf `b`."""
-    if not isinstance(a, Tensor):
-        return symbolic.select(test, a, b)
-    return branch(ops.scalar(test, dtypes.bool_), lambda: [a], lambda: [b])[0]
-
-
-def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: str) -> Any:
-    """Return the value that `leaves` carry."""
-    value: Any
-    match template:
-        case None:
-            return DEAD
-        case Same():
-            return template.value
-        case Broken(reason):
-            if not reason.startswith("`"):
-                reason = f"`{label}` cannot be merged after this tensor branch or loop: {reason}"
-            hint = f"Give it one dtype and kind on every path (astype). {USE_BYTECODE}"
-            return Conflict(CaptureError("branch-mismatch", reason, hint, boundary.location))
-        case Choice(options):
-            choice = next(leaves)
-            return Either(choice, [build(option, leaves, boundary, label) for option in options])
-        case Structure(form, parts):
-            value = objects.put_together(form, [build(x, leaves, boundary, label) for x in parts])
-        case OpenList(item, numbers, cls):
-            value = cls([Run(next(leaves), next(leaves), item.type, numbers)])
-        case OpenRecords(form, parts, cls):
-            value = cls([Records(form, [build(x, leaves, boundary, label) for x in parts])])
-        case _:
-            return next(leaves)
-    if _mutable(template):
-        boundary.built.append((template, value))
-    return value

@@ -7,7 +7,7 @@ from sampan.nn.layer.arguments import check_positive
 from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Tensor
 
 

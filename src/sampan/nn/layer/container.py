@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from sampan.nn.layer.layers import Layer
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.tensor.spellings import spelled
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from types import MappingProxyType
 from typing import Any, Self
 
-from sampan.runtime.members import Parameter
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Tensor
 
 # What the tables read as until `__init__` has run, or while a pickle is being loaded.

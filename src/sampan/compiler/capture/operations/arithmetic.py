@@ -29,7 +29,8 @@ from sampan.compiler.capture.uncertain import (
     is_open_list,
 )
 from sampan.runtime import ops, symbolic
-from sampan.runtime.members import Parameter, Size
+from sampan.runtime.parameter import Parameter
+from sampan.runtime.sizes import Size
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 

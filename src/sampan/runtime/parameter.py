@@ -1,0 +1,58 @@
+"""Parameter: a tensor with the attributes that layers and optimizers give it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sampan.runtime import ops
+from sampan.runtime.context import eager_only
+from sampan.runtime.names import unique_name
+from sampan.runtime.tensor import Tensor, adopt, wrap
+
+
+class Parameter(Tensor):
+    """A tensor that a layer owns and an optimizer updates."""
+
+    persistable = True
+    # Set until the parameter has had its first values.
+    _initializer: Any = None
+
+    def __init__(
+        self,
+        data: Any = (),
+        requires_grad: bool = True,
+        *,
+        name: str | None = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        need_clip: bool = True,
+    ) -> None:
+        eager_only("creating a parameter")
+        adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
+        self._stop_gradient = not requires_grad
+        self.name = name or unique_name("_eager_param_base")
+        self.optimize_attr = {"learning_rate": learning_rate}
+        self.regularizer, self.need_clip = regularizer, need_clip
+        self.is_distributed = False
+
+    @property
+    def trainable(self) -> bool:
+        """The opposite of `stop_gradient`."""
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    def initialize(self) -> None:
+        """Run the initializer that `LazyGuard` held back."""
+        if self._initializer is not None:
+            vars(self).pop("_initializer")(self, None)
+
+    def _is_initialized(self) -> bool:
+        return self._initializer is None or self._storage.version > 0
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
