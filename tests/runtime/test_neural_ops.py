@@ -84,7 +84,12 @@ CASES = [
         ("recurrent", [*layer(cell), np.array([2, 4])], {"cell": cell, "reverse": True})
         for cell in ("lstm", "gru")
     ],
-    ("recurrent_grad", [r(4, 2, 3), r(2, 3), *layer("gru")], {"cell": "gru", "reverse": False}),
+    ("recurrent", [*layer("lstm"), np.array([0, 3])], {"cell": "lstm", "reverse": False}),
+    (
+        "recurrent_grad",
+        [r(4, 2, 3), r(4, 2, 3), r(2, 3), *layer("gru")],
+        {"cell": "gru", "reverse": False},
+    ),
 ]
 
 

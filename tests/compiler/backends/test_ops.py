@@ -527,14 +527,12 @@ for cell, gates in recurrent.GATES.items():
         rest = [f(3, 2) for _ in range(recurrent.state_count(cell))] + [lengths] * (
             lengths is not None
         )
-        engine = "rerun" if lengths is not None and 0 in lengths else "onnxruntime"
         case(
             f"{cell} {reverse} {lengths}",
             layer,
             f(4, 3, 5),
             *weights,
             *rest,
-            engine=engine,
             slope=False,
             opened=lambda position, axis: (position, axis) == (0, 0),
         )

@@ -11,11 +11,13 @@ applies after the product. `lengths` is None or int64 [batch]: past its length a
 state and outputs zeros. With `reverse`, each sequence runs from its last step to its first.
 
 The op "recurrent" takes (x, weight_ih, weight_hh, bias_ih, bias_hh, *states, [lengths]) and the
-attributes `cell` and `reverse`. "recurrent_grad" takes the gradients of its results followed by
+attributes `cell` and `reverse`. "recurrent_grad" takes y, the gradients of the results, and then
 the same inputs, and gives the gradients of all of them but `lengths`.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,76 +27,15 @@ from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, define, show_shape, widened
 from sampan.runtime.ops.creation import cast, zeros_like
+from sampan.runtime.ops.recurrent_cells import CELLS, where
 from sampan.runtime.tensor import Tensor
 
 GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
-
-# A step maps the input's and the state's share of the gates, and the states, to the new states
-# and to its pullback. That maps their gradients to those of the two shares and of the old states.
-Pullback = Callable[..., tuple[Array, Array, list[Any]]]
-Step = tuple[list[Array], Pullback]
 
 
 def state_count(cell: str) -> int:
     """Return how many state tensors a cell has."""
     return 2 if cell == "lstm" else 1
-
-
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-def _lstm(fed: Array, held: Array, h: Array, c: Array) -> Step:
-    total, n = fed + held, h.shape[1]
-    gates = _sigmoid(total)
-    i, f, o = gates[:, :n], gates[:, n : 2 * n], gates[:, 3 * n :]
-    g = np.tanh(total[:, 2 * n : 3 * n])
-    memory = f * c + i * g
-    shown = np.tanh(memory)
-
-    def pullback(for_h: Array, for_c: Array) -> tuple[Array, Array, list[Any]]:
-        for_c = for_c + for_h * o * (1 - shown * shown)
-        parts = [for_c * g * i * (1 - i), for_c * c * f * (1 - f), for_c * i * (1 - g * g)]
-        for_total = np.concatenate([*parts, for_h * shown * o * (1 - o)], 1)
-        return for_total, for_total, [0, for_c * f]
-
-    return [o * shown, memory], pullback
-
-
-def _gru(fed: Array, held: Array, h: Array) -> Step:
-    n = h.shape[1]
-    gates = _sigmoid(fed[:, : 2 * n] + held[:, : 2 * n])
-    r, z, recalled = gates[:, :n], gates[:, n:], held[:, 2 * n :]
-    new = np.tanh(fed[:, 2 * n :] + r * recalled)
-
-    def pullback(for_h: Array) -> tuple[Array, Array, list[Any]]:
-        for_new = for_h * (1 - z) * (1 - new * new)
-        parts = [for_new * recalled * r * (1 - r), for_h * (h - new) * z * (1 - z)]
-        for_fed = np.concatenate([*parts, for_new], 1)
-        return for_fed, np.concatenate([*parts, for_new * r], 1), [for_h * z]
-
-    return [(h - new) * z + new], pullback
-
-
-def _simple(function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Any:
-    def step(fed: Array, held: Array, h: Array) -> Step:
-        new = function(fed + held)
-
-        def pullback(for_h: Array) -> tuple[Array, Array, list[Any]]:
-            for_total = for_h * slope(new)
-            return for_total, for_total, [0]
-
-        return [new], pullback
-
-    return step
-
-
-_STEPS: dict[str, Callable[..., Step]] = {
-    "lstm": _lstm,
-    "gru": _gru,
-    "tanh": _simple(np.tanh, lambda y: 1 - y * y),
-    "relu": _simple(lambda x: np.maximum(x, 0), lambda y: y > 0),
-}
 
 
 def _check(shapes: Sequence[Shape], cell: str) -> None:
@@ -126,56 +67,70 @@ def _recurrent_type(*inputs: TensorType, cell: str, reverse: bool) -> list[Tenso
 
 
 def _rows(x: Array) -> Array:
-    return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+    return x.reshape(*x.shape[:-3], x.shape[-3] * x.shape[-2], x.shape[-1])
 
 
-def _run(inputs: Sequence[Array], cell: str, reverse: bool, trail: Any = None) -> list[Array]:
-    """Run forwards, noting in `trail` what the backward pass needs of each step."""
+def _by_gate(parameter: Array, cell: str) -> Array:
+    return parameter.reshape(GATES[cell], len(parameter) // GATES[cell], *parameter.shape[1:])
+
+
+def _shares(x: Array, weight: Array, bias: Array, cell: str) -> Array:
+    """Return the product with a weight, plus a bias, as [gate, time, batch, hidden]."""
+    shares = _rows(x) @ _by_gate(weight, cell).mT
+    shares += _by_gate(bias, cell)[:, None]
+    return shares.reshape(len(shares), *x.shape[:2], shares.shape[2])
+
+
+def _lives(lengths: Sequence[Array], count: int, order: slice) -> Any:
+    """Say for each step which sequences take it."""
+    return (np.arange(count)[order, None] < lengths[0])[..., None] if lengths else [None] * count
+
+
+def _run(*inputs: Array, cell: str, reverse: bool) -> list[Array]:
     _check([item.shape for item in inputs], cell)
     x, weight_ih, weight_hh, bias_ih, bias_hh, *rest = inputs
-    states, lengths = rest[: state_count(cell)], rest[state_count(cell) :]
-    fed = (_rows(x) @ weight_ih.T + bias_ih).reshape(*x.shape[:2], len(bias_ih))
+    states, order = rest[: state_count(cell)], slice(None, None, -1 if reverse else 1)
+    fed = _shares(x, weight_ih, bias_ih, cell)
+    weights, biases = _by_gate(weight_hh, cell).mT.copy(), _by_gate(bias_hh, cell)[:, None]
     y = np.empty((len(x), *states[0].shape), x.dtype)
-    for time in range(len(x))[:: -1 if reverse else 1]:
-        new, pullback = _STEPS[cell](fed[time], states[0] @ weight_hh.T + bias_hh, *states)
-        live = (time < lengths[0])[:, None] if lengths else None
-        if trail is not None:
-            trail.append((time, live, states[0], pullback))
-        y[time] = _where(live, new[0], 0)
-        states = [_where(live, *pair) for pair in zip(new, states, strict=True)]
+    for time, live in zip(range(len(x))[order], _lives(rest[len(states) :], len(x), order)):
+        held = states[0] @ weights
+        held += biases
+        new = CELLS[cell].step(fed[:, time], held, *states)
+        y[time] = where(live, new[0], 0)
+        states = [where(live, *pair) for pair in zip(new, states, strict=True)]
     return [y, *(state.copy() for state in states)]
 
 
-def _where(live: Array | None, x: Array, y: Any) -> Array:
-    return x if live is None else np.where(live, x, y)
-
-
-def _backward(for_y: Array, *arrays: Array, cell: str, reverse: bool) -> list[Array]:
-    for_states, inputs = list(arrays[: state_count(cell)]), arrays[state_count(cell) :]
-    x, weight_ih, weight_hh = inputs[:3]
-    trail: list[Any] = []
-    _run(inputs, cell, reverse, trail)
-    for_fed, for_held = np.empty((2, *x.shape[:2], len(weight_hh)), x.dtype)
-    previous = np.empty_like(for_y, order="C")
-    for time, live, h, pullback in reversed(trail):
-        arriving = [for_states[0] + for_y[time], *for_states[1:]]
-        for_fed[time], for_held[time], passed = pullback(*(_where(live, g, 0) for g in arriving))
-        passed[0] = passed[0] + for_held[time] @ weight_hh
-        for_states = [_where(live, *pair) for pair in zip(passed, for_states, strict=True)]
-        previous[time] = h
-    for_fed, for_held = _rows(for_fed), _rows(for_held)
+def _backward(y: Array, for_y: Array, *arrays: Array, cell: str, reverse: bool) -> list[Array]:
+    count, order = state_count(cell), slice(None, None, -1 if reverse else 1)
+    for_states, (x, weight_ih, weight_hh, bias_ih, bias_hh, *rest) = arrays[:count], arrays[count:]
+    x, for_y, lives = x[order].copy(), for_y[order], _lives(rest[count:], len(x), order)
+    # The outputs are the later states, so the gates of all times can be made again at once.
+    old = np.concatenate([rest[0][None], where(lives if rest[count:] else None, y[order], rest[0])])
+    old = old[:-1]
+    shares = _shares(x, weight_ih, bias_ih, cell), _shares(old, weight_hh, bias_hh, cell)
+    pullback, for_fed, for_held = CELLS[cell].slopes(*shares, old, rest, lives)
+    weights = _by_gate(weight_hh, cell)
+    for time in reversed(range(len(x))):
+        arriving, live = [for_states[0] + for_y[time], *for_states[1:]], lives[time]
+        passed = pullback(time, *(where(live, grad, 0) for grad in arriving))
+        passed[0] = (for_held[:, time] @ weights).sum(0) + passed[0]
+        for_states = tuple(where(live, *pair) for pair in zip(passed, for_states, strict=True))
+    for_fed, for_held, ones = _rows(for_fed), _rows(for_held), np.ones(len(_rows(x)), x.dtype)
+    for_x = functools.reduce(operator.iadd, map(np.matmul, for_fed, _by_gate(weight_ih, cell)))
     return [
-        (for_fed @ weight_ih).reshape(x.shape),
-        for_fed.T @ _rows(x),
-        for_held.T @ _rows(previous),
-        for_fed.sum(0),
-        for_held.sum(0),
+        np.ascontiguousarray(for_x.reshape(x.shape)[order]),
+        (for_fed.mT @ _rows(x)).reshape(weight_ih.shape),
+        (for_held.mT @ _rows(old)).reshape(weight_hh.shape),
+        (ones @ for_fed).ravel(),
+        (ones @ for_held).ravel(),
         *(grad.copy() for grad in for_states),
     ]
 
 
 def _backward_type(*inputs: TensorType, cell: str, reverse: bool) -> list[TensorType]:
-    return list(inputs[1 + state_count(cell) :][: 5 + state_count(cell)])
+    return list(inputs[2 + state_count(cell) :][: 5 + state_count(cell)])
 
 
 def _no_second_order(*_: Any, **attrs: Any) -> list[Tensor]:
@@ -191,17 +146,10 @@ RECURRENT_GRAD = define(
 def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
     pairs = zip(grads, outputs, strict=True)
     filled = [zeros_like(output) if grad is None else grad for grad, output in pairs]
-    return apply(RECURRENT_GRAD, *filled, *inputs, **attrs)
+    return apply(RECURRENT_GRAD, outputs[0], *filled, *inputs, **attrs)
 
 
-RECURRENT = define(
-    "recurrent",
-    _recurrent_type,
-    widened(lambda *inputs, cell, reverse: _run(inputs, cell, reverse)),
-    _gradient,
-    "inputs",
-    multiple=True,
-)
+RECURRENT = define("recurrent", _recurrent_type, widened(_run), _gradient, "both", multiple=True)
 
 
 def recurrent(

@@ -2,7 +2,9 @@
 
 import math
 
-from sampan.compiler.backends.onnx.emitter import Emitter, Wire
+import numpy as np
+
+from sampan.compiler.backends.onnx.emitter import Emitter, Wire, constant
 from sampan.compiler.backends.onnx.table import SINGLE, lowers
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.ops.recurrent import state_count
@@ -31,9 +33,7 @@ def _recurrent(g: Emitter, x: Wire, *rest: Wire, cell: str, reverse: bool) -> li
         x = g.reshape(x, [symbolic.maximum(size, 1) for size in x.shape])
     lengths = None
     if rest[end:]:
-        lengths = g.cast(g("Min", rest[end], x.shape[0]), dtypes.int32)
-        # The engine forgets the state of a sequence that has no steps.
-        g.fail_if(g("Less", rest[end], 1))
+        lengths = g.cast(g("Max", g("Min", rest[end], x.shape[0]), 1), dtypes.int32)
     states = [g("Unsqueeze", state, [0]) for state in rest[4:end]]
     y, *last = g.emit(
         op,
@@ -43,4 +43,10 @@ def _recurrent(g: Emitter, x: Wire, *rest: Wire, cell: str, reverse: bool) -> li
         direction="reverse" if reverse else "forward",
         **attrs,  # type: ignore[arg-type]
     )
-    return [g("Squeeze", y, [1]), *(g("Squeeze", state, [0]) for state in last)]
+    results = [g("Squeeze", y, [1]), *(g("Squeeze", state, [0]) for state in last)]
+    if lengths is None:
+        return results
+    # The engine forgets the state of a sequence that has no steps, so it was given one to discard.
+    empty = g("Unsqueeze", g("Less", rest[end], 1), [1])
+    untouched = [constant(np.zeros((), np.float32)), *rest[4:end]]
+    return [g("Where", empty, old, new) for old, new in zip(untouched, results)]
