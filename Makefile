@@ -3,8 +3,9 @@ PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
 CAPTURE ?= .venv-capture
+LOWEST := .venv-lowest
 
-.PHONY: test test-capture lint format demo bench parity clean
+.PHONY: test test-capture test-lowest lint format demo bench parity clean
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(ARGS)
@@ -12,6 +13,16 @@ test: $(DEV)/installed
 # The tests that depend on the Python version: make test-capture PYTHON=python3.13 CAPTURE=.venv-3.13
 test-capture: $(CAPTURE)/installed
 	$(CAPTURE)/bin/python -m pytest tests/compiler/capture $(ARGS)
+
+# The tests that lean most on the dependencies, with each at its lower bound. Those releases have
+# wheels for Python 3.11: make test-lowest PYTHON=python3.11. LOWEST_TESTS=tests runs them all.
+LOWEST_TESTS ?= $(addprefix tests/, runtime tensor utils cli recorded/test_recorded.py \
+	compiler/backends/test_ops.py formats/test_checkpoint.py formats/test_damaged_files.py \
+	inference/test_predictor.py vision/test_transforms.py distributed/test_mpi.py \
+	examples/test_digits.py examples/test_ocr_service.py)
+
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS) $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
@@ -60,8 +71,15 @@ clean:
 $(DEV)/installed: EXTRA := dev
 $(CAPTURE)/installed: EXTRA := test
 $(DEMO)/installed: EXTRA := example
+$(LOWEST)/installed: EXTRA := example,mpi,service,xla,test
+$(LOWEST)/installed: CONSTRAINTS := --constraint $(LOWEST)/bounds.txt
+$(LOWEST)/installed: $(LOWEST)/bounds.txt
 %/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Sampan needs Python 3.11 or later; name one with make PYTHON=...")'
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --editable '.[$(EXTRA)]'
+	$*/bin/python -m pip install --quiet $(CONSTRAINTS) --editable '.[$(EXTRA)]'
 	touch $@
+
+$(LOWEST)/bounds.txt: pyproject.toml .ci/lowest.py
+	mkdir -p $(@D)
+	$(PYTHON) .ci/lowest.py >$@ || { rm $@; false; }
