@@ -12,50 +12,12 @@ import math
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sampan.runtime.context import context
-
-
-class Rule(NamedTuple):
-    """How a scalar operation is computed, and how it reads as Python source."""
-
-    compute: Callable[..., Any]
-    source: str
-    kind: type | None = None  # None: that of the operands
-
-
-RULES: dict[str, Rule] = {
-    "add": Rule(operator.add, "({} + {})"),
-    "multiply": Rule(operator.mul, "({} * {})"),
-    "divide": Rule(operator.truediv, "({} / {})", float),
-    "floor_divide": Rule(operator.floordiv, "({} // {})"),
-    "remainder": Rule(operator.mod, "({} % {})"),
-    "power": Rule(operator.pow, "({} ** {})"),
-    "minimum": Rule(min, "min({}, {})"),
-    "maximum": Rule(max, "max({}, {})"),
-    "broadcast": Rule(lambda a, b: b if a == 1 else a, "({1} if {0} == 1 else {0})"),
-    "abs": Rule(abs, "abs({})"),
-    "equal": Rule(operator.eq, "({} == {})", bool),
-    "less": Rule(operator.lt, "({} < {})", bool),
-    "less_equal": Rule(operator.le, "({} <= {})", bool),
-    "and": Rule(operator.and_, "({} & {})"),
-    "or": Rule(operator.or_, "({} | {})"),
-    "xor": Rule(operator.xor, "({} ^ {})"),
-    "not": Rule(operator.not_, "(not {})", bool),
-    "select": Rule(lambda test, a, b: a if test else b, "({1} if {0} else {2})"),
-    "float": Rule(float, "float({})", float),
-    "int": Rule(int, "int({})", int),
-    "round": Rule(round, "round({})", int),
-    "floor": Rule(math.floor, "math.floor({})", int),
-    "ceil": Rule(math.ceil, "math.ceil({})", int),
-    **{
-        name: Rule(getattr(math, name), f"math.{name}({{}})", float)
-        for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")
-    },
-}
+from sampan.runtime.scalar_rules import BOUNDS, RULES, Range
 
 # A polynomial maps the serial numbers of a term's factors to its coefficient and those factors.
 _Polynomial = dict[tuple[int, ...], tuple[int, tuple["Sym", ...]]]
@@ -342,8 +304,8 @@ def _intern(op: str, args: tuple[Any, ...], kind: type) -> Sym:
     found = _interned.get(key)
     if found is None:
         found = _interned[key] = Sym(op, args, kind, _hint(op, args))
-        if kind is int and op in _BOUNDS:
-            found.low, found.high = _BOUNDS[op](*map(_bounds, args))
+        if kind is int and op in BOUNDS:
+            found.low, found.high = BOUNDS[op](*map(_bounds, args))
         elif op == "float":
             found.low, found.high = _bounds(args[0])
     return found
@@ -367,40 +329,10 @@ def _logical(op: str, a: Any, b: Any = None) -> Any:
     return a if same(a, b) and op != "xor" else _intern(op, (a, b), bool)
 
 
-_Range = tuple[float, float]
-_ANY: _Range = (-math.inf, math.inf)
-
-
-def _bounds(value: Any) -> _Range:
+def _bounds(value: Any) -> Range:
     if isinstance(value, Sym):
         return (0, 1) if value.kind is bool else (value.low, value.high)
     return value, value
-
-
-def _product_bounds(a: _Range, b: _Range) -> _Range:
-    corners = [x * y if x and y else 0 for x in a for y in b]
-    return min(corners), max(corners)
-
-
-def _quotient_bounds(a: _Range, b: _Range) -> _Range:
-    if b[0] == b[1] > 0:
-        low, high = (x // b[0] if math.isfinite(x) else x for x in a)
-        return low, high
-    return (0, a[1]) if a[0] >= 0 and b[0] >= 0 else _ANY
-
-
-_BOUNDS: dict[str, Callable[..., _Range]] = {
-    "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    "multiply": _product_bounds,
-    "floor_divide": _quotient_bounds,
-    "remainder": lambda _, b: (0, b[1] - 1) if b[0] >= 0 else _ANY,
-    "minimum": lambda a, b: (min(a[0], b[0]), min(a[1], b[1])),
-    "maximum": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
-    "broadcast": lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
-    "select": lambda _, a, b: (min(a[0], b[0]), max(a[1], b[1])),
-    "abs": lambda _: (0, math.inf),
-    "int": lambda a: (0, a[1]) if a[0] >= 0 else _ANY,
-}
 
 
 def _terms(value: Any) -> _Polynomial:

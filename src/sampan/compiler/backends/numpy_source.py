@@ -10,7 +10,7 @@ import numpy as np
 
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.program import Node, Program, Value, scalars_in
-from sampan.runtime import symbolic
+from sampan.runtime import scalar_rules, symbolic
 from sampan.runtime.dispatch import quiet_context
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import Array, TensorType
@@ -228,7 +228,7 @@ class _Writer:
             self._scalar(arg, inline or (scalar.op == "select" and position > 0))
             for position, arg in enumerate(scalar.args)
         ]
-        source = symbolic.RULES[scalar.op].source.format(*parts)
+        source = scalar_rules.RULES[scalar.op].source.format(*parts)
         if inline:
             return source
         name = self._scalars[scalar.serial] = self._fresh("n")

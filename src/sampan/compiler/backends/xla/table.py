@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from sampan.compiler.ir.program import Node, Program, Value, map_scalars
-from sampan.runtime import symbolic
+from sampan.runtime import scalar_rules, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import TensorType
 from sampan.runtime.symbolic import Sym
@@ -107,7 +107,7 @@ class Trace:
             return self._select(value)
         operands = [self.scalar(arg) for arg in value.args]
         if not any(map(is_traced, operands)):
-            return symbolic.RULES[value.op].compute(*operands)
+            return scalar_rules.RULES[value.op].compute(*operands)
         common = np.result_type(*(SCALAR_DTYPES[symbolic.kind_of(arg)] for arg in value.args))
         if value.kind is not bool:
             common = np.result_type(common, SCALAR_DTYPES[value.kind])
