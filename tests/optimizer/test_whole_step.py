@@ -118,3 +118,41 @@ def test_an_optimizer_that_the_function_makes_starts_afresh():
     for _ in range(3):
         step()
     assert layer.weight.item() == pytest.approx(before - 3)
+
+
+def _either(first, second, x):
+    return first(x) if x.sum() > 0 else second(x)
+
+
+def _repeated(first, second, x):
+    y, count = first(x), x.sum()
+    while count < 0:
+        y, count = second(y), count + 1
+    return y
+
+
+@pytest.mark.parametrize(
+    ("forward", "set_to_zero", "compiled_calls"),
+    [(_either, True, 3), (_either, False, 0), (_repeated, True, 3), (_repeated, False, 2)],
+)
+def test_a_layer_on_a_path_not_taken_is_not_stepped(forward, set_to_zero, compiled_calls):
+    def run(compile):
+        paddle.seed(0)
+        layers = nn.LayerList([nn.Linear(1, 1), nn.Linear(1, 1)])
+        optimizer = paddle.optimizer.SGD(0.1, layers.parameters(), weight_decay=0.5)
+
+        @compile
+        def step(x):
+            forward(*layers, x).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad(set_to_zero)
+
+        for value in (1.0, -1.0, 1.0, -1.0):
+            step(paddle.full([1], value))
+        return step, layers.parameters()
+
+    with pytest.warns(UserWarning, match="may have left a gradient None"):
+        step, weights = run(paddle.jit.to_static(full_graph=True))
+    assert_same(weights, run(lambda step: step)[1], 1e-5)
+    (graph,) = paddle.jit.report(step).graphs
+    assert graph.calls == compiled_calls

@@ -8,7 +8,7 @@ from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
-from sampan.runtime.op import TensorType, show_shape
+from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
 from sampan.runtime.tensor import Tensor, alias, current, edge_of, type_of, wrap
 
@@ -23,7 +23,10 @@ def backward(
         eager_only("backward(), which exchanges gradients between ranks,")
     walk = _Walk(retain_graph, create_graph=False)
     with set_grad_enabled(False):
-        for leaf, gradient in walk.run(outputs, seeds):
+        found = walk.run(outputs, seeds)
+        if context.recorder is not None:
+            context.recorder.before_accumulating(outputs, found)
+        for leaf, gradient in found:
             held_gradient.add(leaf, gradient)
         if world.EXCHANGES:
             world.exchange_gradients(walk.leaves)
@@ -53,15 +56,18 @@ def gradients(
     return found
 
 
-def history(outputs: Iterable[Tensor]) -> dict[int, Step | Tensor]:
-    """Return the steps and the leaves that gradients of `outputs` would reach, by id."""
+def history(outputs: Iterable[Tensor], ends: Sequence[Op] = ()) -> dict[int, Step | Tensor]:
+    """Return the steps and the leaves that gradients of `outputs` would reach, by id.
+
+    The search does not go past the ops in `ends`.
+    """
     found: dict[int, Step | Tensor] = {}
     stack = [edge_of(current(tensor)) for tensor in outputs]
     while stack:
         edge = stack.pop()
         if edge and id(edge[0]) not in found:
             found[id(edge[0])] = edge[0]
-            stack += () if edge[1] == LEAF else edge[0].parents
+            stack += () if edge[1] == LEAF or edge[0].op in ends else edge[0].parents
     return found
 
 

@@ -48,6 +48,11 @@ class Recorder(Protocol):
     def has_blank_grad(self, tensor: Tensor) -> bool:
         """Whether the gradient of `tensor` is certain to be None or cleared."""
 
+    def before_accumulating(
+        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+    ) -> None:
+        """Learn the (leaf, gradient) pairs that `backward()` found from `outputs`."""
+
     def clear_grad(self, tensor: Tensor) -> bool:
         """Clear the gradient of `tensor` without making zeros, or return False."""
 

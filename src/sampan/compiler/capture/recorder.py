@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.capture.history import History
@@ -10,11 +12,14 @@ from sampan.compiler.capture.inputs import InputRecorder, eagerly
 from sampan.compiler.capture.places import Derivation, Gradient, Journal, Payload, Place
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.builder import Lifted
+from sampan.compiler.ir.control import IF, WHILE
 from sampan.compiler.ir.program import Value
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.backward import history
 from sampan.runtime.context import context
 from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
+from sampan.runtime.op import TensorType
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Storage, Tensor
 
@@ -235,6 +240,34 @@ class Capture(InputRecorder):
         if id(tensor) in self.grads_read:
             return tensor._grad is None or type(tensor._grad) is Cleared
         return self._guard_grad(lifted, is_blank)
+
+    def before_accumulating(
+        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+    ) -> None:
+        """Fail the runs in which eager code may leave a `.grad` None.
+
+        A graph gives zeros to a leaf that only a path not taken uses, and an optimizer would take
+        those for a gradient.
+        """
+        certain = history(outputs, ends=(IF, WHILE))
+        tests = [
+            (gradient != 0).any() | held
+            for leaf, gradient in found
+            if id(leaf) not in certain and (held := self._holds_grad(leaf)) is not True
+        ]
+        if tests:
+            message = "a tensor branch or loop may have left a gradient None"
+            self.require(ops.item(functools.reduce(operator.and_, tests)), RuntimeError(message))
+
+    def _holds_grad(self, tensor: Tensor) -> Any:
+        """Whether `.grad` is not None: a bool, or a new input where that depends on the call."""
+        lifted = self._lifted_as(tensor)
+        if not lifted or (id(tensor) in self.grads_read and tensor._grad is not Cleared.IF_HELD):
+            return tensor._grad is not None
+        name, label = self.outside.pin(lifted.tensor, "")
+        self.feeds.append(f"{self.guards.constant(ops.as_tensor)}({name}._grad is not None)")
+        with self.inside(self.top):
+            return self.add_input(TensorType((), dtypes.bool_), name=f"{label}.grad is not None")
 
     def clear_grad(self, tensor: Tensor) -> bool:
         lifted = self._lifted_as(tensor)

@@ -253,6 +253,11 @@ class Builder:
     def has_blank_grad(self, tensor: Tensor) -> bool:
         return False
 
+    def before_accumulating(
+        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+    ) -> None:
+        pass
+
     def clear_grad(self, tensor: Tensor) -> bool:
         return False
 
