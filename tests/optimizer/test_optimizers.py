@@ -142,3 +142,18 @@ def test_betas_may_be_tensors():
     plain = training.optimize(paddle, "Adam(0.1, 0.5, 0.6, parameters=P)")
     case = "Adam(0.1, paddle.to_tensor([0.5]), paddle.to_tensor(0.6), parameters=P)"
     assert training.optimize(paddle, case) == plain
+
+
+@pytest.mark.parametrize(
+    ("group", "later", "moved"),
+    [({}, None, -1), ({"learning_rate": 2.0}, None, -2), ({"learning_rate": 2.0}, 5.0, -5)],
+)
+def test_a_group_sets_the_rate_ratio_of_its_parameters(group, later, moved):
+    attr = paddle.ParamAttr(initializer=paddle.nn.initializer.Constant(0), learning_rate=4.0)
+    weight = paddle.create_parameter([1], "float32", attr=attr)
+    optimizer = paddle.optimizer.SGD(1.0, [{"params": [weight], **group}])
+    if later:
+        weight.optimize_attr["learning_rate"] = later
+    weight.sum().backward()
+    optimizer.step()
+    assert weight.item() == moved

@@ -156,3 +156,53 @@ def test_a_layer_on_a_path_not_taken_is_not_stepped(forward, set_to_zero, compil
     assert_same(weights, run(lambda step: step)[1], 1e-5)
     (graph,) = paddle.jit.report(step).graphs
     assert graph.calls == compiled_calls
+
+
+def test_gradients_accumulate_until_a_tensor_says_to_step():
+    def run(compile):
+        paddle.seed(0)
+        layer = nn.Linear(2, 2)
+        optimizer = paddle.optimizer.Adam(0.1, parameters=layer.parameters())
+
+        @compile
+        def step(x, turn):
+            layer(x).square().sum().backward()
+            if turn % 2:
+                optimizer.step()
+                optimizer.clear_grad()
+
+        for turn in range(5):
+            step(paddle.randn([2]), paddle.to_tensor(turn))
+        return step, [*layer.parameters(), layer.weight.grad]
+
+    step, state = run(paddle.jit.to_static(full_graph=True))
+    assert_same(state, run(lambda step: step)[1], 1e-4)
+    assert sum(graph.calls for graph in paddle.jit.report(step).graphs) == 5
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"), [("Momentum", "momentum"), ("AdamW", "weight_decay"), ("Adam", "beta2")]
+)
+def test_a_setting_can_follow_a_schedule(kind, setting):
+    def run(compile, values):
+        paddle.seed(0)
+        layer = nn.Linear(2, 2)
+        make = getattr(paddle.optimizer, kind)
+        optimizer = make(0.1, parameters=layer.parameters(), **{setting: values[0]})
+
+        @compile
+        def step(x):
+            layer(x).square().sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+
+        for value in values:
+            setattr(optimizer, f"_{setting}", value)
+            step(paddle.randn([2]))
+        return step, layer.weight
+
+    values = [0.9, 0.7, 0.5, 0.3]
+    step, weight = run(paddle.jit.to_static, values)
+    assert_same(weight, run(lambda step: step, values)[1], 1e-4)
+    assert not paddle.allclose(weight, run(lambda step: step, [0.9] * 4)[1], 1e-3)
+    assert [graph.calls for graph in paddle.jit.report(step).graphs] == [1, 3]

@@ -116,7 +116,7 @@ class AdamW(Adam):
             name=name,
         )
         self._lr_ratio, self._apply_decay_param_fun = lr_ratio, apply_decay_param_fun
-        for group in self._param_groups if self._has_groups() else [self._default_dict]:
+        for group in self._param_groups if self._has_groups() else [self._options({})]:
             if isinstance(group["weight_decay"], WeightDecayRegularizer):
                 raise invalid(
                     TypeError, f"weight_decay must be a number, not {group['weight_decay']}"

@@ -83,7 +83,10 @@ class Optimizer:
             learning_rate if isinstance(learning_rate, LRScheduler) else float(learning_rate)
         )
         self._grad_clip, self._name = grad_clip, name
-        self._default_dict = {"weight_decay": weight_decay, **options}
+        # Each setting is an attribute such as `_momentum`, which schedules assign to.
+        self._settings = ("weight_decay", *options)
+        for key, value in zip(self._settings, (weight_decay, *options.values())):
+            setattr(self, f"_{key}", value)
         _check_options(self._options({}))
         # By the name of the parameter.
         self._state: dict[str, State] = {}
@@ -124,9 +127,14 @@ class Optimizer:
         group = {**self._options(param_group), "params": self._adopt(parameters)}
         _check_options(group)
         self._param_groups.append(group)
+        for parameter in group["params"]:
+            # As in Paddle, the group's ratio replaces the parameter's own, even where it has none.
+            if attributes := getattr(parameter, "optimize_attr", None):
+                attributes["learning_rate"] = group.get("learning_rate", 1.0)
 
     def _options(self, group: Mapping[str, Any]) -> Options:
-        return {"grad_clip": self._grad_clip, **self._default_dict, **group}
+        defaults = {key: getattr(self, f"_{key}") for key in ("grad_clip", *self._settings)}
+        return {**defaults, **group}
 
     def _default_parameters(self) -> list[Tensor]:
         """Return what to train when `parameters` was None, which only static mode allows."""
@@ -271,10 +279,7 @@ class Optimizer:
         return self._multi_precision and parameter.dtype.itemsize < 4
 
     def _rate_ratio(self, parameter: Tensor, options: Options) -> Any:
-        if "learning_rate" in options:
-            return options["learning_rate"]
-        attributes = getattr(parameter, "optimize_attr", None)
-        return attributes.get("learning_rate", 1) if attributes else 1
+        return (getattr(parameter, "optimize_attr", None) or options).get("learning_rate", 1)
 
     def _regularized(
         self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
