@@ -36,6 +36,11 @@ class Region(NamedTuple):
     # The objects that existed before the region, by id.
     earlier: dict[int, Any]
 
+    def follows(self, tensor: Tensor) -> bool:
+        """Whether a tensor existed before the region, which may have written it since."""
+        data = (tensor._view or tensor._storage).data
+        return not self.scope.encloses(data.scope) or Payload(tensor).key in self.journal
+
 
 def active() -> Capture:
     """Return the capture that is running."""
@@ -119,9 +124,8 @@ class Capture(InputRecorder):
 
     def touch_tensor(self, place: Place) -> None:
         """Learn that a place of a tensor is about to change."""
-        data = (place.owner._view or place.owner._storage).data
         for region in self.regions:
-            if not region.scope.encloses(data.scope):
+            if region.follows(place.owner):
                 region.journal.note(place)
 
     # Numbers.
@@ -194,7 +198,7 @@ class Capture(InputRecorder):
             self.touch_tensor(Gradient(tensor, label="a gradient"))
             self.grads_read.add(id(tensor))
             self.grads_written.add(id(tensor))
-        elif (self.regions and data.scope is not self.scope) or (lifted and field == "layout"):
+        elif (self.regions and self.regions[-1].follows(tensor)) or (lifted and field == "layout"):
             what = "shape or dtype" if field == "layout" else field
             where = "a tensor branch or loop" if self.regions else "the compiled function"
             reason = f"the {what} of a tensor from outside {where} is changed in place"
