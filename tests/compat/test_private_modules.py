@@ -59,3 +59,11 @@ def test_old_names_of_dtypes_and_tensors():
     assert paddle.base.core.VarDesc.VarType.FP32 is paddle.float32
     assert paddle.common_ops_import.convert_dtype(paddle.bfloat16) == "uint16"
     assert isinstance(paddle.base.dygraph.to_variable([1]), paddle.common_ops_import.Variable)
+
+
+def test_a_layer_helper_tells_the_dtype_of_its_input():
+    x = paddle.ones([1], "float64")
+    helper = paddle.base.layer_helper.LayerHelper("prior_box", input=x, pair=[x, x.astype("int32")])
+    assert helper.input_dtype() == paddle.float64
+    with pytest.raises(ValueError, match="pair must have a single dtype"):
+        helper.input_dtype("pair")

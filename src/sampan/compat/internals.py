@@ -53,6 +53,14 @@ class LayerHelper:
     def __init__(self, layer_type: str, **kwargs: Any) -> None:
         self.layer_type, self.kwargs = layer_type, kwargs
 
+    def input_dtype(self, input_param_name: str = "input") -> dtypes.DType:
+        """Return the dtype of the tensor, or tensors, given under a name."""
+        given = self.kwargs[input_param_name]
+        found = {x.dtype for x in (given if isinstance(given, list | tuple) else [given])}
+        if len(found) != 1:
+            raise ValueError(f"{self.layer_type}: {input_param_name} must have a single dtype")
+        return found.pop()  # type: ignore[no-any-return]
+
     append_op = placeholder("paddle.base.layer_helper.LayerHelper.append_op")
 
 
