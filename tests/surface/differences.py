@@ -51,6 +51,25 @@ DIFFERENCES = [
         "F.max_pool2d(f(1, 1, 5, 5), 2, 2, 'SAME', return_mask=True)[0].shape[2:] == [3, 3]",
     ),
     Difference(
+        "The gradient of `cross_entropy` with soft labels that do not sum to 1",
+        "Differs from finite differences",
+        "Matches them",
+        "abs(slope(lambda x: F.cross_entropy(x, p(1, 3) + 1, soft_label=True), f(1, 3)).sum())"
+        " < 1e-5",
+    ),
+    Difference(
+        "The gradient of `binary_cross_entropy_with_logits` at a logit of exactly 0",
+        "Is too low by 1",
+        "Matches finite differences",
+        "slope(lambda x: F.binary_cross_entropy_with_logits(x, t(0.0)), t(0.0)) == 0.5",
+    ),
+    Difference(
+        "The prior of `label_smooth`",
+        "Gets no gradient",
+        "Gets one",
+        "slope(lambda prior: F.label_smooth(p(2, 3), prior), p(1, 3)).min() > 0",
+    ),
+    Difference(
         "The variance of `gaussian_nll_loss`",
         "Gets no gradient",
         "Gets one",

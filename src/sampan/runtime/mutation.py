@@ -121,6 +121,11 @@ def detach(tensor: Tensor) -> Tensor:
     return result
 
 
+def held_constant(value: Any) -> Any:
+    """Return an argument so that it gets no gradient, if it is a tensor."""
+    return detach(value) if isinstance(value, Tensor) and not value.stop_gradient else value
+
+
 def in_place(
     function: Callable[Concatenate[Tensor, P], Tensor], *, retypes: bool = False
 ) -> Callable[Concatenate[Tensor, P], Tensor]:

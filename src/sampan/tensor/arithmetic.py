@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DType
+from sampan.runtime.mutation import held_constant
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import check, one_of
@@ -133,7 +134,7 @@ def scale(
 ) -> Tensor:
     """Return `scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
     one_of(act, _ACTIVATIONS, "act")
-    factor = ops.as_tensor(scale, x.dtype)
+    factor = ops.as_tensor(held_constant(scale), x.dtype)
     factor = ops.reshape(factor, ()) if factor.ndim else factor
     if symbolic.same(bias, 0):
         return _ACTIVATIONS[act](x * factor)
@@ -170,8 +171,10 @@ def _limit(x: Tensor, bound: Any) -> Any:
     if type(bound) in (int, float):
         return bound
     if isinstance(bound, Tensor):
-        single = symbolic.same_shape(bound.dims, (1,))
-        return ops.cast(ops.reshape(bound, ()) if single else bound, x.dtype)
+        # Paddle reads a bound of one element as a number, and takes no other.
+        if symbolic.same_shape(bound.dims, (1,)) or not bound.ndim:
+            bound = ops.reshape(held_constant(bound), ())
+        return ops.cast(bound, x.dtype)
     return ops.as_number(bound)
 
 

@@ -30,13 +30,16 @@ def rnnt(x):
     return F.rnnt_loss(x, t([[1, 1], [2, 9]]), t([3, 2]), t([2, 1]), 0, 0.0, "none")
 
 
+SOFT = np.array([0.2, 0.9, 0.6])
+
+
 @pytest.mark.parametrize(
     ("function", "arrays"),
     [
         (ctc, [r(4, 2, 3)]),
         (rnnt, [r(2, 3, 3, 3)]),
-        (lambda x, y: F.binary_cross_entropy(x, y, reduction="none"), [p(5), p(5)]),
-        (F.binary_cross_entropy_with_logits, [np.array([0.0, 1, -2]), p(3)]),
+        (lambda x: F.binary_cross_entropy(x, t(SOFT), reduction="none"), [p(3)]),
+        (lambda x: F.binary_cross_entropy_with_logits(x, t(SOFT)), [np.array([0.0, 1, -2])]),
         (F.gaussian_nll_loss, [r(5), r(5), p(5)]),
         (lambda x, w: F.hsigmoid_loss(x, t([0, 4]), 5, w), [r(2, 3), r(4, 3)]),
         (lambda x: F.margin_cross_entropy(x, t([0, 2]), scale=4.0), [p(2, 3)]),
@@ -142,3 +145,16 @@ def test_an_empty_batch_passes_through(function):
 def test_errors_name_the_function_and_the_values(call, message):
     with pytest.raises((ValueError, IndexError), match=f"^paddle.nn.functional.{message}"):
         call(t(r(1, 2, 4, 4)))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: F.prelu(x, t([0.25])), [0.25, 0.25, 1]),
+        (lambda x: x.abs().sqrt(), [-0.25, 0, 0.25]),
+    ],
+)
+def test_the_slope_at_zero_is_that_of_paddle(function, expected):
+    x = t([-4.0, 0.0, 4.0], stop_gradient=False)
+    function(x).sum().backward()
+    assert x.grad.tolist() == expected

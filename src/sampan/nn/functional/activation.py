@@ -40,7 +40,7 @@ def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None
     elif not is_channels_last(data_format):
         expect_axes(x, 2, 3, 4, 5)
         weight = per_channel(weight, x)
-    return activation.relu(x) - activation.relu(-x) * weight
+    return activation.relu(x) + ops.clip(x, float("-inf"), 0) * weight
 
 
 def rrelu(

@@ -12,6 +12,7 @@ from sampan.nn.functional.input import checked_ids, one_hot
 from sampan.nn.functional.loss import labelled, reduced
 from sampan.runtime import dtypes, generator, ops, symbolic
 from sampan.runtime.errors import invalid
+from sampan.runtime.mutation import held_constant
 from sampan.runtime.op import Array, each, show_shape
 from sampan.runtime.ops import activation
 from sampan.runtime.ops.shapes import replaced
@@ -130,7 +131,7 @@ def cross_entropy(
         expect_same_shape(input, label, "input and a soft label")
         label = ops.cast(label, log_p.dtype)
         # A class that the label rules out costs nothing, even if its probability is 0.
-        loss = -ops.reduce_sum(label * ops.maximum(log_p, -1e20), axis, keepdim=True)
+        loss = -ops.reduce_sum(held_constant(label) * ops.maximum(log_p, -1e20), axis, keepdim=True)
         if weight is not None:
             weights = along(_class_weights(weight, log_p, axis), axis, log_p.ndim)
             shares = ops.reduce_sum(label * weights, axis, keepdim=True)
@@ -173,7 +174,7 @@ def nll_loss(
     """Return the negated log probability of each label, with the classes on axis 1."""
     if input.ndim < 2:
         raise invalid(ValueError, f"expected 2 or more axes, but got {show_shape(input.dims)}")
-    loss, shares = _hard_loss(input, label, weight, 1, ignore_index)
+    loss, shares = _hard_loss(input, label, held_constant(weight), 1, ignore_index)
     if reduction == "mean":
         return _weighted_mean(loss, shares)
     return reduced(ops.drop_dims(loss, 1), reduction)

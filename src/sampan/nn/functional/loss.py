@@ -5,6 +5,7 @@ import math
 from sampan.nn.functional.arguments import expect_axes, expect_same_shape
 from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.errors import invalid
+from sampan.runtime.mutation import held_constant
 from sampan.runtime.ops import activation
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
@@ -80,10 +81,10 @@ def binary_cross_entropy(
 ) -> Tensor:
     """Return the cross entropy of probabilities, with each logarithm kept above -100."""
     expect_same_shape(input, label, "input and label")
-    p = mutation.detach(input)
+    p, label = mutation.detach(input), held_constant(label)
     _refuse_any((p < 0) | (p > 1), "the input must be probabilities, from 0 to 1")
     yes, no = (ops.maximum(ops.log(q), -100) for q in (p, 1 - p))
-    loss = (label - 1) * no - label * yes + _bounded_slope(input, p, mutation.detach(label))
+    loss = (label - 1) * no - label * yes + _bounded_slope(input, p, label)
     return reduced(_weighted(loss, weight), reduction)
 
 
@@ -117,6 +118,7 @@ def binary_cross_entropy_with_logits(
     A label of -100 costs nothing.
     """
     expect_same_shape(logit, label, "logit and label")
+    label, pos_weight = held_constant(label), held_constant(pos_weight)
     loss = _logit_entropy(logit, label)
     if pos_weight is not None:
         loss = loss + activation.softplus(-logit) * label * (pos_weight - 1)
@@ -147,6 +149,7 @@ def log_loss(
     input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None
 ) -> Tensor:
     """Return the cross entropy of probabilities, with `epsilon` added inside each logarithm."""
+    label = held_constant(label)
     return (label - 1) * ops.log(1 - input + epsilon) - label * ops.log(input + epsilon)
 
 
@@ -159,6 +162,7 @@ def kl_div(
     name: str | None = None,
 ) -> Tensor:
     """Return `label * (log(label) - input)`. The reduction may also be "batchmean"."""
+    label = held_constant(label)
     if log_target:
         loss = ops.exp(label) * (label - input)
     else:

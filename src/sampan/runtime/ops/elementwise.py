@@ -179,8 +179,11 @@ negative = unary(
 
 
 def _absolute_gradient(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    zero = equal(x, 0)
     # The direction of a complex number has a slope of its own, which `sign` would lose.
-    return grad * (x / absolute(where(equal(x, 0), 1, x)) if x.dtype.is_complex else sign(x))
+    direction = x / absolute(where(zero, 1, x)) if x.dtype.is_complex else sign(x)
+    # At 0 even an infinite gradient stops, as that of `abs(x).sqrt()` must.
+    return where(zero, 0, grad) * direction
 
 
 absolute = unary("abs", np.abs, _absolute_gradient, floats=False, result=dtypes.real_of)
