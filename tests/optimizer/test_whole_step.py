@@ -206,3 +206,22 @@ def test_a_setting_can_follow_a_schedule(kind, setting):
     assert_same(weight, run(lambda step: step, values)[1], 1e-4)
     assert not paddle.allclose(weight, run(lambda step: step, [0.9] * 4)[1], 1e-3)
     assert [graph.calls for graph in paddle.jit.report(step).graphs] == [1, 3]
+
+
+@pytest.mark.parametrize("route", [None, *ROUTES[:2]])
+@pytest.mark.parametrize(("sparse", "lazy"), [(True, True), (True, False), (False, True)])
+def test_lazy_adam_leaves_the_unused_rows_of_a_sparse_embedding(route, sparse, lazy):
+    table = nn.Embedding(3, 2, sparse=sparse)
+    optimizer = paddle.optimizer.Adam(0.1, parameters=table.parameters(), lazy_mode=lazy)
+
+    def step(ids):
+        table(ids).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    step = paddle.jit.to_static(step, **route) if route else step
+    step(paddle.to_tensor([0, 1]))
+    before = table.weight.clone()
+    step(paddle.to_tensor([1, 2]))
+    assert (table.weight != before).all(1).tolist() == [not (sparse and lazy), True, True]
+    assert not route or sum(graph.calls for graph in paddle.jit.report(step).graphs) == 2

@@ -60,7 +60,7 @@ class Adam(Optimizer):
     ) -> None:
         options = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **options)
-        self._multi_precision, self._amsgrad = multi_precision, amsgrad
+        self._multi_precision, self._amsgrad, self._lazy_mode = multi_precision, amsgrad, lazy_mode
 
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         kinds = ["moment1", "moment2", "moment2_max"] if self._amsgrad else ["moment1", "moment2"]
@@ -76,11 +76,17 @@ class Adam(Optimizer):
         squares = changes["moment2"]
         if self._amsgrad:
             squares = changes["moment2_max"] = ops.maximum(state["moment2_max"], squares)
+        moments = list(changes)
         # The corrections go into the scalars, which saves two passes over the parameter.
         root = ops.sqrt(_correction("beta2", state, changes, options))
         rate = rate * root / _correction("beta1", state, changes, options)
         epsilon = root * ops.as_number(options["epsilon"])
-        return w - changes["moment1"] / (ops.sqrt(squares) + epsilon) * rate, changes
+        updated = w - changes["moment1"] / (ops.sqrt(squares) + epsilon) * rate
+        if self._lazy_mode and getattr(parameter, "_is_sparse_table", False):
+            used = ops.reduce_any(g != 0, 1, True)
+            changes.update({key: ops.where(used, changes[key], state[key]) for key in moments})
+            updated = ops.where(used, updated, w)
+        return updated, changes
 
 
 class AdamW(Adam):
@@ -111,6 +117,7 @@ class AdamW(Adam):
             parameters,
             weight_decay,
             grad_clip,
+            lazy_mode,
             multi_precision=multi_precision,
             amsgrad=amsgrad,
             name=name,

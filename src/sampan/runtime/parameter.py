@@ -18,6 +18,8 @@ class Parameter(Tensor):
     persistable = True
     # Set until the parameter has had its first values.
     _initializer: Any = None
+    # Whether a sparse embedding owns it, so that a lazy optimizer steps only the rows in use.
+    _is_sparse_table = False
 
     def __init__(
         self,

@@ -117,6 +117,7 @@ class Embedding(Layer):
             self.weight = Parameter(_weight)
         else:
             raise invalid(ValueError, f"_weight must be {self._size}, but is {list(_weight.dims)}")
+        self.weight._is_sparse_table = sparse
         if _freeze:
             self.weight.stop_gradient = True
 
