@@ -129,3 +129,16 @@ def test_a_loop_with_a_branch_and_an_index_stays_on_xla():
         fast(x, paddle.to_tensor(10**12))
     (graph,) = paddle.jit.report(fast).graphs
     assert (graph.backend, graph.calls, graph.executable.reruns) == ("xla", 1, 0)
+
+
+@needs_jax
+@pytest.mark.parametrize("shape", [(1024, 512), (735, 721), (727, 733)])
+def test_large_sums_of_sizes_that_split_into_parts_or_do_not(shape):
+    def function(x):
+        return [ops.reduce_sum(x * x, (0, 1), True), ops.reduce_mean(ops.tanh(x) + 1)]
+
+    x = numbers(*shape)
+    engine = compiled(function, x, backend="xla")
+    for result, expected in zip(engine.run([x]), eager(function, [x]), strict=True):
+        np.testing.assert_allclose(result, expected, 1e-5, strict=True)
+    assert (engine.backend, engine.reruns) == ("xla", 0)

@@ -21,8 +21,12 @@ MAX_SHAPES = 16
 _MAX_INLINE = 64
 # Fresh memory for a result of this many bytes comes from the system, a page fault at a time.
 _MIN_RECYCLED = 1 << 17
-# Otherwise XLA may skip the rounding of a cast to float16 and back.
-_OPTIONS: dict[str, str | bool] = {"xla_allow_excess_precision": False}
+_OPTIONS: dict[str, Any] = {
+    # Otherwise XLA may skip the rounding of a cast to float16 and back.
+    "xla_allow_excess_precision": False,
+    # By default it uses half of each AVX-512 register.
+    "xla_cpu_prefer_vector_width": 512,
+}
 _PROCESS = os.getpid()
 
 

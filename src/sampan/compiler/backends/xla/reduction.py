@@ -12,10 +12,26 @@ from sampan.compiler.backends.xla.table import Wire, lowers
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.reduction import Axes
 
+# A sum of all of this many elements first adds up to `_FOLDS` parts of them together.
+MIN_FOLDED, _FOLDS = 1 << 19, 8
+
+
+def _folded(x: Wire) -> Wire:
+    """Return fewer numbers with the same sum, made in one loop with the arithmetic before them."""
+    parts = next((count for count in range(_FOLDS, 3, -1) if x.size % count == 0), None)
+    if parts is None:
+        return x
+    # XLA hands a plain sum and its operand to a library that makes a pass for each op.
+    sums = lax.reduce(x.reshape(parts, -1), x.dtype.type(0), lambda a, b: a - (-b), (0,))
+    return lax.optimization_barrier(sums)
+
 
 def _sum(x: Wire, axes: Axes, keepdim: bool = False) -> Wire:
     if x.dtype == bool:
         return x.any(axes, keepdims=keepdim)
+    if len(axes) == x.ndim and x.size >= MIN_FOLDED and x.dtype in (jnp.float32, jnp.float64):
+        total = _folded(x).sum()
+        return total.reshape([1] * x.ndim) if keepdim else total
     return x.sum(axes, x.dtype, keepdims=keepdim)
 
 
