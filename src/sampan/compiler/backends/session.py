@@ -112,6 +112,8 @@ class Session:
         if self._profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, self._profile_prefix
         options.enable_cpu_mem_arena = self._keeps_memory
+        # That would hold each dead buffer for a later result of the same shape, however much later.
+        options.enable_mem_reuse = False
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry(_SHARE_WEIGHTS, "1")
         if weights := list(self.blueprint.weights.values()):

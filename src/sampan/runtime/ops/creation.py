@@ -89,6 +89,9 @@ def _broadcast_type(x: TensorType, shape: Shape) -> TensorType:
 def _broadcast(x: Array, shape: Shape) -> Array:
     if x.ndim > len(shape):
         raise ValueError("too many axes")
+    if not x.ndim and not any(x.tobytes()):
+        # The system's zeros take no memory until they are written to.
+        return np.zeros(shape, x.dtype)
     result = np.empty(shape, x.dtype)
     result[...] = x
     return result
