@@ -19,7 +19,7 @@ import rich.table
 import serving
 from contenders import ROOT, Failure, Setting
 from measuring import Bench, Figure
-from sections import COLUMNS, DEFAULT, PEERS, SECTIONS, with_peers
+from sections import COLUMNS, PEERS, SECTIONS, takes_part, with_peers
 
 PADDLE = ("paddlepaddle==3.3.1", "setuptools", "flask", "gunicorn", "scipy")
 PEER_PACKAGES = {
@@ -78,16 +78,17 @@ def shares_of_limit(bench, table, measured):
     return f"share of {limit / 1e9:.0f} GFLOP/s", shares
 
 
-def peer_settings(peers, cores):
-    """Return the settings of each peer that is named as NAME or NAME=INTERPRETER."""
+def peer_settings(peers, tables, cores):
+    """Return the settings of each peer, named as NAME or NAME=INTERPRETER, that has work here."""
     settings = {}
     for name, _, python in (peer.partition("=") for peer in peers):
         if name not in PEERS:
             raise click.UsageError(f"--peer takes one of {', '.join(PEERS)}, but got {name!r}")
         if python and not shutil.which(python):
             raise click.UsageError(f"--peer {name}: there is no interpreter {python!r}")
-        python = python or str(installed(f".venv-{name}", *PEER_PACKAGES[name]) / "bin/python")
-        settings[name] = [Setting(name, python, cores)]
+        if any(takes_part(name, table) for table in tables):
+            python = python or str(installed(f".venv-{name}", *PEER_PACKAGES[name]) / "bin/python")
+            settings[name] = [Setting(name, python, cores)]
     return settings
 
 
@@ -130,9 +131,11 @@ def rendered(table, measured, shares):
     "--peer",
     "peers",
     multiple=True,
+    default=list(PEERS),
     metavar="NAME[=INTERPRETER]",
-    help=f"Also time one of {', '.join(PEERS)}. Without an interpreter, it is installed.",
+    help=f"Time only these of {', '.join(PEERS)}. Without an interpreter, one is installed.",
 )
+@click.option("--no-peers", is_flag=True, help="Time only Sampan, Paddle and the stock export.")
 @click.option(
     "--chart",
     "chart_file",
@@ -140,7 +143,8 @@ def rendered(table, measured, shares):
     default=ROOT / "build/speed.svg",
     help="Where to draw the inference, training and OCR tables.",
 )
-def main(sections, only, paddle_python, models, peers, chart_file):
+def main(sections, only, paddle_python, models, peers, no_peers, chart_file):
+    sections = sections or (*SECTIONS, "serving")
     if "xla" in sections and not importlib.util.find_spec("jax"):
         raise click.UsageError('the section xla needs JAX: pip install "sampan[xla]"')
     paddle_python = paddle_python or str(installed(".venv-paddle", *PADDLE) / "bin/python")
@@ -153,12 +157,12 @@ def main(sections, only, paddle_python, models, peers, chart_file):
             for override in (True, False)
         ],
     }
-    settings |= (peers := peer_settings(peers, cores))
     find_models = functools.cache(lambda: models or ocr_models())
-    serves = "serving" in (sections or ["serving"]) and only in "OCR service"
-    sections = [name for name in sections or DEFAULT if name != "serving"]
+    serves = "serving" in sections and only in "OCR service"
+    sections = [name for name in sections if name != "serving"]
     tables = [table for name in sections for table in SECTIONS[name](find_models)]
     tables = [t._replace(rows=[row for row in t.rows if only in row.title]) for t in tables]
+    settings |= (peers := peer_settings([] if no_peers else peers, tables, cores))
     tables, charted = [with_peers(table, peers) for table in tables], []
     if not serves and not any(table.rows for table in tables):
         raise click.UsageError(f"no row of these sections has {only!r} in its title")

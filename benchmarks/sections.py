@@ -145,7 +145,6 @@ SECTIONS = {
     "memory": _memory,
     "xla": _xla,
 }
-DEFAULT = [name for name in SECTIONS if name not in ("memory", "xla")]
 
 # The columns of each peer, and the cases that it can run.
 PEERS = {
@@ -155,10 +154,14 @@ PEERS = {
 }
 
 
+def takes_part(peer, table):
+    """Whether a peer can run a table's work, and the table is one of speed or peak memory."""
+    compared = table.subject or all(row.measure == "memory" for row in table.rows)
+    return table.rows and compared and all(row.case in PEERS[peer][1] for row in table.rows)
+
+
 def with_peers(table, peers):
-    """Add the peers that can run a table's work to it."""
-    ratios = list(table.ratios)
-    for names, cases in map(PEERS.get, peers):
-        if table.subject and all(row.case in cases for row in table.rows):
-            ratios += [Ratio(f"over {name}", (name,), table.subject) for name in names]
-    return table._replace(ratios=ratios)
+    """Add the peers that take part in a table to it."""
+    ours = table.subject or table.ratios[0].ours
+    names = [name for peer in peers if takes_part(peer, table) for name in PEERS[peer][0]]
+    return table._replace(ratios=table.ratios + [Ratio(f"over {n}", (n,), ours) for n in names])
