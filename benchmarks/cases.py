@@ -49,7 +49,7 @@ def _predictor(prefix, suffix, onednn):
 
 
 def infer(way, name):
-    model, x = workloads.standard(name)
+    model, x = workloads.model_and_input(name)
     if way != "inference":
         return _forward(model, [x], way)
     model.eval()
@@ -66,7 +66,7 @@ def _objective(name, x):
 
 def export(name):
     """Write what a peer needs to do the same work: the weights, the input and the target."""
-    model, x = workloads.standard(name)
+    model, x = workloads.model_and_input(name)
     tensors = {**model.state_dict(), "input": x, "target": _objective(name, x)[1]}
     arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
     np.savez(f"{os.environ['BENCH_FOLDER']}/{name}.npz", **arrays)
@@ -74,7 +74,7 @@ def export(name):
 
 def train(way, name):
     """The ways "whole" and "xla" compile the whole step, and "source" only the model."""
-    model, x = workloads.standard(name)
+    model, x = workloads.model_and_input(name)
     optimizer = paddle.optimizer.Adam(1e-5, parameters=model.parameters())
     (loss_of, target), whole = _objective(name, x), way in ("whole", "xla")
     forward = model if whole else _compiled(model, way)

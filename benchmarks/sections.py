@@ -68,7 +68,10 @@ def _training(models):
         Ratio("eager", PADDLE, "Sampan eager"),
         Ratio("compiled", PADDLE, "Sampan whole step"),
     ]
-    return [Table("Adam step", rows, ratios, True, "Sampan whole step")]
+    return [
+        Table("Adam step", rows, ratios, True, "Sampan whole step"),
+        Table("Adam step of a recurrent model", [Row("lstm", "train", ("lstm",))], ratios),
+    ]
 
 
 def _overhead(models):

@@ -37,17 +37,27 @@ def _encoder():
     return nn.TransformerEncoder(layer, 4)
 
 
-STANDARD = {
+class _Reader(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(256, 96, num_layers=2, direction="bidirect")
+        self.head = nn.Linear(192, 10)
+
+    def forward(self, x):
+        return self.head(self.lstm(x)[0].mean(1))
+
+
+MODELS = {
     "mlp": (_mlp, (128, 784)),
     "encoder": (_encoder, (8, 128, 256)),
     "resnet18": (lambda: models.resnet18(num_classes=10), (16, 3, 64, 64)),
     "mobilenet_v3": (lambda: models.mobilenet_v3_small(num_classes=10), (8, 3, 96, 96)),
+    "lstm": (_Reader, (32, 40, 256)),
 }
 
 
-def standard(name):
-    """Return a standard workload's model and input."""
-    build, shape = STANDARD[name]
+def model_and_input(name):
+    build, shape = MODELS[name]
     return seeded(build()), paddle.to_tensor(numbers(*shape))
 
 
