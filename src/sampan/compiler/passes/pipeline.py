@@ -14,6 +14,7 @@ from sampan.compiler.passes import (
     common_subexpressions,
     constant_folding,
     control_flow,
+    feed_forward,
     identities,
     layer_norms,
     layout,
@@ -75,6 +76,8 @@ def optimize(
     if weighted & {"conv", "conv_transpose"}:
         rewrite(program, channel_affines.RULES)
         rewrite(program, channel_padding.RULES)
+    if "matmul" in weighted:
+        rewrite(program, feed_forward.RULES)
     return program
 
 
