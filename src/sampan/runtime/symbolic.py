@@ -410,25 +410,21 @@ def _remainder(a: Any, b: Any) -> Any:
     return 0 if divides or same(a, b) else None
 
 
-def _ordered(below: Any, equal: Any, above: Any) -> Callable[[Any, Any], Any]:
+def _compared(difference: Any, below: Any, equal: Any, above: Any) -> Any:
     """Decide a comparison from the range of `a - b`, given its answer in each of three cases."""
-
-    def decide(a: Any, b: Any) -> Any:
-        low, high = _bounds(a - b)
-        cases = ((low < 0, below), (low <= 0 <= high, equal), (high > 0, above))
-        answers = {answer for possible, answer in cases if possible}
-        return answers.pop() if len(answers) == 1 else None
-
-    return decide
+    low, high = _bounds(difference)
+    cases = ((low < 0, below), (low <= 0 <= high, equal), (high > 0, above))
+    answers = {answer for possible, answer in cases if possible}
+    return answers.pop() if len(answers) == 1 else None
 
 
 def _equal(a: Any, b: Any) -> Any:
-    terms = _terms(a - b)
+    terms = _terms(difference := a - b)
     step = math.gcd(*(coefficient for coefficient, factors in terms.values() if factors))
     # An even size is never 1, say.
     if step and terms.get((), (0,))[0] % step:
         return False
-    return _ordered(False, True, False)(a, b)
+    return _compared(difference, False, True, False)
 
 
 def _extreme(a: Any, b: Any, largest: bool) -> Any:
@@ -464,8 +460,8 @@ _INTEGER_RULES: dict[str, Callable[..., Any]] = {
     "floor_divide": _floor_divide,
     "remainder": _remainder,
     "equal": _equal,
-    "less": _ordered(True, False, False),
-    "less_equal": _ordered(True, True, False),
+    "less": lambda a, b: _compared(a - b, True, False, False),
+    "less_equal": lambda a, b: _compared(a - b, True, True, False),
     "minimum": lambda a, b: _extreme(a, b, largest=False),
     "maximum": lambda a, b: _extreme(a, b, largest=True),
     "broadcast": _broadcast,

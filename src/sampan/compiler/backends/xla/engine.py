@@ -103,7 +103,7 @@ class Engine:
         if os.getpid() != _PROCESS:
             raise RuntimeError("XLA's threads do not survive a fork")
         fixed = {serial: arrays[at].item() for serial, at in self._fixed_inputs.items()}
-        device, arrays = self._device(), self._arguments(arrays)
+        arrays = self._arguments(arrays)
         numbers: dict[int, Array] = {}
         for unknown, value in zip(self.symbols, scalars):
             if unknown.serial in self._shaping:
@@ -112,7 +112,7 @@ class Engine:
                 numbers[unknown.serial] = np.array(value, SCALAR_DTYPES[unknown.kind])
         key = (*[x.shape for x in arrays], *fixed.values())
         with self._lock:
-            compiled = self.compiled.pop(key, None) or self._compile(device, arrays, numbers, fixed)
+            compiled = self.compiled.pop(key, None) or self._compile(arrays, numbers, fixed)
             self.compiled[key] = compiled
             if len(self.compiled) > MAX_SHAPES:
                 del self.compiled[next(iter(self.compiled))]
@@ -144,7 +144,7 @@ class Engine:
         return memory.view(x.dtype).reshape(x.shape)
 
     def _compile(
-        self, device: Any, arrays: list[Any], numbers: dict[int, Array], fixed: dict[int, Any]
+        self, arrays: list[Any], numbers: dict[int, Array], fixed: dict[int, Any]
     ) -> _Compiled | str:
         @jax.jit
         def graph(inputs: Any, numbers: Any, constants: Any) -> Any:
@@ -156,6 +156,7 @@ class Engine:
             # A copy that XLA elides keeps JAX from handing back an input as a result.
             return [jnp.copy(x) for x in results], failed
 
+        device = self._device()
         with _settings(device):
             if not self._constants:
                 self._constants = [
