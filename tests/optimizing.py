@@ -3,6 +3,7 @@
 import numpy as np
 
 from oracles import assert_same, tensors
+from sampan.compiler.backends import compile_program
 from sampan.compiler.ir import Builder, replay, verify
 from sampan.compiler.passes import optimize
 from sampan.runtime import ops, symbolic
@@ -24,6 +25,10 @@ def weight(*shape, seed=0):
 def conv(x, channels, kernel=1, pad=0, groups=1, stride=1):
     w = weight(channels, x.dims[1] // groups, kernel, kernel)
     return convolution.conv(x, w, (stride, stride), ((pad, pad),) * 2, (1, 1), groups)
+
+
+def gated(x):
+    return x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True))
 
 
 def capture(function, *arrays, open_axes=(), tracked=False):
@@ -52,6 +57,17 @@ def optimized(function, *arrays, baked=(), open_axes=(), tolerance=2e-5):
         expected = replay(program, tensors(given))
         assert_same(replay(result, tensors(kept)), expected, tolerance)
     return result
+
+
+def on_the_engine(function, x, others=(), open_axes=()):
+    """Return the optimised program, having checked what the engine makes of each input."""
+    program = capture(function, x, open_axes=open_axes)
+    engine = compile_program(program, "onnxruntime")
+    for given in (x, *others):
+        (expected,) = replay(program, [ops.as_tensor(given)])
+        np.testing.assert_allclose(engine.run([given])[0], expected.numpy(), 1e-4, 1e-4)
+    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
+    return engine.program
 
 
 def names(program):

@@ -1,14 +1,11 @@
 """Two linear layers as convolutions, against the program as it was captured."""
 
-import numpy as np
 import pytest
 
-from optimizing import capture, names, normal, optimized, weight
+from optimizing import capture, names, normal, on_the_engine, optimized, weight
 from sampan.compiler.backends import compile_program
-from sampan.compiler.ir import replay
 from sampan.compiler.passes import feed_forward
 from sampan.nn import functional as F
-from sampan.runtime import ops
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +27,9 @@ def block(x, activation=F.relu, hidden=200):
 )
 @pytest.mark.parametrize("open_axes", [(), (0, 1)])
 def test_a_wide_block_becomes_convolutions(activation, open_axes):
-    x = normal(2, 33, 20)
-    program = capture(lambda x: block(x, activation), x, open_axes=open_axes)
-    engine = compile_program(program, "onnxruntime")
-    for given in [x, normal(1, 1, 20)][: 1 + bool(open_axes)]:
-        (expected,) = replay(program, [ops.as_tensor(given)])
-        np.testing.assert_allclose(engine.run([given])[0], expected.numpy(), 1e-4, 1e-4)
-    assert names(engine.program).count("conv") == 2
-    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
+    others = [normal(1, 1, 20)] if open_axes else []
+    program = on_the_engine(lambda x: block(x, activation), normal(2, 33, 20), others, open_axes)
+    assert names(program).count("conv") == 2
 
 
 def test_no_rows_give_no_rows():

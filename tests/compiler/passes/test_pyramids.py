@@ -7,9 +7,8 @@ import onnxruntime
 import pytest
 
 import sampan as paddle
-from optimizing import capture, conv, names, normal, optimized, weight
+from optimizing import capture, conv, gated, names, normal, on_the_engine, optimized, weight
 from sampan.compiler.backends import compile_program
-from sampan.compiler.ir import replay
 from sampan.runtime import ops
 from sampan.runtime.ops import convolution
 from sampan.runtime.ops.resize import resize
@@ -18,10 +17,6 @@ from sampan.runtime.ops.resize import resize
 def upsampled(x, factor, mode="nearest"):
     size = [n * factor for n in x.dims[2:]]
     return resize(x, size, (float(factor),) * 2, mode, "asymmetric")
-
-
-def gated(x):
-    return x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True))
 
 
 LATERALS = {
@@ -36,17 +31,6 @@ LATERALS = {
 def summed(x, lateral="gated"):
     coarse = ops.tanh(conv(x, 96))
     return conv(LATERALS[lateral](ops.tanh(upsampled(x, 2)), 96) + upsampled(coarse, 2), 5, 3, 1)
-
-
-def on_the_engine(function, x, others=(), open_axes=()):
-    """Return the optimised program, having checked what the engine makes of each input."""
-    program = capture(function, x, open_axes=open_axes)
-    engine = compile_program(program, "onnxruntime")
-    for given in (x, *others):
-        (expected,) = replay(program, [ops.as_tensor(given)])
-        np.testing.assert_allclose(engine.run([given])[0], expected.numpy(), 1e-4, 1e-4)
-    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
-    return engine.program
 
 
 def widest_window(program):

@@ -2,12 +2,10 @@
 
 import random
 
-import numpy as np
 import pytest
 
-from optimizing import capture, conv, normal, optimized, weight
-from sampan.compiler.backends import compile_program
-from sampan.compiler.ir import branch, loop, replay
+from optimizing import conv, gated, normal, on_the_engine, optimized, weight
+from sampan.compiler.ir import branch, loop
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.ops import activation, convolution, normalization, pooling
 
@@ -33,10 +31,6 @@ def channels_last(x):
     centred = y - ops.reduce_mean(y, 3, True)
     y = centred / ops.sqrt(ops.reduce_mean(centred * centred, 3, True) + 0.1)
     return ops.transpose(y * 0.5 @ weight(x.dims[1], 6), (0, 3, 1, 2))
-
-
-def gated(x):
-    return x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True))
 
 
 WINDOW = {"kernel": (3, 3), "strides": (1, 1), "pads": ((1, 1),) * 2, "ceil_mode": False}
@@ -105,11 +99,4 @@ def test_the_engine_runs_what_the_passes_make(seed):
     def function(x):
         return conv(grow(random.Random(seed), x, 14, 1, KEEPING + CHANGING), 3)
 
-    x = normal(2, 4, 3, 5)
-    program = capture(function, x, open_axes=(0, 2, 3) * (seed % 2))
-    engine, (expected,) = (
-        compile_program(program, "onnxruntime"),
-        replay(program, [ops.as_tensor(x)]),
-    )
-    np.testing.assert_allclose(engine.run([x])[0], expected.numpy(), 1e-4, 1e-4)
-    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
+    on_the_engine(function, normal(2, 4, 3, 5), open_axes=(0, 2, 3) * (seed % 2))

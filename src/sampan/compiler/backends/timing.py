@@ -15,6 +15,7 @@ from sampan.compiler.backends.blueprint import blueprint_of
 from sampan.compiler.backends.executable import Executable
 from sampan.compiler.backends.numpy_source import IDENTITIES, numpy_runner
 from sampan.compiler.backends.onnx import Lowered, lower
+from sampan.compiler.backends.onnx.model import OPS_WITH_BODIES
 from sampan.compiler.backends.partition import SEGMENT, Partitioner, host_program
 from sampan.compiler.backends.session import Session
 from sampan.compiler.ir.program import Node, Program, copied
@@ -79,7 +80,7 @@ def time_nodes(executable: Executable, arrays: Sequence[Array]) -> list[Timing]:
             for event in json.loads(Path(file).read_text()):
                 kernel = event["args"].get("op_name") if event["cat"] == "Node" else None
                 # The time of a branch or a loop is that of its nodes, which have their own events.
-                if kernel not in (None, "If", "Loop", "Scan"):
+                if kernel not in (None, *OPS_WITH_BODIES):
                     turn = sum(end < start + event["ts"] * 1000 for end in ends[:-1])
                     tensor = _TENSOR.search(event["name"])
                     origin = lowered.origins.get(tensor[0]) if tensor else None

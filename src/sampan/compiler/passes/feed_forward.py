@@ -13,9 +13,9 @@ from sampan.compiler.ir.program import Node, Value
 from sampan.compiler.passes.affines import affine_of
 from sampan.compiler.passes.channel_padding import channel_block
 from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of
+from sampan.compiler.passes.weight_folding import pointwise
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.op import Array
-from sampan.runtime.ops.convolution import conv
 from sampan.runtime.tensor import Tensor, wrap
 
 MIN_HIDDEN, MIN_ROWS = 192, 64
@@ -30,9 +30,9 @@ class _Linear(NamedTuple):
     bias: Array
 
     def of_image(self, image: Tensor) -> Tensor:
-        weight = constant(self.weight.T[:, :, None, None], image.dtype)
-        y = conv(image, weight, (1, 1), ((0, 0), (0, 0)), (1, 1), 1)
-        return y + constant(self.bias.reshape(1, -1, 1, 1), image.dtype)
+        return pointwise(image, self.weight.T) + constant(
+            self.bias.reshape(1, -1, 1, 1), image.dtype
+        )
 
 
 def _linear(add: Node | None, sweep: Sweep) -> _Linear | None:

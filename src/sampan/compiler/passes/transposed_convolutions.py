@@ -12,10 +12,8 @@ import numpy as np
 from sampan.compiler.ir.program import Node, Value
 from sampan.compiler.passes.affines import affine_of
 from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of
-from sampan.compiler.passes.weight_folding import is_unpadded
+from sampan.compiler.passes.weight_folding import is_unpadded, pointwise
 from sampan.runtime import ops, symbolic
-from sampan.runtime.op import Array
-from sampan.runtime.ops.convolution import conv
 from sampan.runtime.ops.elementwise import ELEMENTWISE
 from sampan.runtime.tensor import Tensor, payload, wrap
 
@@ -42,11 +40,6 @@ def _unshuffled(value: Value, sweep: Sweep) -> tuple[Tensor, tuple[int, int]] | 
     return sweep.memo.get((_shuffled, value)) if sweep.sole(value, "reshape") else None
 
 
-def _pointwise(x: Tensor, matrix: Array) -> Tensor:
-    weight = constant(matrix[:, :, None, None], x.dtype)
-    return conv(x, weight, (1, 1), ((0, 0), (0, 0)), (1, 1), 1)
-
-
 def _conv_transpose(node: Node, sweep: Sweep) -> Any:
     x, weight, attrs = node.inputs[0], constant_of(node.inputs[1]), node.attrs
     if weight is None or weight.ndim != 4 or not weight.size or attrs["groups"] != 1:
@@ -58,10 +51,10 @@ def _conv_transpose(node: Node, sweep: Sweep) -> Any:
         return None
     earlier = _unshuffled(x, sweep)
     if earlier is None or outputs * rows * columns * math.prod(earlier[1]) > MAX_WIDTH:
-        return _shuffled(_pointwise(wrap(x), weight.reshape(inputs, -1).T), (rows, columns), sweep)
+        return _shuffled(pointwise(wrap(x), weight.reshape(inputs, -1).T), (rows, columns), sweep)
     source, (down, across) = earlier
     matrix = np.einsum("iors,ac,bd->oarbsicd", weight, np.eye(down), np.eye(across))
-    y = _pointwise(source, matrix.reshape(-1, source.dims[1]))
+    y = pointwise(source, matrix.reshape(-1, source.dims[1]))
     return _shuffled(y, (down * rows, across * columns), sweep)
 
 

@@ -20,6 +20,7 @@ from sampan.compiler.passes.rewriting import (
 )
 from sampan.runtime import symbolic
 from sampan.runtime.op import Array, Shape
+from sampan.runtime.ops.convolution import conv
 from sampan.runtime.tensor import Tensor
 
 
@@ -32,6 +33,12 @@ def is_pointwise(node: Node) -> bool:
     """Whether a convolution multiplies all the channels of each pixel by one matrix."""
     steps = (*node.inputs[1].shape[2:], *node.attrs["strides"], node.attrs["groups"])
     return is_unpadded(node) and all(symbolic.same(step, 1) for step in steps)
+
+
+def pointwise(x: Tensor, matrix: Array) -> Tensor:
+    """Multiply the channels of each pixel of an image by a matrix."""
+    weight = constant(matrix[:, :, None, None], x.dtype)
+    return conv(x, weight, (1, 1), ((0, 0), (0, 0)), (1, 1), 1)
 
 
 def _channel_axis(node: Node) -> int:

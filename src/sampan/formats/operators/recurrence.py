@@ -5,10 +5,8 @@ from typing import Any
 from sampan.formats.operators.table import add_rows
 from sampan.nn import functional
 from sampan.runtime import ops
-from sampan.runtime.ops import recurrent
+from sampan.runtime.ops.recurrent import MODES, recurrent
 from sampan.runtime.tensor import Tensor
-
-CELLS = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "tanh", "RNN_RELU": "relu"}
 
 
 def _rnn(
@@ -36,7 +34,7 @@ def _rnn(
             biases = biases or [ops.full(pair[0].dims[:1], 0, x.dtype)] * 2
             initial = [ops.index(state, (row,)) for state in states]
             inputs: list[Any] = [x, *pair, *biases, initial, lengths]
-            y, *final = recurrent.recurrent(*inputs, cell=CELLS[mode], reverse=row % directions > 0)
+            y, *final = recurrent(*inputs, cell=MODES[mode], reverse=row % directions > 0)
             outputs.append(y)
             last.append(final)
         x = ops.concat(outputs, 2) if is_bidirec else outputs[0]

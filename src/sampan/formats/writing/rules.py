@@ -5,13 +5,13 @@ from typing import Any
 
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
-from sampan.formats.operators.recurrence import CELLS
 from sampan.formats.writing import detection
 from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
 from sampan.formats.writing.writer import Rule, Writer
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Array, TensorType
 from sampan.runtime.ops.layout import is_whole
+from sampan.runtime.ops.recurrent import MODES
 
 _END = 2**31 - 1
 _BYTES = Declared(dtypes.uint8, (-1,))
@@ -233,7 +233,7 @@ def _recurrent(writer: Writer, node: Node, x: str, *inputs: str, cell: str, reve
         list(weights),
         writer.cast(lengths[0], dtypes.int32) if lengths else None,
         0,
-        mode=next(mode for mode, name in CELLS.items() if name == cell),
+        mode=next(mode for mode, name in MODES.items() if name == cell),
         dropout_prob=0.0,
         **attrs,
     )

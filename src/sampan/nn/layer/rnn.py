@@ -10,12 +10,10 @@ from sampan.nn.layer.container import LayerList
 from sampan.nn.layer.layers import Layer
 from sampan.runtime import ops
 from sampan.runtime.errors import invalid
-from sampan.runtime.ops.recurrent import recurrent
+from sampan.runtime.ops.recurrent import MODES, recurrent
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.utils import flatten, pack_sequence_as
-
-_CELLS = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "tanh", "RNN_RELU": "relu"}
 
 
 def _at_time(inputs: Any, time: int, axis: int) -> Any:
@@ -135,7 +133,7 @@ class RNNBase(LayerList, _Unrolling):
         proj_size: int = 0,
     ) -> None:
         super().__init__()
-        one_of(mode, tuple(_CELLS), "mode")
+        one_of(mode, tuple(MODES), "mode")
         one_of(direction, ("forward", "bidirect", "bidirectional"), "direction")
         check_positive(num_layers=num_layers)
         if proj_size and mode != "LSTM":
@@ -144,7 +142,7 @@ class RNNBase(LayerList, _Unrolling):
         self.num_layers, self.time_major, self.dropout = num_layers, time_major, dropout
         self.num_directions, self.proj_size = 1 if direction == "forward" else 2, proj_size
         self.state_components = 2 if mode == "LSTM" else 1
-        self._kind = _CELLS[mode]
+        self._kind = MODES[mode]
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         width = input_size
         for _ in range(num_layers):

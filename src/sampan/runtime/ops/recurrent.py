@@ -31,6 +31,8 @@ from sampan.runtime.ops.recurrent_cells import CELLS, where
 from sampan.runtime.tensor import Tensor
 
 GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
+# The cell of each of Paddle's modes.
+MODES = {"LSTM": "lstm", "GRU": "gru", "RNN_TANH": "tanh", "RNN_RELU": "relu"}
 
 
 def state_count(cell: str) -> int:

@@ -15,6 +15,8 @@ from sampan.compiler.ir.program import Node, Program
 from sampan.runtime.op import Array
 from sampan.runtime.symbolic import Sym
 
+OPS_WITH_BODIES = ("If", "Loop", "Scan")
+
 
 class Lowered(NamedTuple):
     """A ModelProto and what goes with it. It is of use only if nothing was refused."""
@@ -61,7 +63,7 @@ def lower(program: Program, portable: bool = False) -> Lowered:
 
 def graphs_in(graph: Any) -> list[Any]:
     """Return a GraphProto and all that are nested in it."""
-    owners = (node for node in graph.node if node.op_type in ("If", "Loop", "Scan"))
+    owners = (node for node in graph.node if node.op_type in OPS_WITH_BODIES)
     return [graph, *(inner for node in owners for a in node.attribute for inner in graphs_in(a.g))]
 
 
