@@ -5,14 +5,18 @@ DEMO := .venv-demo
 CAPTURE ?= .venv-capture
 LOWEST := .venv-lowest
 
-.PHONY: test test-capture test-lowest lint format demo bench parity clean
+.PHONY: test test-all test-capture test-lowest lint format demo bench parity clean
 
 test: $(DEV)/installed
+	$(DEV)/bin/python -m pytest -m "not slow" $(ARGS)
+
+# Also the tests marked `slow`, which do not fit in the ten minutes of `make test`.
+test-all: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(ARGS)
 
 # The tests that depend on the Python version: make test-capture PYTHON=python3.13 CAPTURE=.venv-3.13
 test-capture: $(CAPTURE)/installed
-	$(CAPTURE)/bin/python -m pytest tests/compiler/capture $(ARGS)
+	$(CAPTURE)/bin/python -m pytest -m "not slow" tests/compiler/capture $(ARGS)
 
 # The tests that lean most on the dependencies, with each at its lower bound. Those releases have
 # wheels for Python 3.11: make test-lowest PYTHON=python3.11. LOWEST_TESTS=tests runs them all.
@@ -22,7 +26,7 @@ LOWEST_TESTS ?= $(addprefix tests/, runtime tensor utils cli recorded/test_recor
 	examples/test_digits.py examples/test_ocr_service.py)
 
 test-lowest: $(LOWEST)/installed
-	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS) $(ARGS)
+	$(LOWEST)/bin/python -m pytest -m "not slow" $(LOWEST_TESTS) $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
