@@ -124,3 +124,21 @@ def test_jacobian_and_hessian():
     assert_same(jacobian([batch @ matrix.T], [batch], 0)[0][0], matrix.expand([4, 2, 3]))
     assert_same(hessian((x**3).sum(), x), paddle.diag(6 * x))
     assert_same(hessian((batch**3).sum(1), batch, 0)[2], paddle.diag(6 * x))
+
+
+@pytest.mark.parametrize("materialize", [True, False])
+@pytest.mark.parametrize("prepare", [lambda function: function, paddle.jit.to_static])
+def test_the_gradient_of_an_unused_output_is_zeros_or_none(materialize, prepare):
+    class Pair(PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(materialize)
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, first, second):
+            return first * 2 if second is None else second + 7
+
+    x = leaf([1.0])
+    prepare(lambda x: Pair.apply(x))(x)[0].sum().backward()
+    assert x.grad.tolist() == [7 if materialize else 2]

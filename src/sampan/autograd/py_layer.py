@@ -1,10 +1,10 @@
 """PyLayer: a function whose forward and backward passes are both written by the user."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sampan.runtime import ops
-from sampan.runtime.context import call_user, context
+from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.tensor import Tensor, current
@@ -15,6 +15,7 @@ class PyLayerContext:
 
     container: tuple[Any, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
+    materialize_grads = True
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors for `saved_tensor`."""
@@ -37,7 +38,8 @@ class PyLayerContext:
         """A hint: an output never shares its history with an input."""
 
     def set_materialize_grads(self, value: bool) -> None:
-        """A hint: the gradient of an unused output always arrives as zeros."""
+        """Choose whether the gradient of an unused output arrives as zeros, or as None."""
+        self.materialize_grads = bool(value)
 
     def set_grad_in_dtype_consistent(self, flag: bool) -> None:
         """A hint: each gradient always has the dtype of its output."""
@@ -106,9 +108,13 @@ class _Rule:
         self.versions = _versions(ctx.container)
 
     def attached(self, value: Any) -> Any:
+        tracked = context.grad_enabled and not all(x.stop_gradient for x in self.inputs)
+        if tracked and len(self.outputs) > 1 and not self.ctx.materialize_grads:
+            # A graph holds one backward pass, and this one depends on which outputs get used.
+            eager_only(f"{self.name}, with several outputs and set_materialize_grads(False),")
         return _swapped(value, self.outputs, attach_gradient(self.outputs, self.inputs, self))
 
-    def __call__(self, grads: list[Tensor]) -> list[Tensor | None]:
+    def __call__(self, grads: Sequence[Tensor | None]) -> list[Tensor | None]:
         saved = self.ctx.container
         if _versions(saved) != self.versions:
             raise RuntimeError(
@@ -131,13 +137,15 @@ class _Rule:
             )
         return found
 
-    def arguments(self, grads: list[Tensor]) -> list[Any]:
+    def arguments(self, grads: Sequence[Tensor | None]) -> list[Any]:
         unclaimed = dict(zip(map(id, self.outputs), grads))
 
-        def claim(output: Tensor) -> Tensor:
-            # A copy, since the user may change it in place while the walk still holds it.
+        def claim(output: Tensor) -> Tensor | None:
             gradient = unclaimed.pop(id(output), None)
-            return ops.zeros_like(output) if gradient is None else ops.copy(gradient)
+            if gradient is None:
+                return ops.zeros_like(output) if self.ctx.materialize_grads else None
+            # A copy, since the user may change it in place while the walk still holds it.
+            return ops.copy(gradient)
 
         return [
             tuple(map(claim, _tensors(item))) if _is_sequence(item) else claim(item)

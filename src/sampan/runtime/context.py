@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sampan.runtime.symbolic import Sym
     from sampan.runtime.tensor import Tensor
 
-GradientRule = Callable[[list["Tensor"]], Sequence["Tensor | None"]]
+GradientRule = Callable[[Sequence["Tensor | None"]], Sequence["Tensor | None"]]
 
 
 class Recorder(Protocol):

@@ -15,7 +15,7 @@ def attach_gradient(
 ) -> list[Tensor]:
     """Return copies of `outputs` whose gradients `rule` maps to those of `inputs`.
 
-    `rule` gets one gradient per output, zeros for an unused one, and returns a tensor or None
+    `rule` gets one gradient per output, None for an unused one, and returns a tensor or None
     per input. Under capture it is called once, at once, and recorded.
     """
     if not context.grad_enabled or all(tensor.stop_gradient for tensor in inputs):
@@ -35,7 +35,7 @@ def filled(grads: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Te
 
 
 def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, rule: GradientRule) -> Any:
-    return rule(filled(grads, outputs))
+    return rule(grads)
 
 
 # Only ever taped, never applied.

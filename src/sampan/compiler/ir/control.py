@@ -298,8 +298,9 @@ def emit_custom_gradient(outputs: Tensors, inputs: Tensors, rule: GradientRule) 
 
 def _replay_custom(*inputs: Tensor, backward: Block, count: int) -> list[Tensor]:
     end = count + len(backward.program.outputs)
+    outputs, saved = inputs[:count], inputs[end:]
     return attach_gradient(
-        inputs[:count], inputs[count:end], lambda grads: backward(*grads, *inputs[end:])
+        outputs, inputs[count:end], lambda grads: backward(*filled(grads, outputs), *saved)
     )
 
 
