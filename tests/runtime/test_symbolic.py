@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from sampan.runtime import symbolic
+from sampan.runtime import expressions, symbolic
 from sampan.runtime.ops.shapes import slice_range
 
 quick = settings(max_examples=400, deadline=None, derandomize=True, database=None)
@@ -43,6 +43,13 @@ def evaluate(tree, names):
     return names.get(tree, tree)
 
 
+def run_lines(values, bindings):
+    lines, results = expressions.straight_line(values)
+    names = expressions.NAMESPACE | {f"s{serial}": value for serial, value in bindings.items()}
+    exec("\n".join(lines), names)
+    return [eval(result, names) for result in results]
+
+
 @quick
 @given(TREES, VALUES)
 def test_simplification_keeps_values_and_bounds(tree, values):
@@ -54,7 +61,8 @@ def test_simplification_keeps_values_and_bounds(tree, values):
     bindings = {UNKNOWNS[name].serial: value for name, value in values.items()}
     assert symbolic.substitute(simplified, bindings) == expected
     names = {f"s{serial}": value for serial, value in bindings.items()}
-    assert eval(symbolic.source(simplified), {"math": math, **names}) == expected
+    assert eval(symbolic.source(simplified), expressions.NAMESPACE | names) == expected
+    assert run_lines([simplified], bindings) == [expected]
     if isinstance(simplified, symbolic.Sym):
         assert simplified.low <= expected <= simplified.high
 
@@ -97,3 +105,58 @@ def test_an_unknown_passes_for_its_type_but_has_no_value():
     assert symbolic.differ(SIZE, SIZE + 1) and not symbolic.differ(SIZE, OTHER)
     with pytest.raises(RuntimeError, match="symbolic number"):
         int(SIZE)
+
+
+LAYERS = {
+    "same padding": lambda n, m: n + symbolic.maximum(math.ceil(n / 2) * 2 + 1 - n, 0) - 2,
+    "padding to a multiple": lambda n, m: n + (7 - n % 7) % 7 + 1,
+    "halving": lambda n, m: (n + 5) // 2,
+    "products of sums": lambda n, m: (n + 1) * (n + m) - n * n - n * m + 1,
+    "squares": lambda n, m: symbolic.minimum(n * n, 3) * n % 11 + 2,
+    "choices": lambda n, m: symbolic.select(m > 3, n // (m + 1) + 9, n % (m + 2)),
+    "broadcasts": lambda n, m: symbolic.build("broadcast", n, n // 2 + (n + 1) // 2),
+}
+
+
+def deep(layer, depth, size, other):
+    for _ in range(depth):
+        size = LAYERS[layer](size, other)
+    return size
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_work_on_sizes_is_linear_in_depth(layer, monkeypatch):
+    def work(depth):
+        calls, intern = [], symbolic._intern
+        size, other = symbolic.open_size(), symbolic.open_size()
+        with monkeypatch.context() as patch:
+            patch.setattr(symbolic, "_intern", lambda *args: calls.append(0) or intern(*args))
+            result = deep(layer, depth, size, other)
+            symbolic.substitute(result, {size.serial: symbolic.open_size()})
+        bindings, expected = {size.serial: 37, other.serial: 5}, deep(layer, depth, 37, 5)
+        names = expressions.NAMESPACE | {f"s{serial}": n for serial, n in bindings.items()}
+        assert symbolic.substitute(result, bindings) == expected
+        assert run_lines([result], bindings) == [expected]
+        text = symbolic.source(result)
+        assert eval(text, names) == expected
+        return len(calls) + text.count("(")
+
+    assert work(160) < 6 * work(40)
+
+
+def test_depth_needs_no_recursion():
+    size = SIZE
+    for _ in range(1500):
+        size = size * 3 % 1009
+    expected = 3**1500 % 1009
+    assert symbolic.substitute(size, {SIZE.serial: 1}) == expected
+    assert run_lines([size], {SIZE.serial: 1}) == [expected]
+
+
+def test_only_the_chosen_side_can_fail():
+    ratio = (SIZE + 1) // OTHER + 1
+    chosen = symbolic.select(SIZE > 0, ratio * 2, symbolic.select(OTHER == 0, 7, ratio))
+    assert run_lines([chosen], {SIZE.serial: 0, OTHER.serial: 0}) == [7]
+    assert symbolic.substitute(chosen, {SIZE.serial: 0, OTHER.serial: 0}) == 7
+    with pytest.raises(ZeroDivisionError):
+        run_lines([chosen], {SIZE.serial: 1, OTHER.serial: 0})

@@ -44,6 +44,17 @@ RULES: dict[str, Rule] = {
     },
 }
 
+_DIVISIONS = {"divide", "floor_divide", "remainder"}
+_PARTIAL = {"power", "int", "round", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos"}
+
+
+def can_fail(op: str, args: tuple[Any, ...]) -> bool:
+    """Whether an operation raises for some values of its symbolic operands."""
+    if op in _DIVISIONS:
+        return type(args[1]) not in (int, float) or not args[1]
+    return op in _PARTIAL
+
+
 Range = tuple[float, float]
 _ANY: Range = (-math.inf, math.inf)
 

@@ -2,7 +2,8 @@
 
 Every function here takes plain numbers too, and returns a plain number when it can. Integer
 expressions are kept as canonical polynomials, so that sizes computed in different ways compare
-equal without a run-time check.
+equal without a run-time check. A polynomial that would grow past a bound takes its operands as
+factors of their own, so that no operation costs more for all that came before it.
 """
 
 from __future__ import annotations
@@ -17,11 +18,16 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime.context import context
+from sampan.runtime.expressions import Expression, in_order
+from sampan.runtime.expressions import source as source
+from sampan.runtime.expressions import symbols_in as symbols_in
 from sampan.runtime.scalar_rules import BOUNDS, RULES, Range
 
 # A polynomial maps the serial numbers of a term's factors to its coefficient and those factors.
 _Polynomial = dict[tuple[int, ...], tuple[int, tuple["Sym", ...]]]
-_serials = itertools.count()
+_MAX_TERMS, _MAX_DEGREE = 16, 8
+# Divisors are merged only while engines can hold the product, and ranges are followed this far.
+_MAX_DIVISOR, _MAX_BOUND = 2**31, 2**256
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Sym] = weakref.WeakValueDictionary()
 
 
@@ -64,7 +70,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return build("power", base, exponent)
 
 
-class Sym:
+class Sym(Expression):
     """An int, float or bool whose value is known only when the graph runs.
 
     It passes `isinstance` as the type that it stands for. Asking for its value (`int`, `bool`,
@@ -72,8 +78,8 @@ class Sym:
     """
 
     def __init__(self, op: str, args: tuple[Any, ...], kind: type, hint: Any = None) -> None:
-        self.op, self.args, self.kind, self.hint = op, args, kind, hint
-        self.serial = next(_serials)
+        super().__init__(op, args)
+        self.kind, self.hint = kind, hint
         self.low: float = -math.inf
         self.high: float = math.inf
         self.terms: _Polynomial | None = None
@@ -261,36 +267,32 @@ def build(op: str, *args: Any) -> Any:
     return _intern(op, integers, RULES[op].kind or int) if simpler is None else simpler
 
 
-def symbols_in(value: Any, seen: set[int] | None = None) -> Iterator[Sym]:
-    """Yield each unknown of an expression once."""
-    seen = set() if seen is None else seen
-    if isinstance(value, Sym) and value.serial not in seen:
-        seen.add(value.serial)
-        if value.op == "symbol":
-            yield value
-        for arg in value.args:
-            yield from symbols_in(arg, seen)
+def substitute(value: Any, bindings: Mapping[int, Any], memo: dict[int, Any] | None = None) -> Any:
+    """Replace the unknowns whose serial numbers are keys of `bindings`.
 
+    Calls with the same bindings can share a `memo`, and then no part is computed twice.
+    """
+    found = {} if memo is None else memo
 
-def substitute(value: Any, bindings: Mapping[int, Any]) -> Any:
-    """Replace the unknowns whose serial numbers are keys of `bindings`."""
-    if not isinstance(value, Sym):
-        return value
-    if value.op == "symbol":
-        return bindings.get(value.serial, value)
-    return build(value.op, *(substitute(arg, bindings) for arg in value.args))
+    def result(arg: Any) -> Any:
+        return found[arg.serial] if isinstance(arg, Sym) else arg
 
+    def operands(part: Sym) -> Iterator[Any]:
+        yield from part.args[:1]
+        # The side that `select` does not take may be one that cannot be computed.
+        if part.op == "select" and not isinstance(test := result(part.args[0]), Sym):
+            yield part.args[1 if test else 2]
+        else:
+            yield from part.args[1:]
 
-def source(value: Any, name: Callable[[Sym], str] = lambda unknown: f"s{unknown.serial}") -> str:
-    """Write a scalar as a Python expression, which may use the module `math`."""
-    if not isinstance(value, Sym):
-        text = repr(value)
-        if isinstance(value, float) and not math.isfinite(value):
-            return f"float({text!r})"
-        return f"({text})" if text.startswith("-") else text
-    if value.op == "symbol":
-        return name(value)
-    return RULES[value.op].source.format(*(source(arg, name) for arg in value.args))
+    for part in in_order([value], found, operands):
+        if part.op == "symbol":
+            found[part.serial] = bindings.get(part.serial, part)
+        else:
+            args = [result(arg) for arg in operands(part)]
+            decided = len(args) < len(part.args)
+            found[part.serial] = args[1] if decided else build(part.op, *args)
+    return result(value)
 
 
 def _convert(value: Any, kind: type) -> Any:
@@ -305,7 +307,9 @@ def _intern(op: str, args: tuple[Any, ...], kind: type) -> Sym:
     if found is None:
         found = _interned[key] = Sym(op, args, kind, _hint(op, args))
         if kind is int and op in BOUNDS:
-            found.low, found.high = BOUNDS[op](*map(_bounds, args))
+            low, high = BOUNDS[op](*map(_bounds, args))
+            found.low = -math.inf if low < -_MAX_BOUND else min(low, _MAX_BOUND)
+            found.high = math.inf if high > _MAX_BOUND else max(high, -_MAX_BOUND)
         elif op == "float":
             found.low, found.high = _bounds(args[0])
     return found
@@ -338,35 +342,67 @@ def _bounds(value: Any) -> Range:
 def _terms(value: Any) -> _Polynomial:
     if not isinstance(value, Sym):
         return {(): (value, ())} if value else {}
-    return value.terms or {(value.serial,): (1, (value,))}
+    return value.terms or _whole(value)
 
 
-def _collect(terms: Iterator[tuple[int, Sequence[Sym]]]) -> Any:
-    """Return the canonical expression for a sum of (coefficient, factors)."""
+def _whole(value: Sym) -> _Polynomial:
+    return {(value.serial,): (1, (value,))}
+
+
+def _degree(terms: _Polynomial) -> int:
+    return max(map(len, terms), default=0)
+
+
+def _coarser(a: Any, b: Any) -> Iterator[tuple[_Polynomial, _Polynomial]]:
+    """Yield the terms of two operands, then with the larger as one factor, then with both so."""
+    if (len(_terms(a)), _degree(_terms(a))) < (len(_terms(b)), _degree(_terms(b))):
+        a, b = b, a
+    yield _terms(a), _terms(b)
+    yield _whole(a), _terms(b)
+    yield _whole(a), _whole(b)
+
+
+def _summed(terms: Iterator[tuple[int, Sequence[Sym]]]) -> _Polynomial:
     total: _Polynomial = {}
     for coefficient, factors in terms:
         ordered = tuple(sorted(factors, key=lambda factor: factor.serial))
         key = tuple(factor.serial for factor in ordered)
         total[key] = (total.get(key, (0,))[0] + coefficient, ordered)
-    total = {key: total[key] for key in sorted(total, key=lambda k: (not k, k)) if total[key][0]}
+    return {key: total[key] for key in sorted(total, key=lambda k: (not k, k)) if total[key][0]}
+
+
+def _collect(terms: Iterator[tuple[int, Sequence[Sym]]]) -> Any:
+    """Return the canonical expression for a sum of (coefficient, factors)."""
+    return _expression(_summed(terms))
+
+
+def _expression(total: _Polynomial) -> Any:
     result: Any = 0
     for position, (coefficient, factors) in enumerate(total.values()):
         term, *rest = factors if coefficient == 1 and factors else (*factors, coefficient)
         for factor in rest:
             term = _intern("multiply", (term, factor), int)
         result = _intern("add", (result, term), int) if position else term
-    if isinstance(result, Sym) and result.op in ("add", "multiply"):
+    if isinstance(result, Sym) and result.terms is None and (result.serial,) not in total:
         result.terms = total
     return result
 
 
 def _add(a: Any, b: Any) -> Any:
-    return _collect(itertools.chain(_terms(a).values(), _terms(b).values()))
+    for left, right in _coarser(a, b):
+        total = _summed(itertools.chain(left.values(), right.values()))
+        if len(total) - (() in total) <= _MAX_TERMS:
+            break
+    return _expression(total)
 
 
 def _multiply(a: Any, b: Any) -> Any:
-    pairs = itertools.product(_terms(a).values(), _terms(b).values())
-    return _collect((left[0] * right[0], left[1] + right[1]) for left, right in pairs)
+    for left, right in _coarser(a, b):
+        count = len(left) * len(right) - (() in left and () in right)
+        if count <= _MAX_TERMS and _degree(left) + _degree(right) <= _MAX_DEGREE:
+            break
+    pairs = itertools.product(left.values(), right.values())
+    return _collect((first[0] * second[0], first[1] + second[1]) for first, second in pairs)
 
 
 def _floor_divide(a: Any, b: Any) -> Any:
@@ -381,7 +417,8 @@ def _floor_divide(a: Any, b: Any) -> Any:
         return whole
     offset = _terms(rest).get((), (0,))[0]
     inner = rest - offset
-    if inner.op == "floor_divide" and not isinstance(step := inner.args[1], Sym) and step > 0:
+    step = inner.args[1] if inner.op == "floor_divide" else None
+    if type(step) is int and 0 < step * b <= _MAX_DIVISOR:
         return whole + build("floor_divide", inner.args[0] + offset * step, step * b)
     common = math.gcd(b, *(c for c, _ in _terms(rest).values()))
     rest = _collect((c // common, f) for c, f in _terms(rest).values())
@@ -435,9 +472,14 @@ def _extreme(a: Any, b: Any, largest: bool) -> Any:
 
 
 def _broadcast_sources(value: Any) -> list[Any]:
-    if isinstance(value, Sym) and value.op == "broadcast":
-        return [size for arg in value.args for size in _broadcast_sources(arg)]
-    return [value]
+    """Return the sizes that were broadcast to give `value`; past a bound, some stay joined."""
+    sources = [value]
+    for _ in range(_MAX_TERMS):
+        joined = [position for position, size in enumerate(sources) if size.op == "broadcast"]
+        if not joined:
+            break
+        sources += sources.pop(joined[0]).args
+    return sources
 
 
 def _broadcast(a: Any, b: Any) -> Any:
@@ -449,6 +491,8 @@ def _broadcast(a: Any, b: Any) -> Any:
     for size in ordered:
         if differ(size, 1):
             return size
+    if len(rest) > _MAX_TERMS:
+        return a if same(a, b) else _intern("broadcast", (a, b), int)
     for size in rest:
         result = _intern("broadcast", (result, size), int)
     return result

@@ -1,7 +1,7 @@
 """The NumPy back end: a program becomes one Python function that calls the ops' kernels."""
 
 import contextlib
-import math
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.program import Node, Program, Value, scalars_in
-from sampan.runtime import scalar_rules, symbolic
+from sampan.runtime import expressions, symbolic
 from sampan.runtime.dispatch import quiet_context
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import Array, TensorType
@@ -76,13 +76,16 @@ class _Writer:
 
     def __init__(self, program: Program) -> None:
         self.lines: list[str] = []
-        self.namespace: dict[str, Any] = {"math": math, "asarray": np.asarray, "array": np.array}
+        self.namespace: dict[str, Any] = expressions.NAMESPACE | {
+            "asarray": np.asarray,
+            "array": np.array,
+        }
         # For each line that calls a kernel: the node, and the source of the arguments.
         self.calls: dict[int, tuple[Node, str]] = {}
         self._names: dict[Value, str] = {}
         self._depth = self._count = 0
         # The variables that hold symbolic expressions at the present line, by serial number.
-        self._scalars: dict[int, str] = {}
+        self._scalars: ChainMap[int, str] = ChainMap()
         self._used = {
             unknown.serial
             for node in program.walk()
@@ -117,7 +120,7 @@ class _Writer:
     @contextlib.contextmanager
     def _indented(self, header: str) -> Iterator[None]:
         self._line(header)
-        outer, self._scalars = self._scalars, dict(self._scalars)
+        outer, self._scalars = self._scalars, self._scalars.new_child()
         self._depth += 1
         yield
         self._depth -= 1
@@ -168,7 +171,7 @@ class _Writer:
             for axis, unknown in value.binds:
                 if unknown.serial in self._used:
                     part = "item()" if axis is None else f"shape[{axis}]"
-                    self._line(f"s{unknown.serial} = {self._names[value]}.{part}")
+                    self._line(f"{expressions.variable(unknown)} = {self._names[value]}.{part}")
 
     def _if(self, node: Node) -> None:
         test, *inputs = self._read(node.inputs)
@@ -218,19 +221,8 @@ class _Writer:
             return f"[{items}]" if type(attr) is list else f"({items}{',' * (len(attr) == 1)})"
         return self._global("attribute", attr)
 
-    def _scalar(self, scalar: Any, inline: bool = False) -> str:
-        if not isinstance(scalar, Sym) or scalar.op == "symbol":
-            return symbolic.source(scalar)
-        if scalar.serial in self._scalars:
-            return self._scalars[scalar.serial]
-        # The side that `select` does not take may be one that cannot be computed.
-        parts = [
-            self._scalar(arg, inline or (scalar.op == "select" and position > 0))
-            for position, arg in enumerate(scalar.args)
-        ]
-        source = scalar_rules.RULES[scalar.op].source.format(*parts)
-        if inline:
-            return source
-        name = self._scalars[scalar.serial] = self._fresh("n")
-        self._line(f"{name} = {source}")
-        return name
+    def _scalar(self, scalar: Any) -> str:
+        lines, (text,) = expressions.straight_line([scalar], known=self._scalars)
+        for line in lines:
+            self._line(line)
+        return text

@@ -1,9 +1,10 @@
 """Guards as Python source: one function that checks what a capture assumed and fetches inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from sampan.compiler.generated import load_function
+from sampan.runtime import expressions
 
 
 class Source(NamedTuple):
@@ -52,6 +53,18 @@ class Guards(Code):
         self._bound: dict[str, Source] = {}
         self._absent: dict[str, tuple[list[Any], int]] = {}
         self._required: set[str] = set()
+        self._scalars: dict[int, str] = {}
+        self.namespace.update(expressions.NAMESPACE)
+
+    def compute(self, scalar: Any, unknowns: Mapping[int, Source]) -> str:
+        """Add what is missing of the lines for a symbolic scalar, and return its expression."""
+        lines, (text,) = expressions.straight_line(
+            [scalar],
+            lambda part: expressions.variable(part) if part.args else unknowns[part.serial].name,
+            self._scalars,
+        )
+        self.lines += lines
+        return text
 
     def bind(self, expression: str, label: str) -> Source:
         """Give a name to the value of an expression."""

@@ -16,6 +16,7 @@ from sampan.compiler.ir.program import Value
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
+from sampan.runtime.expressions import READABLE
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.parameter import Parameter
@@ -97,7 +98,14 @@ class InputRecorder(Builder):
 
     def spell(self, scalar: Any) -> str:
         """Return the guard's expression for a scalar that has a hint."""
-        return symbolic.source(scalar, lambda unknown: self._symbols[unknown.serial].name)
+        return self.guards.compute(scalar, self._symbols)
+
+    def describe(self, scalar: Sym) -> str:
+        """Return a scalar that has a hint in the user's terms."""
+        if scalar.length <= READABLE:
+            return symbolic.source(scalar, lambda unknown: self._symbols[unknown.serial].label)
+        labels = (self._symbols[serial].label for serial in scalar.unknowns())
+        return f"a value computed from {', '.join(labels)}"
 
     def _open_type(self, type: TensorType, source: Source, shape: str, declared: Any) -> TensorType:
         """Guard the shape of an input, leaving open the sizes that are declared so or vary."""

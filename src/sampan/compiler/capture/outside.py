@@ -7,7 +7,6 @@ expression that finds it again. Containers and arrays are guarded only as far as
 import collections
 import dis
 import inspect
-import math
 import sys
 import types
 from collections.abc import Callable
@@ -53,7 +52,6 @@ class Outside:
 
     def __init__(self, history: History, open_number: Callable[[Any, Source], Any]) -> None:
         self.guards, self.history, self.journal = Guards(), history, Journal()
-        self.guards.namespace["math"] = math
         self.objects: dict[int, tuple[Any, Source]] = {}
         self.whole: set[int] = set()
         # Each outside cell has a stand-in that the captured code uses, with its first content.

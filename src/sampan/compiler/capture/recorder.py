@@ -18,6 +18,7 @@ from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.backward import history
 from sampan.runtime.context import context
+from sampan.runtime.expressions import in_order
 from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
 from sampan.runtime.op import TensorType
 from sampan.runtime.symbolic import Sym
@@ -135,7 +136,7 @@ class Capture(InputRecorder):
             return self.facts[scalar.serial]
         if scalar.hint is None:
             return super().decide(scalar)
-        text = symbolic.source(scalar, lambda unknown: self._symbols[unknown.serial].label)
+        text = self.describe(scalar)
         condition = f"{self.spell(scalar)} == {symbolic.source(scalar.hint)}"
         self.guards.require(
             condition, f"{text} is no longer {scalar.hint}", scalar.kind is not bool
@@ -152,13 +153,15 @@ class Capture(InputRecorder):
 
     def assume(self, condition: Any, holds: bool = True) -> None:
         """Note what a condition is known to be for the rest of this path."""
-        if isinstance(condition, Sym):
-            self.facts[condition.serial] = holds
-            self.facts[(opposite := symbolic.negate(condition)).serial] = not holds
-            self.kept += condition, opposite
-            if condition.op == ("and" if holds else "or"):
-                for part in condition.args:
-                    self.assume(part, holds)
+        joining = "and" if holds else "or"
+
+        def implied(part: Sym) -> Any:
+            return part.args if part.op == joining and self.facts.get(part.serial) != holds else ()
+
+        for part in in_order([condition], (), implied):
+            self.facts[part.serial] = holds
+            self.facts[(opposite := symbolic.negate(part)).serial] = not holds
+            self.kept += part, opposite
 
     # Tensors.
 

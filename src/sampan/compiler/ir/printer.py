@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan.runtime import symbolic
+from sampan.runtime import expressions, symbolic
 from sampan.runtime.dtypes import DType
 
 if TYPE_CHECKING:
@@ -23,9 +23,17 @@ class _Printer:
     def __init__(self) -> None:
         self.values: dict[Value, str] = {}
         self.symbols: dict[int, str] = {}
+        # Long expressions are named, each in a line before the first that uses it.
+        self.parts: dict[int, str] = {}
+        self.known: dict[int, str] = {}
+        self.pending: list[str] = []
+
+    def line(self, indent: str, text: str) -> Iterator[str]:
+        yield from (f"{indent}{line}" for line in (*self.pending, text))
+        self.pending = []
 
     def program(self, title: str, program: Program, indent: str) -> Iterator[str]:
-        yield f"{indent}{title}({', '.join(map(self.define, program.inputs))}):"
+        yield from self.line(indent, f"{title}({', '.join(map(self.define, program.inputs))}):")
         for node in program.nodes:
             blocks = {
                 name: attr for name, attr in node.attrs.items() if type(attr) is type(program)
@@ -33,7 +41,8 @@ class _Printer:
             parts = [self.use(value) for value in node.inputs]
             parts += [f"{k}={self.attr(v)}" for k, v in node.attrs.items() if k not in blocks]
             results = ", ".join(map(self.define, node.outputs))
-            yield f"{indent}  {results}{' = ' if results else ''}{node.op}({', '.join(parts)})"
+            call = f"{node.op}({', '.join(parts)})"
+            yield from self.line(indent + "  ", f"{results} = {call}" if results else call)
             for name, block in blocks.items():
                 yield from self.program(name, block, indent + "    ")
         yield f"{indent}  return {', '.join(map(self.use, program.outputs))}".rstrip()
@@ -46,12 +55,17 @@ class _Printer:
     def use(self, value: Value) -> str:
         return self.values.get(value, "%undefined")
 
-    def symbol(self, unknown: symbolic.Sym) -> str:
-        return self.symbols.setdefault(unknown.serial, f"s{len(self.symbols)}")
+    def name(self, part: symbolic.Sym) -> str:
+        names, stem = (self.symbols, "s") if part.op == "symbol" else (self.parts, "n")
+        return names.setdefault(part.serial, f"{stem}{len(names)}")
 
     def attr(self, attr: Any) -> str:
         if isinstance(attr, symbolic.Sym):
-            return symbolic.source(attr, self.symbol)
+            if attr.length <= expressions.READABLE:
+                return expressions.source(attr, self.name)
+            lines, (text,) = expressions.straight_line([attr], self.name, self.known)
+            self.pending += lines
+            return text
         if isinstance(attr, (tuple, list)):
             return f"[{', '.join(map(self.attr, attr))}]"
         if isinstance(attr, slice):

@@ -38,6 +38,7 @@ def replay(
     """Return the outputs of `program`. They may be, or share memory with, its inputs."""
     bound = dict(scalars or {})
     tensors: dict[Value, Tensor] = {}
+    computed: dict[int, Any] = {}
 
     def define(values: Sequence[Value], results: Sequence[Tensor]) -> None:
         for value, tensor in zip(values, results, strict=True):
@@ -48,7 +49,7 @@ def replay(
     define(program.inputs, inputs)
     for node in program.nodes:
         operands = [tensors[value] for value in node.inputs]
-        attrs = map_scalars(node.attrs, lambda scalar: symbolic.substitute(scalar, bound))
+        attrs = map_scalars(node.attrs, lambda scalar: symbolic.substitute(scalar, bound, computed))
         if node.op in REPLAYERS:
             for name, attr in attrs.items():
                 attrs[name] = Block(attr, bound) if isinstance(attr, Program) else attr

@@ -17,6 +17,7 @@ from sampan.formats.description import Block, Declared, Description, Operation
 from sampan.formats.pir_decoding import ELEMENT_TYPES
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dtypes import DType
+from sampan.runtime.expressions import in_order
 from sampan.runtime.op import TensorType
 from sampan.runtime.symbolic import Sym
 
@@ -158,16 +159,19 @@ class Writer:
 
     def number(self, value: Any) -> str:
         """Return a tensor of the shape [1] that holds a number, symbolic or not."""
-        key = value.serial if isinstance(value, Sym) else repr(value)
-        if key not in self._numbers:
-            type = Declared(SCALAR_DTYPES[symbolic.kind_of(value)], (1,))
-            if not isinstance(value, Sym):
-                self._numbers[key] = self.full(type.shape, value, type.dtype)
-            elif value.op == "symbol":
-                self._numbers[key] = self._unknown(*self._sources[value.serial], type.dtype)
+        if not isinstance(value, Sym):
+            if repr(value) not in self._numbers:
+                dtype = SCALAR_DTYPES[symbolic.kind_of(value)]
+                self._numbers[repr(value)] = self.full((1,), value, dtype)
+            return self._numbers[repr(value)]
+        for part in in_order([value], self._numbers):
+            type = Declared(SCALAR_DTYPES[part.kind], (1,))
+            if part.op == "symbol":
+                result = self._unknown(*self._sources[part.serial], type.dtype)
             else:
-                self._numbers[key] = self._computed(value.op, type, *map(self.number, value.args))
-        return self._numbers[key]
+                result = self._computed(part.op, type, *map(self.number, part.args))
+            self._numbers[part.serial] = result
+        return self._numbers[value.serial]
 
     def _unknown(self, x: str, axis: int | None, dtype: DType) -> str:
         if axis is None:

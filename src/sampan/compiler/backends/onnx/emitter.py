@@ -14,6 +14,7 @@ from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES, messages
 from sampan.compiler.ir.program import Node, Value
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dtypes import DTYPES, DType
+from sampan.runtime.expressions import in_order
 from sampan.runtime.op import Array, Shape
 from sampan.runtime.ops.creation import SCALAR
 from sampan.runtime.symbolic import Sym
@@ -180,12 +181,13 @@ class Emitter:
         dtype = SCALAR_DTYPES[symbolic.kind_of(value)]
         if not isinstance(value, Sym):
             return self.wire(value, dtype)  # type: ignore[no-any-return]
-        if value.serial not in self._known:
-            if value.op == "symbol":
-                result = self._read(value, dtype)
+        for part in in_order([value], self._known):
+            dtype = SCALAR_DTYPES[part.kind]
+            if part.op == "symbol":
+                result = self._read(part, dtype)
             else:
-                result = SCALAR_RULES[value.op](self, *map(self.scalar, value.args))
-            self._known[value.serial] = self.cast(result, dtype)
+                result = SCALAR_RULES[part.op](self, *map(self.scalar, part.args))
+            self._known[part.serial] = self.cast(result, dtype)
         return self._known[value.serial]  # type: ignore[no-any-return]
 
     def _read(self, unknown: Sym, dtype: DType) -> Wire:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -10,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from sampan.compiler.ir.program import Node, Program, Value, map_scalars
-from sampan.runtime import scalar_rules, symbolic
+from sampan.runtime import symbolic
 from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.expressions import attempt, in_order, settled
 from sampan.runtime.op import TensorType
 from sampan.runtime.symbolic import Sym
 
@@ -50,10 +53,15 @@ class Trace:
         self._scalars, self._constants = dict(scalars), constants
         # XLA cannot raise. A run goes on with harmless values, and is then thrown away.
         self.failed: Wire = np.False_
+        # Whether each expression has failed. That counts only once its value is used, since the
+        # side that a `select` does not take may be one that cannot be computed.
+        self._failures: dict[int, Wire] = {}
 
     def inner(self) -> Trace:
         """Return the trace for a nested block."""
-        return Trace(self._scalars, self._constants)
+        inner = Trace(self._scalars, self._constants)
+        inner._failures = dict(self._failures)
+        return inner
 
     def fail_if(self, condition: Wire) -> None:
         """Fail the run if any element is true. NumPy then repeats it, and raises or answers."""
@@ -98,32 +106,31 @@ class Trace:
         """Return a Python number where the scalar is known while tracing, and else a 0-D wire."""
         if not isinstance(value, Sym):
             return value
-        if value.serial not in self._scalars:
-            self._scalars[value.serial] = self._compute(value)
-        return self._scalars[value.serial]
+        for part in in_order([value], self._scalars):
+            self._scalars[part.serial], self._failures[part.serial] = self._compute(part)
+        if value.can_fail:
+            self.fail_if(self._failures[value.serial])
+        return settled(self._scalars[value.serial])
 
-    def _compute(self, value: Sym) -> Any:
+    def _compute(self, value: Sym) -> tuple[Any, Wire]:
+        operands = [self._scalars[x.serial] if isinstance(x, Sym) else x for x in value.args]
+        serials = (x.serial if isinstance(x, Sym) else -1 for x in value.args)
+        failures = [self._failures.get(serial, np.False_) for serial in serials]
+        dtype, test = SCALAR_DTYPES[value.kind], operands[0]
+        if value.op == "select" and not is_traced(test):
+            return attempt("select", *operands), failures[0] | failures[1 if test else 2]
         if value.op == "select":
-            return self._select(value)
-        operands = [self.scalar(arg) for arg in value.args]
-        if not any(map(is_traced, operands)):
-            return scalar_rules.RULES[value.op].compute(*operands)
+            sides = (jnp.asarray(settled(side), dtype) for side in operands[1:])
+            return jnp.where(test, *sides), failures[0] | jnp.where(test, *failures[1:])
+        own = Trace({}, self._constants)
+        own.failed = functools.reduce(operator.or_, failures)
+        if not any(map(is_traced, operands)) or any(isinstance(x, Exception) for x in operands):
+            return attempt(value.op, *operands), own.failed
         common = np.result_type(*(SCALAR_DTYPES[symbolic.kind_of(arg)] for arg in value.args))
         if value.kind is not bool:
-            common = np.result_type(common, SCALAR_DTYPES[value.kind])
-        result = SCALAR_RULES[value.op](self, *(jnp.asarray(x, common) for x in operands))
-        return result.astype(SCALAR_DTYPES[value.kind])
-
-    def _select(self, value: Sym) -> Any:
-        # The side that is not taken may be one that cannot be computed.
-        (test, a, b), dtype = value.args, SCALAR_DTYPES[value.kind]
-        test = self.scalar(test)
-        if not is_traced(test):
-            return self.scalar(a if test else b)
-        first, second = self.inner(), self.inner()
-        sides = jnp.asarray(first.scalar(a), dtype), jnp.asarray(second.scalar(b), dtype)
-        self.fail_if(jnp.where(test, first.failed, second.failed))
-        return jnp.where(test, *sides)
+            common = np.result_type(common, dtype)
+        result = SCALAR_RULES[value.op](own, *(jnp.asarray(x, common) for x in operands))
+        return result.astype(dtype), own.failed
 
 
 def _is_narrow(x: Wire) -> bool:
