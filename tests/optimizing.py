@@ -9,7 +9,7 @@ from sampan.compiler.passes import optimize
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import TensorType
-from sampan.runtime.ops import convolution
+from sampan.runtime.ops import activation, convolution
 
 
 def normal(*shape, seed=0):
@@ -28,7 +28,8 @@ def conv(x, channels, kernel=1, pad=0, groups=1, stride=1):
 
 
 def gated(x):
-    return x + x * ops.sigmoid(ops.reduce_mean(x, (2, 3), True))
+    squeezed = activation.relu(conv(ops.reduce_mean(x, (2, 3), True), 32))
+    return x + x * ops.sigmoid(conv(squeezed, x.dims[1]))
 
 
 def capture(function, *arrays, open_axes=(), tracked=False):

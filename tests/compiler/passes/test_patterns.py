@@ -18,10 +18,6 @@ def spelled_norm(x, axes=(2,), root=lambda centred, v: centred / ops.sqrt(v)):
     return root(centred, ops.reduce_mean(centred**2, axes, True) + 1e-5)
 
 
-def gated(x, gate=ops.sigmoid):
-    return x + x * gate(ops.reduce_mean(x, 2, True))
-
-
 CASES = [
     (lambda x: x * ops.clip(x + 3, 0, 6) / 6, "hardswish"),
     (lambda x: activation.hardtanh(3 + x, low=0, high=6) / 6 * x, "hardswish"),
@@ -49,8 +45,6 @@ CASES = [
     (lambda x: ops.reshape(ops.reshape(x, (-1, 3)), x.dims), ""),
     (lambda x: x * ops.broadcast_to(x[:, :1], x.dims), "index multiply"),
     (lambda x: x[:, :1] * ops.broadcast_to(x[:, :1], x.dims), "index broadcast_to multiply"),
-    (gated, "mean sigmoid add multiply"),
-    (lambda x: gated(x, ops.sin), "mean sin multiply add"),
 ]
 
 

@@ -116,14 +116,17 @@ def test_an_exported_pyramid_runs_on_a_stock_session(tmp_path):
         def __init__(self):
             super().__init__()
             self.fine, self.coarse = (paddle.nn.Conv2D(4, 96, 1) for _ in range(2))
+            self.excite = paddle.nn.Conv2D(96, 96, 1)
             self.out = paddle.nn.Conv2D(96, 5, 3, padding=1)
 
         def forward(self, x):
-            lateral = gated(self.fine(upsampled(x, 2).tanh()))
+            lateral = self.fine(upsampled(x, 2).tanh())
+            lateral += lateral * self.excite(lateral.mean((2, 3), True)).sigmoid()
             return self.out(lateral + upsampled(self.coarse(x).tanh(), 2))
 
     net = Pyramid()
     spec, x = paddle.static.InputSpec([None, 4, None, None], name="x"), normal(2, 4, 5, 6)
     paddle.onnx.export(net, str(tmp_path / "pyramid"), input_spec=[spec])
+    assert b"Scan" in (tmp_path / "pyramid.onnx").read_bytes()
     (result,) = onnxruntime.InferenceSession(tmp_path / "pyramid.onnx").run(None, {"x": x})
     np.testing.assert_allclose(result, net(ops.as_tensor(x)).numpy(), 1e-4, 1e-4)

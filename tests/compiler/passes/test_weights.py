@@ -4,17 +4,11 @@ import numpy as np
 import pytest
 
 from optimizing import conv, names, normal, optimized, weight
-from sampan.compiler.passes import channel_padding
 from sampan.runtime import ops
-from sampan.runtime.ops import activation, convolution, normalization
+from sampan.runtime.ops import convolution, normalization
 from sampan.runtime.ops.activation import relu
 
 IMAGE, ROWS = normal(2, 4, 6, 6), normal(2, 5, 4)
-
-
-@pytest.fixture(autouse=True)
-def blocks_of_eight(monkeypatch):
-    monkeypatch.setattr(channel_padding, "channel_block", lambda: 8)
 
 
 def norm(x):
@@ -33,16 +27,10 @@ def shared(x):
     return y * weight(1, 8, 1, 1), y
 
 
-def excited(x):
-    x = activation.hardswish(norm(conv(norm(relu(conv(x, 12))), 12, 3, 1, 12)))
-    gate = conv(relu(conv(ops.reduce_mean(x, (2, 3), True), 5) + weight(5, 1, 1)), 12)
-    return conv(x * ops.sigmoid(gate), 3)
-
-
-SHUFFLE = "reshape transpose reshape transpose reshape"
 CASES = [
     (IMAGE, lambda x: norm(conv(x, 6, 3, 1)), "conv add"),
     (IMAGE, lambda x: (norm(conv(x, 6, 3, groups=2) + weight(6, 1, 1)) - 1) / 3, "conv add"),
+    (IMAGE, lambda x: -conv(x, 6), "conv negative"),
     (IMAGE, lambda x: 2 - conv(x, 6), "conv add"),
     (IMAGE, lambda x: conv(norm(x), 6, 3, groups=2), "conv add"),
     (IMAGE, lambda x: conv(x * weight(4, 1, 1), 4, 3, 1, 4), "conv"),
@@ -50,20 +38,14 @@ CASES = [
     (IMAGE, lambda x: conv((x - 1e4) * 0.5, 6), "subtract multiply conv"),
     (IMAGE, lambda x: conv(x, 6) * 1e30, "conv multiply"),
     (IMAGE, lambda x: 2 / ops.exp(conv(x, 6)), "conv exp divide"),
-    (IMAGE, lambda x: conv(norm(conv(x, 9, 3, 1, stride=2)), 6), "conv add"),
+    (IMAGE, lambda x: conv(norm(conv(x, 40, 3, 1, stride=2)), 6), "multiply add conv add"),
     (IMAGE, lambda x: conv(conv(x, 1), 6), "conv conv"),
     (IMAGE, lambda x: conv(conv(x, 8), 6, 3, 1), "conv conv"),
-    (ROWS, lambda x: (x @ weight(4, 9) + 1) @ weight(9, 3), "matmul add"),
-    (IMAGE, shared, "conv batch_norm"),
-    (IMAGE, lambda x: conv(relu(conv(x, 8)) * 2 + 1, 8, 3, 1), "conv relu batch_norm conv"),
+    (ROWS, lambda x: (x @ weight(4, 40) + 1) @ weight(40, 3), "multiply add matmul add"),
+    (IMAGE, shared, "conv multiply"),
+    (IMAGE, lambda x: conv(relu(conv(x, 8)) * 2 + 1, 8, 3, 1), "conv relu multiply add conv"),
     (IMAGE, lambda x: norm(up(x * weight(4, 1, 1), 3, (3, 3), groups=2)), "conv_transpose add"),
     (IMAGE, lambda x: up(x + 1, 3, (3, 3)), "add conv_transpose"),
-    (IMAGE, lambda x: relu(norm(up(x, 3, (2, 3), (2, 3)))), f"conv add relu {SHUFFLE}"),
-    (
-        IMAGE,
-        lambda x: ops.tanh(up(relu(norm(up(x, 6))), 2, (3, 1), (3, 1)) + 1),
-        f"conv add relu conv add tanh {SHUFFLE}",
-    ),
     (ROWS, lambda x: ((x * weight(4) + 1) @ weight(4, 3) + weight(3)) * 0.5, "matmul add"),
     (ROWS, lambda x: (x @ weight(4, 5)) * weight(5, 1), "matmul multiply"),
     (ROWS[0], lambda x: norm(x @ weight(4, 3)), "matmul add"),
@@ -97,21 +79,5 @@ def test_a_gate_scales_the_weights_of_a_widening_convolution(open_axes, bias):
         return y * ops.sigmoid(conv(relu(ops.reduce_mean(y, (2, 3), True)), 16))
 
     result = optimized(function, normal(2, 4, 16, 17), open_axes=open_axes)
-    assert names(result).startswith("mean conv")
+    assert names(result).startswith("mean")
     assert names(result).endswith("multiply matmul reshape")
-
-
-def channels(program):
-    return [node.outputs[0].shape[1] for node in program.nodes if node.op.name == "conv"]
-
-
-def test_channels_between_convolutions_fill_their_blocks():
-    assert channels(optimized(excited, IMAGE, open_axes=(0, 2, 3))) == [16, 16, 8, 16, 3]
-
-
-def test_channels_that_anything_else_reads_keep_their_number():
-    def function(x):
-        x = relu(conv(x, 12))
-        return conv(x, 8), activation.softmax(x, 1)
-
-    assert channels(optimized(function, IMAGE)) == [12, 8]

@@ -70,6 +70,8 @@ def _readings(value: Value) -> Iterator[tuple[Value, float, float]]:
         inner = affine_of(value.node)
         if inner is None or inner.scale.size != 1 or inner.shift.size != 1:
             return
+        if producer(value, "add", "subtract") and not inner.shift.item():
+            return  # adding zero changes the sign of a zero
         value, scale, shift = (
             inner.x,
             scale * inner.scale.item(),

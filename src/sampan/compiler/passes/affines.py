@@ -27,6 +27,8 @@ class Affine(NamedTuple):
     scale: Array
     shift: Array
     steps: int = 1
+    # Whether a step multiplies by zero or less, and so decides the sign of a result that is zero.
+    signs_zeros: bool = False
 
     def along(self, axis: int) -> tuple[Array, Array] | None:
         """Return both factors as vectors over an axis of `x`, if they vary along no other."""
@@ -60,7 +62,9 @@ def affine_of(node: Node | None) -> Affine | None:
     factors = _factors(node, unknown[0], *(array.astype(np.float64) for array in known))
     if factors is None:
         return None
-    return _moderate(Affine(x, np.asarray(factors[0]), np.asarray(factors[1])))
+    scale, shift = map(np.asarray, factors)
+    signs = node.op.name in ("multiply", "divide", "negative") and bool((scale <= 0).any())
+    return _moderate(Affine(x, scale, shift, 1, signs))
 
 
 def _factors(node: Node, position: int, *known: Array) -> tuple[Any, Any] | None:
@@ -97,7 +101,8 @@ def affine_chain(node: Node | None, sweep: Sweep) -> Affine | None:
         if inner is None or outer.scale.size * inner.scale.size > MAX_ELEMENTS**1.5:
             break
         scale, shift = inner.scale * outer.scale, inner.shift * outer.scale + outer.shift
-        joined = _moderate(Affine(inner.x, np.asarray(scale), np.asarray(shift), outer.steps + 1))
+        steps, signs = outer.steps + 1, outer.signs_zeros or inner.signs_zeros
+        joined = _moderate(Affine(inner.x, np.asarray(scale), np.asarray(shift), steps, signs))
         if joined is None:
             break
         outer = joined

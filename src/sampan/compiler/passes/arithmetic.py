@@ -26,18 +26,6 @@ def _surely_fits(small: Value, large: Value) -> bool:
     return fits and len(small.shape) <= len(large.shape)
 
 
-def _add(node: Node, sweep: Sweep) -> Any:
-    """`x + x * gate` is `x * (gate + 1)`. A bounded gate keeps that true for infinite `x`."""
-    for x, other in (node.inputs, node.inputs[::-1]):
-        product = sweep.sole(other, "multiply")
-        if product and x in product.inputs:
-            gate = product.inputs[product.inputs[0] is x]
-            smaller = _surely_fits(gate, x) and not gate.type.same(x.type)
-            if smaller and producer(gate, "sigmoid", "hardsigmoid"):
-                return wrap(x) * (wrap(gate) + 1)
-    return _drop_broadcast(node, sweep)
-
-
 def _power(node: Node, sweep: Sweep) -> Any:
     x, exponent = node.inputs
     if number_of(exponent) == 2 and x.type.same(node.outputs[0].type):
@@ -46,7 +34,6 @@ def _power(node: Node, sweep: Sweep) -> Any:
 
 
 RULES: Rules = {
-    **dict.fromkeys(("subtract", "multiply", "divide", "where"), _drop_broadcast),
-    "add": _add,
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "where"), _drop_broadcast),
     "power": _power,
 }

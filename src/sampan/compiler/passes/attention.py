@@ -54,7 +54,8 @@ def _matmul(node: Node, sweep: Sweep) -> Any:
     product = sweep.sole(scores, "matmul")
     if product is None or len(scores.shape) != 4:
         return None
-    (query, query_scale), key = _unscaled(product.inputs[0], sweep), product.inputs[1]
+    # A scale of the query stays where it is, since it may be what keeps the product in range.
+    query, key = product.inputs
     (batch, heads, queries, keys), width = scores.shape, query.shape[-1]
     wanted = [(queries, width), (width, keys), (keys, width)]
     shapes = zip((query, key, value), wanted)
@@ -64,7 +65,7 @@ def _matmul(node: Node, sweep: Sweep) -> Any:
     if count < MIN_SCORES or type(heads * width) is not int or not heads * width:
         return None
     operands = map(_heads_joined, (wrap(query), ops.matrix_transpose(wrap(key)), wrap(value)))
-    result = apply(ATTENTION, *operands, heads=heads, scale=scale * query_scale)
+    result = apply(ATTENTION, *operands, heads=heads, scale=scale)
     return ops.transpose(ops.reshape(result, (batch, queries, heads, width)), (0, 2, 1, 3))
 
 

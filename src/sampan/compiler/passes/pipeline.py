@@ -8,18 +8,14 @@ from sampan.compiler.passes import (
     arithmetic,
     attention,
     batch_last,
-    channel_affines,
     channel_gates,
-    channel_padding,
     common_subexpressions,
     constant_folding,
     control_flow,
-    feed_forward,
     identities,
     layer_norms,
     layout,
     markers,
-    transposed_convolutions,
     unfolding,
     upsampled_convolutions,
     weight_folding,
@@ -65,19 +61,12 @@ def optimize(
         _sweep(program, weight_folding.RULES)
     if fusing:
         return program
-    if "conv_transpose" in weighted:
-        _sweep(program, transposed_convolutions.rules())
     if "conv" in weighted:
         _sweep(program, channel_gates.RULES, weight_folding.RULES)
     if any(map(upsampled_convolutions.pays, program.walk())):
         _sweep(program, upsampled_convolutions.RULES, layout.JOINS)
     if any(map(unfolding.pays, program.walk())):
         _sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
-    if weighted & {"conv", "conv_transpose"}:
-        rewrite(program, channel_affines.RULES)
-        rewrite(program, channel_padding.RULES)
-    if "matmul" in weighted:
-        rewrite(program, feed_forward.RULES)
     return program
 
 

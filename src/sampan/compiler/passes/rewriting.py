@@ -103,6 +103,10 @@ class Sweep:
             if step and node is not None and not node.op.multiple:
                 pending += [(source, step) for source in node.inputs]
 
+    def readers(self, value: Value) -> int:
+        """Return how often `value` is read."""
+        return self._uses[value]
+
     def sole(self, value: Value, *names: str) -> Node | None:
         """Return the producer of `value` if it is one of these ops and has no second reader."""
         return producer(value, *names) if self._uses[value] <= 1 else None

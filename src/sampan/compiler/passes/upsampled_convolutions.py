@@ -18,8 +18,8 @@ import numpy as np
 from sampan.compiler.ir.markers import CHECK
 from sampan.compiler.ir.program import Node, Value
 from sampan.compiler.passes.affines import affine_of
-from sampan.compiler.passes.channel_padding import has_constant_weights
 from sampan.compiler.passes.rewriting import Rules, Sweep, constant, constant_of, producer
+from sampan.compiler.passes.weight_folding import has_constant_weights
 from sampan.compiler.passes.widened_convolutions import convolved, cost_of
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
@@ -106,18 +106,17 @@ def _doubled(node: Node, axis: int, convolve: Callable[[slice, Pads], Tensor]) -
     if not before + after:
         return total
     odd = convolve(slice(1 - before % 2, None, 2), ((before + 1) // 2, (after + 1) // 2))
-    # This drops a pixel at each end. A slice would leave the engine's blocked layout.
-    middle = np.tile(np.reshape([0, 1, 0], only(3, 1)), (odd.dims[1], 1, 1, 1))
-    x, weight = _repeated(odd, *only(2, 1)), constant(middle, odd.dtype)
-    return conv(x, weight, (1, 1), ((0, 0), (0, 0)), (1, 1), odd.dims[1]) + total
+    return ops.slice_axis(_repeated(odd, *only(2, 1)), 2 + axis, 1, -1) + total
 
 
 def pays(node: Node) -> bool:
     """Whether a node is a convolution of enough upsampled channels to be faster so."""
-    if not has_constant_weights(node):
+    if node.op.name != "conv" or len(node.inputs[0].shape) != 4:
         return False
     (x, weight), attrs = node.inputs, node.attrs
-    if any(type(n) is not int for n in (x.shape[1], *itertools.chain(*attrs["pads"]))):
+    if any(
+        type(n) is not int for n in (x.shape[1], *weight.shape, *itertools.chain(*attrs["pads"]))
+    ):
         return False
     keeps_size = [sum(pads) + 1 for pads in attrs["pads"]] == list(weight.shape[2:])
     if {attrs["groups"], *attrs["strides"], *attrs["dilations"]} != {1} or not keeps_size:
@@ -126,7 +125,8 @@ def pays(node: Node) -> bool:
         return False
     terms = _terms(x)
     cost = SHIFTING_COST + sum(term.cost for term in terms)
-    return any(term.factor > 1 for term in terms) and cost <= MAX_COST * weight.shape[1]
+    upsampled = any(term.factor > 1 for term in terms)
+    return upsampled and has_constant_weights(node) and cost <= MAX_COST * weight.shape[1]
 
 
 def _conv(node: Node, sweep: Sweep) -> Any:

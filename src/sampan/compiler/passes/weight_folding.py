@@ -20,8 +20,7 @@ from sampan.compiler.passes.rewriting import (
 )
 from sampan.runtime import symbolic
 from sampan.runtime.op import Array, Shape
-from sampan.runtime.ops.convolution import conv
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, wrap
 
 
 def is_unpadded(node: Node) -> bool:
@@ -35,10 +34,30 @@ def is_pointwise(node: Node) -> bool:
     return is_unpadded(node) and all(symbolic.same(step, 1) for step in steps)
 
 
-def pointwise(x: Tensor, matrix: Array) -> Tensor:
-    """Multiply the channels of each pixel of an image by a matrix."""
-    weight = constant(matrix[:, :, None, None], x.dtype)
-    return conv(x, weight, (1, 1), ((0, 0), (0, 0)), (1, 1), 1)
+def has_constant_weights(node: Node) -> bool:
+    """Whether a node is a convolution of float32 images with finite constant weights."""
+    weight = constant_of(node.inputs[1]) if node.op.name == "conv" else None
+    fits = weight is not None and weight.ndim == 4 and weight.dtype == np.float32
+    return fits and bool(np.isfinite(weight).all())  # type: ignore[arg-type]
+
+
+def input_of_joined(x: Tensor, left: Array, right: Array) -> Tensor | None:
+    """Return what to give `left @ right`, so that infinities come out as from the two in turn.
+
+    In turn, an infinity gives NaN unless all its terms have one sign. None means that this differs
+    from one weight to the next, which the joined matrix cannot tell.
+    """
+    one_sign = np.abs(np.sign(left) @ np.sign(right)) == len(right)
+    if one_sign.all():
+        return x
+    return None if one_sign.any() else x * 0 + x
+
+
+def _keeps_range(weight: Array, scaled: Array) -> bool:
+    """Whether scaled weights have neither overflowed nor faded away."""
+    largest = np.abs(scaled).max()
+    limits = np.finfo(scaled.dtype)
+    return bool(limits.tiny / limits.eps < largest < np.inf or not weight.any())
 
 
 def _channel_axis(node: Node) -> int:
@@ -74,6 +93,8 @@ def _into_producer(node: Node, sweep: Sweep) -> Any:
     source = affine and sweep.sole(affine.x, "conv", "conv_transpose", "matmul", "layer_norm")
     if affine is None or source is None:
         return None
+    if affine.signs_zeros and not affine.shift.all():
+        return None
     if source.op.name == "layer_norm":
         return _into_layer_norm(source, affine)
     weight, vectors = _weight_of(source), affine.along(_channel_axis(source))
@@ -81,8 +102,10 @@ def _into_producer(node: Node, sweep: Sweep) -> Any:
         return None
     scale, shift = vectors
     if (scale != 1).any():
-        weight = weight * _spread(source, weight, scale, outputs=True)
-        y = again(source, source.inputs[0], constant(weight, affine.x.dtype))
+        scaled = weight * _spread(source, weight, scale, outputs=True)
+        if not _keeps_range(weight, scaled):
+            return None
+        y = again(source, source.inputs[0], constant(scaled, affine.x.dtype))
     elif affine.steps == 1 and node.op.name == "add" and affine.shift.size == shift.size:
         return None
     else:
@@ -115,7 +138,8 @@ def _joined(node: Node, weight: Array, earlier: Node) -> Any:
     if math.prod(shape) >= first.size + weight.size:
         return None
     product = (left @ right).reshape(shape)
-    return again(earlier, x, constant(product, x.dtype)) if np.isfinite(product).all() else None
+    given = input_of_joined(wrap(x), left, right) if _keeps_range(weight, product) else None
+    return None if given is None else again(earlier, given, constant(product, x.dtype))
 
 
 def _from_input(node: Node, sweep: Sweep) -> Any:
@@ -137,10 +161,10 @@ def _from_input(node: Node, sweep: Sweep) -> Any:
         terms = weight * _spread(node, weight, shift, outputs=False)
         terms = terms.T if node.op.name == "matmul" else terms.reshape(len(weight), -1)
         bias = terms.sum(1, np.float64)
-    weight = weight * _spread(node, weight, scale, outputs=False)
-    if not math.isfinite(weight.sum()):
+    scaled = weight * _spread(node, weight, scale, outputs=False)
+    if not _keeps_range(weight, scaled):
         return None
-    return _biased(node, again(node, affine.x, constant(weight, affine.x.dtype)), bias)
+    return _biased(node, again(node, affine.x, constant(scaled, affine.x.dtype)), bias)
 
 
 RULES: Rules = {

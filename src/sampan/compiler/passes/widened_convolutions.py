@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.ir.program import Value
-from sampan.compiler.passes.channel_gates import widening
-from sampan.compiler.passes.rewriting import constant, producer
+from sampan.compiler.passes.channel_gates import is_positive_gate, widening
+from sampan.compiler.passes.rewriting import constant, constant_of, producer
+from sampan.compiler.passes.weight_folding import input_of_joined
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Array, Shape, TensorType, define
@@ -31,17 +32,21 @@ def _each(x: Array, weights: Array, **geometry: Any) -> Array:
 CONV_EACH = define("conv_each", _each_type, _each)
 
 
-def _gated(y: Value) -> list[Value] | None:
-    """Return each image's matrix and narrow pixels, as `channel_gates` leaves them."""
+def _gated(y: Value) -> tuple[Value, Value, Array] | None:
+    """Return what `channel_gates` leaves: each image's matrix and pixels, and the plain matrix."""
     reshape = producer(y, "reshape")
     product = reshape and producer(reshape.inputs[0], "matmul")
-    if product is None:
+    scaled = product and producer(product.inputs[0], "multiply")
+    gate = scaled and producer(scaled.inputs[0], "reshape")
+    if not (product and scaled and gate and is_positive_gate(gate.inputs[0])):
         return None
     (matrices, pixels), (batch, channels, height, width) = product.inputs, y.shape
-    narrow = matrices.shape[-1]
-    fits = symbolic.same_shape(matrices.shape, (batch, channels, narrow))
-    fits &= symbolic.same_shape(pixels.shape, (batch, narrow, height * width))
-    return product.inputs if fits and type(narrow) is int and 0 < narrow < channels else None
+    matrix = constant_of(scaled.inputs[1])
+    if matrix is None or matrix.ndim != 2 or not 0 < matrix.shape[1] < len(matrix):
+        return None
+    fits = symbolic.same_shape(matrices.shape, (batch, channels, matrix.shape[1]))
+    fits &= symbolic.same_shape(pixels.shape, (batch, matrix.shape[1], height * width))
+    return (matrices, pixels, matrix) if fits else None
 
 
 def cost_of(y: Value) -> float:
@@ -58,23 +63,27 @@ def convolved(y: Value, size: Shape, weight: Array, geometry: dict[str, Any]) ->
     def spread(x: Tensor) -> Tensor:
         return ops.broadcast_to(x, (*x.dims[:2], *size))
 
-    batch, (filters, channels, *kernel) = y.shape[0], weight.shape
-    taps = weight.transpose(0, 2, 3, 1).reshape(-1, channels)
-    if gated := _gated(y):
-        matrices, pixels = map(wrap, gated)
-        x = spread(ops.reshape(pixels, (batch, pixels.dims[1], *y.shape[2:])))
-        weights = ops.reshape(
-            constant(taps, y.dtype) @ matrices, (batch, filters, *kernel, x.dims[1])
-        )
-        return apply(CONV_EACH, x, ops.move_axis(weights, 4, 2), **geometry)  # type: ignore[no-any-return]
-    if not (found := widening(y)):
-        return conv(spread(wrap(y)), constant(weight, y.dtype), **geometry)
-
     def through(x: Tensor, matrix: Array) -> Tensor:
         joined = (taps @ matrix).reshape(filters, *kernel, -1).transpose(0, 3, 1, 2)
         return conv(x, constant(joined, y.dtype), **geometry)
 
-    source, matrix, bias = found
-    result = through(spread(wrap(source.inputs[0])), matrix)
-    # The padding has no bias, so the bias's share differs along the border.
-    return through(ops.full((batch, 1, *size), 1, y.dtype), bias) + result if bias.any() else result
+    batch, (filters, channels, *kernel) = y.shape[0], weight.shape
+    taps = weight.transpose(0, 2, 3, 1).reshape(-1, channels)
+    if gated := _gated(y):
+        matrices, pixels, matrix = gated
+        image = ops.reshape(wrap(pixels), (batch, pixels.shape[1], *y.shape[2:]))
+        if (x := input_of_joined(image, taps, matrix)) is not None:
+            weights = constant(taps, y.dtype) @ wrap(matrices)
+            weights = ops.move_axis(
+                ops.reshape(weights, (batch, filters, *kernel, x.dims[1])), 4, 2
+            )
+            return apply(CONV_EACH, spread(x), weights, **geometry)  # type: ignore[no-any-return]
+    elif found := widening(y):
+        source, matrix, bias = found
+        if (x := input_of_joined(wrap(source.inputs[0]), taps, matrix)) is not None:
+            result = through(spread(x), matrix)
+            if not bias.any():
+                return result
+            # The padding has no bias, so the bias's share differs along the border.
+            return through(ops.full((batch, 1, *size), 1, y.dtype), bias) + result
+    return conv(spread(wrap(y)), constant(weight, y.dtype), **geometry)
