@@ -71,7 +71,7 @@ def test_threads_and_clones_keep_their_own_data():
     for arrays, got in zip(batches, results):
         assert_arrays(got, through_handles(clone, arrays))
     with pytest.raises(RuntimeError, match="'zeta' holds nothing"):
-        predictor.run()
+        predictor.clone().run()
 
 
 def test_handles_copy_and_a_failed_run_leaves_no_results():

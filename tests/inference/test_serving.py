@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+from sampan.runtime.processors import thread_count
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
 
 PRELUDE = """
@@ -162,13 +164,13 @@ def test_threads_sleep_when_idle_and_leave_onnx_runtime_to_others(run):
     """)
 
 
-@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("count", [1, 1000])
 def test_blas_follows_the_thread_setting(run, count):
     run(
         f"""
         import threadpoolctl
         libraries = [x for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"]
-        assert [library["num_threads"] for library in libraries] == [{count}]
+        assert [library["num_threads"] for library in libraries] == [{thread_count(count)}]
         """,
         str(count),
     )

@@ -57,7 +57,7 @@ def bench(
         "file": graph.model.source,
         "shapes": sizes,
         "backend": graph.backend,
-        "threads": threads or thread_count(),
+        "threads": thread_count(threads),
         "runs": runs,
         "load_ms": loading,
         "first_run_ms": first,

@@ -10,6 +10,7 @@ from typing import Any
 from sampan.formats.model import Model, PathLike, load_model, model_from_bytes
 from sampan.runtime import gpus
 from sampan.runtime.place import name_of_gpu
+from sampan.runtime.processors import thread_count
 
 
 class PrecisionType(enum.IntEnum):
@@ -127,16 +128,14 @@ class Config:
         return load_model(self._program or self._folder, self._weights)
 
     def set_cpu_math_library_num_threads(self, cpu_math_library_num_threads: int) -> None:
-        """Set the threads of one run. Without this, SAMPAN_NUM_THREADS or the processors decide."""
+        """Set the threads of one run in place of SAMPAN_NUM_THREADS. The processors cap them."""
         count = operator.index(cpu_math_library_num_threads)
         if count < 1:
             raise ValueError(f"the number of threads must be at least 1, but got {count}")
         self._threads = count
 
     def cpu_math_library_num_threads(self) -> int:
-        """Return the threads of one run."""
-        from sampan.compiler.backends import thread_count
-
+        """Return the threads that were asked for, or else the default."""
         return self._threads or thread_count()
 
     def enable_use_gpu(
@@ -174,7 +173,7 @@ class Config:
     def summary(self) -> str:
         """Describe the settings that have an effect."""
         model = "in memory" if self._buffers else self._program or self._folder
-        device, threads = name_of_gpu(self._gpu), self.cpu_math_library_num_threads()
+        device, threads = name_of_gpu(self._gpu), thread_count(self._threads)
         return f"model: {model}\ndevice: {device}\nthreads: {threads}\n"
 
     # These tune Paddle's own engine. Each is remembered for its getter, and has no other effect.

@@ -1,4 +1,4 @@
-"""Handles to a predictor's inputs and outputs. What they hold is private to each thread."""
+"""Handles to a predictor's inputs and outputs."""
 
 import enum
 import threading
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.formats.description import Declared
+from sampan.inference.holdings import Holdings
 from sampan.runtime import dtypes, ops, tensor
 from sampan.runtime.context import static_program
 
@@ -23,16 +24,18 @@ def get_num_bytes_of_data_type(dtype: DataType) -> int:
     return dtypes.as_dtype(dtype.name.lower()).itemsize
 
 
-class _Held(threading.local):
-    tensor: "tensor.Tensor | None" = None
+class _Announced(threading.local):
     shape: list[int] | None = None
 
 
 class Tensor:
     """A named input or output. It stays valid for the life of its predictor."""
 
-    def __init__(self, name: str, declared: Declared) -> None:
-        self._name, self._declared, self._held = name, declared, _Held()
+    def __init__(
+        self, name: str, declared: Declared, holdings: Holdings, position: int, is_input: bool
+    ) -> None:
+        self._name, self._declared, self._announced = name, declared, _Announced()
+        self._holdings, self._position, self._is_input = holdings, position, is_input
 
     def name(self) -> str:
         """Return the name that the model's file gives it."""
@@ -40,10 +43,10 @@ class Tensor:
 
     def reshape(self, shape: Sequence[int]) -> None:
         """Announce the shape of the data to come. `copy_from_cpu` takes that of its array."""
-        self._held.shape = list(ops.as_ints(shape))
+        self._announced.shape = list(ops.as_ints(shape))
 
     def copy_from_cpu(self, data: Any) -> None:
-        """Hold a copy of an array for this thread's next runs."""
+        """Hold a copy of an array for the next runs."""
         if not isinstance(data, np.ndarray):
             raise TypeError(f"copy_from_cpu takes a NumPy array, but got a {type(data).__name__}")
         program = static_program()
@@ -55,27 +58,35 @@ class Tensor:
             raise TypeError(f"share_external_data takes a tensor, but got a {type(data).__name__}")
         self._hold(data)
 
-    def _hold(self, value: "tensor.Tensor | None") -> None:
-        self._held.tensor, self._held.shape = value, None
+    def _hold(self, value: "tensor.Tensor") -> None:
+        if not self._is_input:
+            raise ValueError(f"the handle {self._name!r} is an output, which only run() fills")
+        self._announced.shape = None
+        self._holdings.fill(self._position, value)
 
-    def _value(self) -> "tensor.Tensor":
-        if self._held.tensor is None:
+    def _held(self, reads: bool) -> "tensor.Tensor | None":
+        if self._is_input:
+            return self._holdings.input(self._position)
+        return self._holdings.output(self._position, reads)
+
+    def _require(self, value: "tensor.Tensor | None") -> "tensor.Tensor":
+        if value is None:
             raise RuntimeError(
-                f"the handle {self._name!r} holds nothing in this thread: "
+                f"the handle {self._name!r} holds nothing for this thread: "
                 "fill every input with copy_from_cpu(), and then call run()"
             )
-        return self._held.tensor
+        return value
 
     def copy_to_cpu(self) -> np.ndarray[Any, Any]:
         """Return a copy of what it holds."""
-        return self._value().numpy()
+        return self._require(self._held(reads=True)).numpy()
 
     def shape(self) -> list[int]:
         """Return the shape of what it holds, or until then the one that the file declares."""
-        held = self._held
-        return list(
-            held.shape or (self._declared.shape if held.tensor is None else held.tensor.dims)
-        )
+        if self._is_input and self._announced.shape:
+            return list(self._announced.shape)
+        held = self._held(reads=False)
+        return list(self._declared.shape if held is None else held.dims)
 
     def type(self) -> DataType:
         """Return the element type."""

@@ -1,4 +1,4 @@
-"""The predictor. One can serve many threads, each of which sees only its own inputs and outputs."""
+"""The predictor. One can serve many threads, and a request can pass from one to another."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from sampan.formats.description import Declared
 from sampan.formats.model import ModelGraph
 from sampan.inference.config import Config
 from sampan.inference.handles import Tensor
+from sampan.inference.holdings import Holdings
 from sampan.runtime import ops, tensor
 from sampan.runtime.context import context, eager_only, on_gpu, static_program
 from sampan.runtime.grad_mode import no_grad
@@ -29,11 +30,12 @@ class Predictor:
         self._graph, self._gpu, graph.cached = graph, gpu, True
         self._weights = weights or list(map(tensor.wrap, graph.model.weights.values()))
         inputs = zip(description.input_names, graph.model.declared(description.body.arguments))
-        self._inputs = [Tensor(name, type) for name, type in inputs]
-        self._outputs = [
-            Tensor(name, Declared.of(value.type))
-            for name, value in zip(description.output_names, graph.program.outputs)
-        ]
+        outputs = zip(
+            description.output_names, [Declared.of(y.type) for y in graph.program.outputs]
+        )
+        self._holdings = holdings = Holdings()
+        self._inputs = [Tensor(*named, holdings, i, True) for i, named in enumerate(inputs)]
+        self._outputs = [Tensor(*named, holdings, i, False) for i, named in enumerate(outputs)]
 
     def __getstate__(self) -> tuple[ModelGraph, str]:
         return self._graph, name_of_gpu(self._gpu)
@@ -62,15 +64,19 @@ class Predictor:
         if program := static_program():
             return program.now(self.run, inputs)
         eager_only("running a predictor")
-        for handle in self._outputs:
-            # A run that fails must not leave the results of the one before it.
-            handle._hold(None)
-        given = [h._value() for h in self._inputs] if inputs is None else map(ops.as_tensor, inputs)
+        run, held = self._holdings.start_run(len(self._inputs) if inputs is None else 0)
+        given = (
+            map(Tensor._require, self._inputs, held)
+            if inputs is None
+            else map(ops.as_tensor, inputs)
+        )
         with no_grad(), _AS_IT_IS if self._gpu == context.gpu else on_gpu(self._gpu):
-            outputs = self._graph([*given, *self._weights])
-        for handle, output in zip(self._outputs, outputs):
-            handle._hold(output)
-        return True if inputs is None else outputs
+            run.outputs = self._graph([*given, *self._weights])
+        if inputs is None:
+            return True
+        run.read_by_owner = True
+        run.read.update(range(len(run.outputs)))
+        return list(run.outputs)
 
     def clone(self) -> Self:
         """Return a predictor with handles of its own, sharing the weights and compiled code."""

@@ -10,16 +10,25 @@ SETTING = "SAMPAN_NUM_THREADS"
 _CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def thread_count() -> int:
-    """Return SAMPAN_NUM_THREADS, or else this rank's share of the usable processors."""
+def thread_count(wanted: int | None = None) -> int:
+    """Return `wanted`, or SAMPAN_NUM_THREADS, or else this rank's share of the usable processors.
+
+    It is never more than the usable processors, since threads that spin for a turn slow the rest.
+    """
+    usable = _usable_processors()
+    return min(wanted or _setting() or max(1, usable // world.place().local_size), usable)
+
+
+def _setting() -> int | None:
     text = os.environ.get(SETTING, "").strip()
-    if not text:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        count = min([len(usable) if usable else os.cpu_count() or 1, *_container_limits()])
-        return max(1, count // world.place().local_size)
-    if not text.isdecimal() or int(text) < 1:
+    if text and (not text.isdecimal() or int(text) < 1):
         raise ValueError(f"{SETTING} must be a whole number of at least 1, but is {text!r}")
-    return int(text)
+    return int(text) if text else None
+
+
+def _usable_processors() -> int:
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return max(1, min([len(allowed) if allowed else os.cpu_count() or 1, *_container_limits()]))
 
 
 def _read(path: Path) -> list[str]:
@@ -43,7 +52,7 @@ def _container_limits() -> list[int]:
 
 def limit_blas() -> None:
     """Hold NumPy's BLAS to `thread_count()`. Without the setting, its own lower limit stays."""
-    count, chosen = thread_count(), bool(os.environ.get(SETTING, "").strip())
+    count, chosen = thread_count(), _setting() is not None
     if chosen or count < (os.cpu_count() or 1):
         from threadpoolctl import ThreadpoolController
 

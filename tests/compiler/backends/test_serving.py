@@ -18,6 +18,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 PRELUDE = """
 import gc, os, signal, sys, threading, time
+from sampan.runtime import processors
+processors._usable_processors = lambda: 8
 import numpy as np
 from engines import compiled, every_axis
 from sampan.compiler.ir import loop
@@ -148,9 +150,12 @@ def test_the_default_thread_count_keeps_to_the_container(files, expected, tmp_pa
     assert processors.thread_count() == expected
 
 
-def test_the_setting_wins_and_must_be_a_count(monkeypatch):
+def test_the_setting_wins_up_to_the_processors_and_must_be_a_count(monkeypatch):
+    monkeypatch.setattr(processors, "_usable_processors", lambda: 8)
     monkeypatch.setenv(processors.SETTING, "5")
-    assert processors.thread_count() == 5
+    assert [processors.thread_count(wanted) for wanted in (None, 7, 10)] == [5, 7, 8]
+    monkeypatch.setenv(processors.SETTING, "16")
+    assert processors.thread_count() == 8
     monkeypatch.setenv(processors.SETTING, "all")
     with pytest.raises(ValueError, match="SAMPAN_NUM_THREADS must be a whole number.*'all'"):
         processors.thread_count()

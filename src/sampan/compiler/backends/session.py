@@ -54,7 +54,7 @@ class Session:
     ) -> None:
         """With `keeps_memory`, the buffers of one run serve the next until the session is freed."""
         self.blueprint, self._keeps_memory = blueprint, keeps_memory
-        self._wanted = (threads or thread_count()) if blueprint.gains_from_threads else 1
+        self._wanted = thread_count(threads) if blueprint.gains_from_threads else 1
         self._threads, self._last_run = 1, time.monotonic()
         self._engine: Any = None
         self._profile_prefix = profile_prefix
