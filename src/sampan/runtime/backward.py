@@ -9,6 +9,8 @@ from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import Op, TensorType, show_shape
+from sampan.runtime.ops.layout import Piece
+from sampan.runtime.pieces import VIEWS, Pieces
 from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
 from sampan.runtime.tensor import Tensor, alias, current, edge_of, type_of, wrap
 
@@ -83,7 +85,7 @@ class _Walk:
         self.blocked: set[_Key] = set()
         # The ids of the steps that lead to an observer; None when every leaf is wanted.
         self.useful: set[int] | None = None
-        self.pending: dict[int, dict[int, Tensor]] = {}
+        self.pending: dict[int, dict[int, Tensor | Pieces]] = {}
         self.queue: list[tuple[int, Step]] = []
         self.leaves: list[Tensor] = []
 
@@ -117,13 +119,13 @@ class _Walk:
             arrived = self.pending.pop(id(step))
             if step.op.expand and (self.create_graph or self.observed_inside(step) or step.spent):
                 self.expand(step, arrived)
-            else:
+            elif not (step.op in VIEWS and self.hand_on(step, arrived[0])):
                 self.differentiate(step, arrived)
         return [
             (leaf, self.hooked((leaf, LEAF), self.pending[id(leaf)][LEAF])) for leaf in self.leaves
         ]
 
-    def send(self, edge: Edge, gradient: Tensor) -> None:
+    def arrivals(self, edge: Edge) -> dict[int, Tensor | Pieces]:
         owner, index = edge
         arrived = self.pending.get(id(owner))
         if arrived is None:
@@ -132,15 +134,45 @@ class _Walk:
                 self.leaves.append(owner)
             else:
                 heapq.heappush(self.queue, (-owner.serial, owner))
-        arrived[index] = arrived[index] + gradient if index in arrived else gradient
+        return arrived
 
-    def hooked(self, edge: Edge, gradient: Tensor) -> Tensor:
+    def send(self, edge: Edge, gradient: Tensor) -> None:
+        arrived, index = self.arrivals(edge), edge[1]
+        earlier = arrived.get(index)
+        if isinstance(earlier, Pieces):
+            earlier.add(gradient)
+        else:
+            arrived[index] = gradient if earlier is None else earlier + gradient
+
+    def pieces(self, edge: Edge, saved: Saved) -> Pieces:
+        arrived, index = self.arrivals(edge), edge[1]
+        earlier = arrived.get(index)
+        if not isinstance(earlier, Pieces):
+            earlier = arrived[index] = Pieces(_saved_type(saved), earlier)
+        return earlier
+
+    def hand_on(self, step: Step, pieces: Tensor | Pieces) -> bool:
+        """Leave the pieces of a view's gradient unjoined, with its parent, unless someone looks."""
+        if not (isinstance(pieces, Pieces) and pieces.is_sparse) or step.hooks:
+            return False
+        if (
+            (id(step), 0) in self.observers
+            or not (edge := step.parents[0])
+            or not self.wanted(edge)
+        ):
+            return False
+        self.pieces(edge, step.inputs[0]).add_view(step.op, step.attrs, pieces)
+        step.spent = not self.retain_graph
+        return True
+
+    def hooked(self, edge: Edge, arrived: Tensor | Pieces) -> Tensor:
+        gradient = _joined(arrived)
         for hook in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
             changed = hook(gradient)
             gradient = gradient if changed is None else changed
         return gradient
 
-    def differentiate(self, step: Step, arrived: dict[int, Tensor]) -> None:
+    def differentiate(self, step: Step, arrived: dict[int, Tensor | Pieces]) -> None:
         grads = [
             self.hooked((step, index), arrived[index]) if index in arrived else None
             for index in range(len(step.outputs))
@@ -155,8 +187,12 @@ class _Walk:
         for edge, wanted, saved, result in zip(
             step.parents, needed, step.inputs, results, strict=False
         ):
-            if edge and wanted and result is not None:
-                self.send(edge, _fit(result, TensorType(saved[0], DTYPES[saved[1]])))
+            if not edge or not wanted or result is None:
+                continue
+            if isinstance(result, Piece):
+                self.pieces(edge, saved).add(result)
+            else:
+                self.send(edge, _fit(result, _saved_type(saved)))
         step.spent = not self.retain_graph
         if step.spent:
             # A compiled step keeps its inputs, in case a later pass starts from another result.
@@ -165,7 +201,7 @@ class _Walk:
             if step.op.saves and not (step.op.expand and any(unused)):
                 step.release()
 
-    def expand(self, step: Step, arrived: dict[int, Tensor]) -> None:
+    def expand(self, step: Step, arrived: dict[int, Tensor | Pieces]) -> None:
         """Tape the ops of a composite step one by one, and walk those instead."""
         assert step.op.expand is not None
         with set_grad_enabled(True):
@@ -176,9 +212,17 @@ class _Walk:
             if edge and hooks:
                 self.observers.setdefault(_key(edge), []).extend(hooks)
             if edge and index in arrived:
-                self.send(edge, arrived[index])
+                self.send(edge, _joined(arrived[index]))
         if self.useful is not None:
             self.find_useful(outputs)
+
+
+def _joined(arrived: Tensor | Pieces) -> Tensor:
+    return arrived.total() if isinstance(arrived, Pieces) else arrived
+
+
+def _saved_type(saved: Saved) -> TensorType:
+    return TensorType(saved[0], DTYPES[saved[1]])
 
 
 def _user_hooks(edge: Edge) -> list[Hook]:

@@ -13,6 +13,7 @@ from sampan.runtime import symbolic
 from sampan.runtime.dtypes import DType
 
 if TYPE_CHECKING:
+    from sampan.runtime.ops.layout import Piece
     from sampan.runtime.tensor import Tensor
 
 Array = np.ndarray[Any, Any]
@@ -57,13 +58,14 @@ class Op:
 
     `gradient(grads, outputs, inputs, needed, **attrs)` gives one tensor or None for each input,
     and is written in ops. The caller undoes broadcasting and casts. It may read the elements of
-    what `saves` names, and the shapes and dtypes of everything.
+    what `saves` names, and the shapes and dtypes of everything. For an input of which the op reads
+    a part, it gives a `Piece`.
     """
 
     name: str
     infer: Callable[..., Any]
     kernel: Callable[..., Any]
-    gradient: Callable[..., Sequence[Tensor | None]] | None = None
+    gradient: Callable[..., Sequence[Tensor | Piece | None]] | None = None
     saves: Literal["", "inputs", "outputs", "both"] = ""
     # The op has a sequence of results, and a gradient of None for each unused one.
     multiple: bool = False

@@ -9,11 +9,11 @@ A kernel here takes each block as a function from arrays to a list of arrays.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from sampan.compiler.ir.edits import Change, Edit, in_edits
 from sampan.compiler.ir.program import Program
 from sampan.compiler.ir.replay import REPLAYERS, Block, replay
 from sampan.compiler.ir.scope import Scope, active_builder
+from sampan.compiler.ir.unwinding import Kernel, unwind
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.backward import gradients
 from sampan.runtime.context import GradientRule, context
@@ -24,7 +24,6 @@ from sampan.runtime.op import Array, TensorType, define
 from sampan.runtime.tensor import Tensor, type_of
 
 Tensors = Sequence[Tensor]
-Kernel = Callable[..., list[Array]]
 
 
 def _close(scope: Scope, outputs: Tensors) -> tuple[Program, list[Tensor]]:
@@ -165,7 +164,10 @@ def _while_gradient(
     step, captured = _close(scope, found)
     assert not captured
     given = [seed for seed, on in zip(filled(grads, outputs), tracked) if on]
-    attrs = {"body": body, "step": step, "count": count, "tracked": tuple(tracked)}
+    attrs: dict[str, Any] = {"count": count, "tracked": tuple(tracked)}
+    attrs["body"], attrs["turn"] = in_edits(body, 1, body.inputs[:count], gradients=False)
+    sources = [*step.inputs[len(tracked) :], *[None] * sum(tracked[count:])]
+    attrs["step"], attrs["back"] = in_edits(step, 0, sources, gradients=True)
     results = _spread(apply(WHILE_GRADIENT, *inputs, *given, **attrs), inputs[1:], tracked)
     return [None, *results]
 
@@ -173,44 +175,52 @@ def _while_gradient(
 WHILE = define("while", _while_type, _while, _while_gradient, "inputs", multiple=True)
 
 
-def _unwind(
-    test: Array, *inputs: Array, body: Kernel, step: Kernel, count: int, tracked: Sequence[bool]
-) -> list[Array]:
-    carried, fixed = list(inputs[:count]), inputs[count : len(tracked)]
-    history, grads = [], list(inputs[len(tracked) :])
-    while test:
-        history.append(carried)
-        test, *carried = body(*carried, *fixed)
-    totals = [np.zeros_like(x) for x, on in zip(fixed, tracked[count:]) if on]
-    for state in reversed(history):
-        found = step(*state, *fixed, *grads)
-        for total, part in zip(totals, found[len(grads) :]):
-            total += part
-        grads = found[: len(grads)]
-    return [x.copy() for x in grads] + totals
-
-
 # Takes the inputs of a `while` and the gradients of its tracked results, and gives those of its
-# tracked inputs. It runs the loop again keeping each turn's state, then `step` on them backwards.
+# tracked inputs. It runs `body` again, and then `step` on each turn's state, backwards. The two
+# give edits: `turn` are those of the state, and `back` those of the gradients.
 WHILE_GRADIENT = define(
     "while_gradient",
-    lambda test, *inputs, body, step, count, tracked: [x for x, on in zip(inputs, tracked) if on],
-    _unwind,
+    lambda test, *inputs, tracked, **_: [x for x, on in zip(inputs, tracked) if on],
+    unwind,
     multiple=True,
 )
 
 
 def _replay_unwind(
-    test: Tensor, *inputs: Tensor, body: Block, step: Block, count: int, tracked: Sequence[bool]
+    test: Tensor,
+    *inputs: Tensor,
+    body: Block,
+    turn: Sequence[Edit],
+    count: int,
+    tracked: Sequence[bool],
+    **_: Any,
 ) -> list[Tensor]:
+    def whole_body(*operands: Tensor) -> list[Tensor]:
+        state, outputs = list(operands[:count]), iter(body(*operands))
+        again = next(outputs)
+        for edit in turn:
+            state[edit.slot] = _changed(state[edit.slot], edit.filled(outputs))
+        return [again, *state]
+
     found = iter(inputs[len(tracked) :])
     seeds = [next(found) if on else None for on in tracked[:count]]
-    return pull_back(
-        lambda *xs: _replay_while(test, *xs, body=body, count=count),
-        inputs[: len(tracked)],
-        seeds,
-        tracked,
-    )
+    with set_grad_enabled(context.grad_enabled and not all(x.stop_gradient for x in inputs)):
+        return pull_back(
+            lambda *xs: _replay_while(test, *xs, body=whole_body, count=count),
+            inputs[: len(tracked)],
+            seeds,
+            tracked,
+        )
+
+
+def _changed(x: Tensor, change: Change) -> Tensor:
+    kind, value, key, _ = change
+    if kind != "write":
+        return ops.concat([x, value]) if kind == "append" else value
+    if not any(isinstance(part, Tensor) for part in key):
+        return ops.index_update(x, value, key)
+    indices = [ops.as_tensor(part) for part in key if not isinstance(part, slice)]
+    return ops.scatter(x, indices, value, len(key) - len(indices))
 
 
 def emit_while(test: Any, initial: Tensors, scope: Scope, outputs: Tensors) -> list[Tensor]:
@@ -256,7 +266,9 @@ def _opened(type: TensorType, position: int, varying: set[tuple[int, int]]) -> T
     return TensorType(tuple(shape), type.dtype)
 
 
-def _replay_while(test: Tensor, *inputs: Tensor, body: Block, count: int) -> list[Tensor]:
+def _replay_while(
+    test: Tensor, *inputs: Tensor, body: Callable[..., Tensors], count: int
+) -> list[Tensor]:
     return loop(test, inputs[:count], lambda *carried: body(*carried, *inputs[count:]))
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, TensorType, define, each, show_shape
-from sampan.runtime.ops.creation import broadcast_to, cast, iota, scalar, zeros_like
+from sampan.runtime.op import Array, TensorType, define, show_shape
+from sampan.runtime.ops.creation import broadcast_to, cast, iota, scalar
 from sampan.runtime.ops.elementwise import equal, where
-from sampan.runtime.ops.layout import ALL, reshape
+from sampan.runtime.ops.layout import ALL, Piece, reshape
 from sampan.runtime.ops.shapes import broadcast_shapes, normalize_axis, replaced
 from sampan.runtime.tensor import Tensor
 
@@ -45,7 +45,7 @@ GATHER = define(
     "gather",
     _gather_type,
     _gather,
-    each(lambda grad, out, x, *indices, axis: scatter(zeros_like(x), indices, grad, axis, "add")),
+    lambda grads, outputs, inputs, needed, axis: [Piece(grads[0], _key(axis, inputs[1:]))],
     "inputs",
 )
 
@@ -148,11 +148,7 @@ TAKE_ALONG_AXIS = define(
     "take_along_axis",
     _along_axis_type,
     _take_along_axis,
-    each(
-        lambda grad, out, x, index, axis: scatter(
-            zeros_like(x), along_axis(index, axis), grad, 0, "add"
-        )
-    ),
+    lambda grads, outputs, inputs, needed, axis: [Piece(grads[0], (*along_axis(inputs[1], axis),))],
     "inputs",
 )
 

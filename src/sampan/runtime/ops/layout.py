@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from sampan.runtime.tensor import Tensor, current, is_dense
 # One entry per leading axis: an int drops the axis and a slice keeps it, both by Python's rules.
 Key = tuple[Any, ...]
 ALL = slice(None)
+
+
+class Piece(NamedTuple):
+    """A gradient that is zero but at `key`, which may end in the index tensors of a `gather`.
+
+    A gradient rule can give one in place of a tensor, and the backward pass joins them.
+    """
+
+    grad: Tensor
+    key: Key
 
 
 def _reshape_type(x: TensorType, shape: Shape) -> TensorType:
@@ -142,7 +152,7 @@ INDEX = define(
     _index_type,
     # The Ellipsis keeps a single element a view rather than a NumPy scalar.
     lambda x, key: x[(*key, ...)],
-    each(lambda grad, out, x, key: index_update(zeros_like(x), grad, key)),
+    lambda grads, outputs, inputs, needed, key: [Piece(grads[0], key)],
     restore=lambda source, view, key: index_update(source, view, key),
 )
 
