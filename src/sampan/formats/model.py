@@ -8,14 +8,15 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from sampan.compiler.graph import Graph
 from sampan.formats import legacy_decoding, pir_decoding
+from sampan.formats.assumptions import Answers, Contradiction, Question
 from sampan.formats.description import Declared, Description, ModelError
 from sampan.formats.parameters import read_parameters
 from sampan.formats.reading import Reading, read
-from sampan.runtime import mutation, symbolic
+from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Array, show_shape
@@ -24,7 +25,8 @@ from sampan.runtime.tensor import Tensor
 PathLike = str | os.PathLike[str]
 SUFFIXES = {"pir": ".json", "legacy": ".pdmodel"}
 WEIGHTS = ".pdiparams"
-# How many programs one model keeps beside the first: for training, and for undeclared sizes.
+# How many programs one model keeps beside the first: for training, for undeclared sizes, and for
+# other assumptions.
 MAX_VARIANTS = 8
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -38,11 +40,16 @@ class Model:
     description: Description
     weights: dict[str, Array]
 
-    def read(self, training: bool = False, opened: Sequence[tuple[int, int]] = ()) -> Reading:
+    def read(
+        self,
+        training: bool = False,
+        opened: Sequence[tuple[int, int]] = (),
+        answers: Answers | None = None,
+    ) -> Reading:
         """Build the program. It takes the weights in their order here."""
         types = {name: Declared(DTYPES[a.dtype], a.shape) for name, a in self.weights.items()}
         with blaming(self.source):
-            return read(self.description, types, training, opened)
+            return read(self.description, types, training, opened, answers)
 
     def declared(self, names: Sequence[str]) -> list[Declared]:
         """Return the types that the file gives to variables."""
@@ -170,7 +177,7 @@ class ModelGraph(Graph):
     """
 
     def __init__(self, model: Model, threads: int | None = None) -> None:
-        self.model, self._reading = model, model.read()
+        self.model, self._reading = model, model.read(answers={})
         self._types = model.declared(model.description.body.arguments)
         self._variants: dict[tuple[object, ...], tuple[Graph, Reading]] = {}
         count = len(self._types)
@@ -182,18 +189,40 @@ class ModelGraph(Graph):
 
     def __call__(self, inputs: Sequence[Tensor], training: bool = False) -> list[Tensor]:
         opened = self._undeclared_sizes(inputs)
-        if training or opened:
-            graph, reading = self._variant(training, opened)
-            results = graph(inputs := [*inputs, *reading.outside])
-            self._latest = graph._latest
-        else:
-            reading = self._reading
-            results = super().__call__(inputs := [*inputs, *reading.outside])
+        reading, results = self._answered(inputs, training, opened)
+        inputs = [*inputs, *reading.outside]
         count = len(results) - len(reading.updated)
         with no_grad():
             for position, value in zip(reading.updated, results[count:]):
                 mutation.write(inputs[position], value)
         return results[:count]
+
+    def _answered(
+        self, inputs: Sequence[Tensor], training: bool, opened: tuple[tuple[int, int], ...]
+    ) -> tuple[Reading, list[Tensor]]:
+        """Find the program whose assumptions hold for these inputs, and run it."""
+        answers: dict[Question, Any] = {}
+        while True:
+            graph: Graph = self
+            reading = self._reading
+            if training or opened or answers:
+                graph, reading = self._variant(training, opened, answers)
+            if corrections := reading.assumptions.corrections(inputs):
+                answers.update(corrections)
+                continue
+            try:
+                results = Graph.__call__(graph, [*inputs, *reading.outside])
+            except Contradiction as error:
+                question, answer = reading.assumptions.checked[str(error)]
+                # Neither answer holds where the turns of a loop differ.
+                if question in answers:
+                    raise
+                answers[question] = not answer
+                continue
+            self._latest = graph._latest
+            if reading.question is None:
+                return reading, results
+            answers[reading.question] = symbolic.concrete(ops.item(results[0]))
 
     def _undeclared_sizes(self, inputs: Sequence[Tensor]) -> tuple[tuple[int, int], ...]:
         names, given = self.model.description.input_names, len(inputs) - len(self._parameters)
@@ -214,13 +243,14 @@ class ModelGraph(Graph):
         return ValueError(f"{expected}, but got {x.dtype.label}{given}")
 
     def _variant(
-        self, training: bool, opened: tuple[tuple[int, int], ...]
+        self, training: bool, opened: tuple[tuple[int, int], ...], answers: Answers
     ) -> tuple[Graph, Reading]:
+        key = training, opened, frozenset(answers.items())
         with self._lock:
-            if (training, opened) not in self._variants:
-                reading = self.model.read(training, opened)
+            if key not in self._variants:
+                reading = self.model.read(training, opened, answers)
                 if len(self._variants) == MAX_VARIANTS:
                     del self._variants[next(iter(self._variants))]
                 graph = Graph(reading.program, self._parameters, threads=self.threads)
-                self._variants[training, opened] = graph, reading
-            return self._variants[training, opened]
+                self._variants[key] = graph, reading
+            return self._variants[key]

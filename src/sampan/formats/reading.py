@@ -4,8 +4,10 @@ from collections import ChainMap, Counter
 from collections.abc import Collection, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
-from sampan.compiler.ir import Builder, Program
+from sampan.compiler.ir import Program
+from sampan.compiler.ir.builder import scalar_tensor
 from sampan.formats import reading_control
+from sampan.formats.assumptions import Answers, AssumingBuilder, Assumptions, Question, Unanswered
 from sampan.formats.description import Block, Declared, Description, ModelError, Operation
 from sampan.formats.operators import OPERATORS
 from sampan.runtime import ops, symbolic
@@ -24,6 +26,9 @@ class Reading(NamedTuple):
     outside: list[Tensor]
     # The positions of the inputs whose new values follow the model's outputs.
     updated: list[int]
+    assumptions: Assumptions
+    # If set, the program computes only the answer to this, which the rest of the model needs.
+    question: Question | None
 
 
 def unsupported_ops(description: Description) -> Counter[str]:
@@ -36,6 +41,7 @@ def read(
     parameters: dict[str, Declared],
     training: bool = False,
     opened: Collection[tuple[int, int]] = (),
+    answers: Answers | None = None,
 ) -> Reading:
     """Build the program of a model. `opened` has (input, axis) of sizes to take as open."""
     if missing := unsupported_ops(description):
@@ -44,44 +50,50 @@ def read(
     if not description.body.yields:
         raise ModelError("the program has no outputs: it is cut short, or is not for inference")
     variables: Variables = {}
-    with _Builder() as builder, no_grad():
+    with AssumingBuilder(answers) as builder, no_grad():
         for position, name in enumerate(description.body.arguments):
             dtype, shape = description.types[name]
             sizes = [
                 symbolic.open_size() if size < 0 or (position, axis) in opened else size
                 for axis, size in enumerate(shape)
             ]
+            builder.assumptions.sizes.update(
+                (size.serial, (position, axis))
+                for axis, size in enumerate(sizes)
+                if isinstance(size, symbolic.Sym)
+            )
             label = description.input_names[position]
             variables[name] = builder.add_input(TensorType(tuple(sizes), dtype), name=label)
         for name, (dtype, shape) in parameters.items():
             tensor = builder.add_input(TensorType(shape, dtype), name=name)
             variables[description.parameters[name]] = tensor
         inputs = list(variables.values())
-        outputs = _Reader(description, training).run(description.body, variables)
+        reader, question = _Reader(description, training, builder), None
+        try:
+            outputs = reader.run(description.body, variables)
+        except Unanswered as unanswered:
+            outputs, question = [scalar_tensor(unanswered.number)], unanswered.question
         if not all(isinstance(output, Tensor) for output in outputs):
             raise ModelError("an output of the model is a list of tensors, which is not supported")
         inputs += [lifted.stand_in for lifted in builder.lifted.values()]
         pairs = enumerate(zip(inputs, builder.top.inputs, strict=True))
         updated = [position for position, (x, value) in pairs if payload(x) is not value]
         program = builder.finish([*outputs, *(inputs[position] for position in updated)])
-    return Reading(program, [lifted.tensor for lifted in builder.lifted.values()], updated)
-
-
-class _Builder(Builder):
-    def locate(self) -> None:
-        return None
+    outside = [lifted.tensor for lifted in builder.lifted.values()]
+    return Reading(program, outside, updated, builder.assumptions, question)
 
 
 class _Reader:
-    def __init__(self, description: Description, training: bool) -> None:
-        self.description, self.training = description, training
+    def __init__(self, description: Description, training: bool, builder: AssumingBuilder) -> None:
+        self.description, self.training, self.builder = description, training, builder
 
     def run(self, block: Block, variables: Variables) -> list[Any]:
         """Apply the ops of a block and return what it yields."""
         for operation in block.operations:
+            self.builder.begin(operation)
             try:
                 self.apply(operation, variables)
-            except ModelError:
+            except (ModelError, Unanswered):
                 raise
             except Exception as error:
                 name = next(filter(None, operation.results), "")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sampan import tensor
+from sampan.formats.assumptions import assumed
 from sampan.formats.operators.table import add_rows, integer, integers
 from sampan.nn import functional
 from sampan.runtime import ops, symbolic
@@ -14,10 +15,10 @@ _MAX_PIECES = 2**16
 
 
 def _squeeze(x: Tensor, axes: Any) -> Tensor:
-    dims, named = x.dims, integers(axes)
-    if not named or not dims:
-        return ops.drop_dims(x, *(i for i, size in enumerate(dims) if symbolic.same(size, 1)))
-    return ops.drop_dims(x, *(axis for axis in named if not symbolic.differ(dims[axis], 1)))
+    named = list(map(int, integers(axes))) if x.ndim else []
+    # Paddle's files declare the rank for when an open axis is 1 if it is named, and else is not.
+    ones = [axis for axis in named or range(x.ndim) if assumed(x.dims[axis] == 1, bool(named))]
+    return ops.drop_dims(x, *ones)
 
 
 def _expand(x: Tensor, shape: Any) -> Tensor:
