@@ -32,5 +32,7 @@ def export(
         warnings.warn(f"the model gets ONNX opset {OPSET} instead of {opset_version}", stacklevel=2)
     if not os.path.basename(path):
         raise ValueError(f"expected a path like folder/name, without a suffix, but got {path!r}")
-    model = exported(layer, input_spec, "onnx", output_spec)
+    model, losses = exported(layer, input_spec, "onnx", output_spec)
+    for loss in losses:
+        warnings.warn(loss, stacklevel=2)
     save_onnx(model, f"{os.fspath(path)}.onnx")

@@ -55,7 +55,7 @@ def test_tiny_models_load_and_convert(model, tmp_path):
     for layer in map(sampan.jit.load, (FOLDER / model, file)):
         for inputs, outputs in recorded(model):
             assert_arrays(call(layer, inputs), outputs)
-        assert layer._graph.calls == len(recorded(model))
+        assert layer._graphs["forward"].calls == len(recorded(model))
     twin = load_model(file).description
     assert twin.input_names == source.description.input_names
     assert twin.output_names == source.description.output_names
@@ -164,7 +164,7 @@ def test_a_loaded_model_joins_a_larger_graph(model):
     for inputs, outputs in recorded(model):
         assert_arrays(call(larger, inputs), [outputs[0] * 2])
     assert sum(graph.calls for graph in sampan.jit.report(larger).graphs) == len(recorded(model))
-    assert layer._graph.calls == 0
+    assert layer._graphs["forward"].calls == 0
 
 
 def test_a_loaded_model_can_be_copied_pickled_and_saved(tmp_path):

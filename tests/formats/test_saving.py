@@ -39,7 +39,9 @@ class Net(nn.Layer):
 
 
 def eager(net, x):
-    return [y.numpy() for y in leaves(net.eval()(sampan.to_tensor(x)))]
+    result = net.eval()(sampan.to_tensor(x))
+    ordered = [result[key] for key in sorted(result)] if isinstance(result, dict) else result
+    return [y.numpy() for y in leaves(ordered)]
 
 
 def images():
@@ -58,7 +60,7 @@ def test_jit_save(format, tmp_path):
     for x in images():
         assert_arrays(call(loaded, [x]), eager(net, x))
     trainable = {p.name for p in net.parameters() if p.trainable}
-    assert {p.name for p in loaded.parameters() if p.trainable} == trainable
+    assert {p.name.rpartition("_")[0] for p in loaded.parameters() if p.trainable} == trainable
 
 
 def test_onnx_export(tmp_path):
@@ -139,16 +141,18 @@ def test_recorded_cases_survive_saving(case, tmp_path):
         else x
         for x in inputs
     ]
+
+    def as_tensors(*args):
+        return [sampan.to_tensor(y) for y in harness._leaves(function(*args)) if y is not None]
+
     try:
         with GUARDS["pir" if len(case) % 2 else "legacy"]():
-            sampan.jit.save(function, tmp_path / "case", specs)
+            sampan.jit.save(as_tensors, tmp_path / "case", specs)
     except (ModelError, sampan.jit.CaptureError) as error:
         pytest.skip(str(error).splitlines()[0])
     with sampan.no_grad():
         got = leaves(sampan.jit.load(tmp_path)(*tensors))
-        expected = [
-            sampan.to_tensor(y) for y in harness._leaves(function(*inputs)) if y is not None
-        ]
+        expected = as_tensors(*inputs)
     assert difference(*([y.numpy() for y in side] for side in (got, expected))) < 1e-3
 
 

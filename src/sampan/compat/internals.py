@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sampan.compat.placeholders import placeholder
+from sampan.compat.layer_helper import LayerHelper
 from sampan.framework import (
     get_flags,
     in_dynamic_mode,
@@ -45,23 +45,6 @@ __all__ = [
 ]
 
 EagerParamBase, Variable, in_dygraph_mode = Parameter, Tensor, in_dynamic_mode
-
-
-class LayerHelper:
-    """Builds Paddle's old static graphs. Code often makes one before it takes its eager path."""
-
-    def __init__(self, layer_type: str, **kwargs: Any) -> None:
-        self.layer_type, self.kwargs = layer_type, kwargs
-
-    def input_dtype(self, input_param_name: str = "input") -> dtypes.DType:
-        """Return the dtype of the tensor, or tensors, given under a name."""
-        given = self.kwargs[input_param_name]
-        found = {x.dtype for x in (given if isinstance(given, list | tuple) else [given])}
-        if len(found) != 1:
-            raise ValueError(f"{self.layer_type}: {input_param_name} must have a single dtype")
-        return found.pop()  # type: ignore[no-any-return]
-
-    append_op = placeholder("paddle.base.layer_helper.LayerHelper.append_op")
 
 
 def convert_dtype(dtype: dtypes.DTypeLike) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 
 from sampan.formats import schema
 from sampan.formats.description import Block, Declared, Description, Operation, names_in
+from sampan.formats.gradient_stops import stopped_in
 from sampan.formats.operators import OPERATORS
 from sampan.formats.signatures import Operand, natural_type
 from sampan.runtime import dtypes
 
-_VERSION = 2_006_002
+VERSION = 2_006_002
 # Paddle's `jit.load` finds an output of such a name only if a `scale` op computes it.
 SCALED_OUTPUT = "save_infer_model/scale_"
 Slots = Mapping[str, Sequence[str]]
@@ -21,7 +22,8 @@ def encode(description: Description) -> bytes:
     return bytes(_Encoder(description).model().SerializeToString())
 
 
-def _attribute(name: str, type: str, value: Any) -> Any:
+def attribute(name: str, type: str, value: Any) -> Any:
+    """Return the message of an attribute, given the field that holds its value."""
     if type == "dtype":
         type, value = "int", schema.DTYPE_NUMBERS[value]
     number = schema.ATTRIBUTE_FIELDS.index(type)
@@ -31,9 +33,10 @@ def _attribute(name: str, type: str, value: Any) -> Any:
 class _Encoder:
     def __init__(self, description: Description) -> None:
         self.description, self.types = description, dict(description.types)
-        self.program = schema.new("Program", version={"version": _VERSION})
+        self.program = schema.new("Program", version={"version": VERSION})
         self.block = self.program.blocks.add(index=0, parent=-1)
         self.declared: set[str] = set()
+        self.stopped = stopped_in(description)
         self.serials = itertools.count()
 
     def model(self) -> Any:
@@ -47,7 +50,7 @@ class _Encoder:
         # Paddle's `jit.load` takes the inputs in the reverse order of these ops.
         for column, name in reversed(list(enumerate(description.input_names))):
             self.declare(name, check_feed=True, stop_gradient=True)
-            self.add("feed", {"X": ["feed"]}, {"Out": [name]}, _attribute("col", "int", column))
+            self.add("feed", {"X": ["feed"]}, {"Out": [name]}, attribute("col", "int", column))
         self.operations(description.body)
         for column, (name, x) in enumerate(zip(description.output_names, description.body.yields)):
             self.types[name] = self.types[x]
@@ -57,7 +60,7 @@ class _Encoder:
                 )
             elif name != x:
                 self.assign([x], [name])
-            self.add("fetch", {"X": [name]}, {"Out": ["fetch"]}, _attribute("col", "int", column))
+            self.add("fetch", {"X": [name]}, {"Out": ["fetch"]}, attribute("col", "int", column))
         return self.program
 
     def declare(self, name: str, **flags: bool) -> None:
@@ -67,7 +70,8 @@ class _Encoder:
                 "kind": schema.DENSE,
                 "dense": {"tensor": schema.tensor_message(self.types[name])},
             }
-            flags.setdefault("stop_gradient", not self.types[name].dtype.is_inexact)
+            stopped = name in self.stopped or not self.types[name].dtype.is_inexact
+            flags.setdefault("stop_gradient", stopped)
             self.block.variables.add(name=name, type=type, **flags)
 
     def temporary(self, type: Declared | None = None) -> str:
@@ -103,7 +107,7 @@ class _Encoder:
         signature, given = OPERATORS[operation.kind].signature, operation.attrs
         inputs: dict[str, list[str]] = {}
         attributes = [
-            _attribute(row.legacy, row.legacy_type or natural_type(value), value)
+            attribute(row.legacy, row.legacy_type or natural_type(value), value)
             for row in signature.attributes
             if row.legacy and (value := given.get(row.keyword)) is not None
         ]
@@ -114,7 +118,7 @@ class _Encoder:
                 value = self.placeholder(operand, names[0])
             if value is not None and operand.attribute:
                 type = operand.type or natural_type(value)
-                attributes.append(_attribute(operand.attribute, type, value))
+                attributes.append(attribute(operand.attribute, type, value))
         results = zip(signature.results, operation.results)
         outputs = {slot.name: list(names_in(result)) for slot, result in results}
         # MeanOut and the like must be the very variables that they update.
@@ -139,7 +143,7 @@ class _Encoder:
         local = {variable.name for variable in inner.variables}
         used = (name for op in inner.ops for slot in op.inputs for name in slot.variables)
         read = [name for name in dict.fromkeys(used) if name not in local]
-        return _attribute("sub_block", "block", index), read
+        return attribute("sub_block", "block", index), read
 
     def branch(self, operation: Operation) -> None:
         (test,), sides = operation.operands, []
@@ -150,11 +154,11 @@ class _Encoder:
         self.add("logical_not", {"X": [test]}, {"Out": [opposite]})
         for condition, block in zip((test, opposite), operation.blocks):
             sides.append([self.temporary(self.types[name]) for name in operation.results])
-            attribute, read = self.nested(block, sides[-1])
+            inner, read = self.nested(block, sides[-1])
             inputs = {"Cond": [condition], "Input": read}
             outputs = {"Out": sides[-1], "Scope": [self.temporary()]}
-            scalar = _attribute("is_scalar_condition", "bool", True)
-            self.add("conditional_block", inputs, outputs, attribute, scalar)
+            scalar = attribute("is_scalar_condition", "bool", True)
+            self.add("conditional_block", inputs, outputs, inner, scalar)
         self.plain(
             Operation("cast", [test], {"dtype": dtypes.int32, "in_dtype": dtypes.bool_}, [mask])
         )
@@ -165,8 +169,8 @@ class _Encoder:
         (test, *initial), (body,) = operation.operands, operation.blocks
         self.assign(initial, body.arguments)
         carried = [test, *body.arguments]
-        attribute, read = self.nested(body, carried)
+        inner, read = self.nested(body, carried)
         inputs = {"Condition": [test], "X": list(dict.fromkeys([*read, *body.arguments]))}
         outputs = {"Out": carried, "StepScopes": [self.temporary()]}
-        self.add("while", inputs, outputs, attribute, _attribute("is_test", "bool", True))
+        self.add("while", inputs, outputs, inner, attribute("is_test", "bool", True))
         self.assign(body.arguments, operation.results)

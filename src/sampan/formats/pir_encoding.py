@@ -3,9 +3,11 @@
 import itertools
 import json
 import math
+import re
 from typing import Any
 
 from sampan.formats.description import Block, Declared, Description, Operation
+from sampan.formats.gradient_stops import stopped_in
 from sampan.formats.operators import OPERATORS
 from sampan.formats.pir_decoding import ELEMENT_TYPES, VERSION
 from sampan.formats.signatures import Operand, natural_type
@@ -17,6 +19,7 @@ _TAGS |= {"double": "0.a_f64", "string": "0.a_str", "array": "1.a_intarray"}
 _NUMBER_DTYPES = {"int": dtypes.int32, "long": dtypes.int64, "float": dtypes.float32}
 _NUMBER_DTYPES["byte"] = dtypes.uint8
 _ANY_PLACE, _CPU = [0, 0, ""], [1, 0, ""]
+_FLOAT = re.compile(r'"0\.t_b?f\d')
 Json = dict[str, Any]
 
 
@@ -53,6 +56,8 @@ class _Encoder:
     def __init__(self, description: Description) -> None:
         self.description, self.types = description, description.types
         self.ids: dict[str, int] = {}
+        self.flagged = stopped_in(description)
+        self.stopped: set[int] = set()
         self.ops: list[Json] = []
         self.values, self.arguments = itertools.count(1), itertools.count(-1, -1)
         self.regions = itertools.count()
@@ -81,11 +86,18 @@ class _Encoder:
         number = next(self.values)
         if variable is not None:
             self.ids[variable] = number
+        if variable in self.flagged:
+            self.stopped.add(number)
         return {"%": number, "TT": _type(type)}
 
     def add(self, name: str, attrs: list[Json], operands: list[int], results: list[Json]) -> Json:
-        # A gradient can pass every float, so that Paddle can fine-tune the model.
-        stops = [not operands or '"0.t_f' not in json.dumps(result["TT"]) for result in results]
+        # A gradient can pass every other float, so that Paddle can fine-tune the model.
+        stops = [
+            not operands
+            or result["%"] in self.stopped
+            or not _FLOAT.search(json.dumps(result["TT"]))
+            for result in results
+        ]
         flags = [_named("stop_gradient", "bools", stops)] if results else []
         inputs = [{"%": number} for number in operands]
         self.ops.append({"#": name, "A": attrs, "I": inputs, "O": results, "OA": flags})

@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from sampan.compiler.backends import to_onnx
 from sampan.compiler.ir import Program
+from sampan.compiler.ir.control import CUSTOM_GRADIENT
 from sampan.formats import legacy_encoding, pir_encoding
 from sampan.formats.description import Description, ModelError
 from sampan.formats.model import SUFFIXES, WEIGHTS, Model, PathLike
@@ -34,14 +36,20 @@ class Export:
     outputs: list[str]
     weights: dict[str, Array]
     trainable: set[str]
+    # The open axes that outputs lack when their size is 1, by the output's position.
+    squeezed: Mapping[int, Sequence[int]] = dataclasses.field(default_factory=dict)
 
     def describe(self) -> Description:
         """Return the program in Paddle's ops."""
-        description = describe(self.program, self.inputs, self.parameters, self.outputs)
+        description = describe(
+            self.program, self.inputs, self.parameters, self.outputs, self.squeezed
+        )
         description.trainable = self.trainable
         if missing := unsupported_ops(description):
             listed = ", ".join(sorted(missing))
             raise ModelError(f"the model cannot be saved, since Sampan cannot write: {listed}")
+        if any(node.op is CUSTOM_GRADIENT for node in self.program.walk()):
+            warnings.warn("a custom gradient is not saved: the file's stops there", stacklevel=2)
         return description
 
 
@@ -54,9 +62,17 @@ def export_of_model(model: Model) -> Export:
 
 
 def export_of_program(
-    program: Program, tensors: Mapping[int, Tensor], input_names: Sequence[str], format: str
+    program: Program,
+    tensors: Mapping[int, Tensor],
+    input_names: Sequence[str],
+    format: str,
+    names: dict[int, str] | None = None,
 ) -> Export:
-    """Prepare a program whose inputs are `tensors` by position, and otherwise the user's."""
+    """Prepare a program whose inputs are `tensors` by position, and otherwise the user's.
+
+    `names` gathers the name of each tensor by id, for the programs of one model to agree on.
+    """
+    names = {} if names is None else names
     positions = (position for position in range(len(program.inputs)) if position not in tensors)
     inputs = dict(zip(positions, input_names, strict=True))
     outputs = [
@@ -65,13 +81,17 @@ def export_of_program(
         else f"fetch_name_{position}"
         for position, value in enumerate(program.outputs)
     ]
-    export, taken = Export(program, inputs, {}, outputs, {}, set()), {*input_names, *outputs}
+    export, reserved = Export(program, inputs, {}, outputs, {}, set()), {*input_names, *outputs}
+    taken = {*reserved, *names.values()}
     for position, tensor in tensors.items():
         if tensor is not generator.STATE:
-            name = tensor.name
-            while name in taken:
-                name = f"{name}_{position}"
-            taken.add(name)
+            name = names.get(id(tensor))
+            if name is None or name in reserved:
+                name = tensor.name
+                while name in taken:
+                    name = f"{name}_{position}"
+                taken.add(name)
+                names[id(tensor)] = name
             export.parameters[position], export.weights[name] = name, payload(tensor)
             export.trainable |= set() if tensor.stop_gradient else {name}
     return export

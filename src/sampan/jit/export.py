@@ -1,24 +1,32 @@
 """Captures a function or a layer from its InputSpec alone, for saving to a file."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan.compiler.capture.calls import Transparent
-from sampan.compiler.capture.objects import ABSENT
-from sampan.compiler.capture.operations import narrowed
+from sampan.autograd.py_layer import PyLayer, PyLayerContext
+from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.places import Place
 from sampan.compiler.capture.source.route import SourceCapture
-from sampan.compiler.capture.uncertain import Uncertain
-from sampan.compiler.errors import CaptureError
-from sampan.compiler.ir import Program
+from sampan.compiler.errors import CaptureError, Location
+from sampan.compiler.ir import Node, Program, Value
 from sampan.compiler.ir.builder import USE_BYTECODE
+from sampan.compiler.ir.program import live_nodes
+from sampan.compiler.passes.dead_code import remove_dead_code
 from sampan.framework.input_spec import InputSpec
+from sampan.jit import incidentals
+from sampan.jit.interface import Arguments, outputs_of
+from sampan.jit.squeezing import Axes, loose_axes
 from sampan.nn import Layer
-from sampan.runtime import ops, symbolic
+from sampan.runtime import generator, ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.op import TensorType
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, is_real, payload
 
 _ONE_GRAPH = "A saved model cannot run Python: use tensor ops here, or move this out of the model."
+_APPLY = vars(PyLayer)["apply"].__func__
 
 
 class Exported(NamedTuple):
@@ -27,63 +35,206 @@ class Exported(NamedTuple):
     program: Program
     parameters: dict[int, Tensor]
     input_names: list[str]
+    # What the code does and the program does not: the tensors that it updates, by their names
+    # in the code, and the owners of custom gradients.
+    updates: list[str]
+    custom_gradients: list[str]
+    # The open axes that outputs lack when their size is 1, by the output's position.
+    squeezed: dict[int, Axes]
 
 
-def trace_for_export(target: Any, input_spec: Sequence[Any] | None = None) -> Exported:
-    """Capture `target` as one graph. The spec defaults to that of `to_static` or its last call."""
-    function: Any = target.forward if isinstance(target, Layer) else target
-    if input_spec is None and isinstance(function, Transparent):
-        input_spec = vars(function)["_input_spec"] or vars(function)["_route"].latest_call
-    if input_spec is None:
-        raise ValueError("saving needs an input_spec, or a compiled function that has been called")
-    capture, names = SourceCapture(), list[str]()
-    capture.opens = False
+class Branches:
+    """Whether code takes the branches that it has for export, and whether it has any."""
 
-    def place(spec: Any) -> Any:
-        if spec is ABSENT:
-            raise ValueError("saving needs an input_spec, since the last call had an object in it")
-        spec = InputSpec(spec.shape, spec.dtype) if isinstance(spec, (Tensor, TensorType)) else spec
-        if not isinstance(spec, InputSpec):
-            return spec
-        names.append(spec.name or f"x{len(names) or ''}")
-        shape = tuple(symbolic.open_size() if size == -1 else size for size in spec.shape)
-        return ops.copy(capture.add_input(TensorType(shape, spec.dtype), True, names[-1]))
+    def __init__(self, taken: bool) -> None:
+        self.taken, self.met = taken, False
 
+
+class _ExportCapture(SourceCapture):
+    """Also what `framework.mode` asks while a model is being saved."""
+
+    opens = False
+
+    def __init__(self, branches: Branches | None, high: bool = False) -> None:
+        super().__init__()
+        self.is_saving, self._branches, self._high = branches is not None, branches, high
+        self.varying: dict[str, Location | None] = {}
+        self.custom_gradients: list[str] = []
+        self.squeezed: dict[Value, Axes] = {}
+        self._arrays_shown: dict[Node, CaptureError] = {}
+
+    def takes_export_branch(self) -> bool:
+        assert self._branches is not None
+        self._branches.met = True
+        return self._branches.taken
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self.is_saving or type(function) not in incidentals.ROUTINES:
+            return super().call(function, *args, **kwargs)
+        method = getattr(function, "__func__", None)
+        if method is _APPLY:
+            return self._without_backward(function.__self__, args, kwargs)
+        if method is Tensor.numpy and self._awaits_graph(function.__self__):
+            return self._for_display(function.__self__)
+        if function is warnings.catch_warnings:
+            return contextlib.nullcontext([] if kwargs.get("record") else None)
+        if incidentals.is_message(function):
+            return None
+        varies = incidentals.varies(function)
+        if not (varies or incidentals.is_setting(function)) or not self._may_call(
+            function, args, kwargs
+        ):
+            return super().call(function, *args, **kwargs)
+        if varies:
+            self.varying.setdefault(function.__name__, self.locate())
+        with eagerly():
+            return incidentals.answer(function, args, kwargs, varies and self._high)
+
+    def _may_call(self, function: Any, args: Any, kwargs: Any) -> bool:
+        # The capture could not take back a shuffle of a list from outside.
+        lasts = function.__name__ == "shuffle" and any(map(self.outside.source_of, args))
+        return not lasts and incidentals.is_plain((args, [*kwargs.values()]))
+
+    def _awaits_graph(self, x: Tensor) -> bool:
+        return self.scope is self.top and payload(x).known is None
+
+    def _for_display(self, x: Tensor) -> Tensor:
+        """Let a tensor stand for its array, which is good enough for a message and no more."""
+        reason = "numpy() needs a tensor's elements, which exist only when the graph runs"
+        error = CaptureError("tensor-data", reason, USE_BYTECODE, self.locate())
+        self._arrays_shown[payload(y := ops.copy(x.detach())).node] = error
+        return y
+
+    def _without_backward(self, layer: Any, args: Any, kwargs: Any) -> Any:
+        if context.grad_enabled:
+            self.custom_gradients.append(f"{layer.__name__}.backward")
+        return self.call(layer.forward, PyLayerContext(), *args, **kwargs)
+
+    def squeeze(self, x: Tensor, axes: Collection[int]) -> Tensor:
+        """Like Paddle, take an open axis for 1 if it is named, and else for any other size."""
+        dims = x.dims
+        if axes:
+            ones = [axis for axis in axes if dims and not symbolic.differ(dims[axis], 1)]
+            return ops.drop_dims(x, *ones)
+        y = ops.drop_dims(x, *(axis for axis, size in enumerate(dims) if symbolic.same(size, 1)))
+        if loose := tuple(axis for axis, size in enumerate(y.dims) if not symbolic.differ(size, 1)):
+            self.squeezed[payload(y)] = loose
+        return y
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with enable_grad(), self:
+                yield
+            if self.refusal is not None:
+                raise self.refusal
+        except Exception as failure:
+            # Code may well fail on a tensor where it expects an array.
+            shown = [] if isinstance(failure, CaptureError) else [*self._arrays_shown.values()]
+            error = shown[0] if shown else failure
+            if not isinstance(error, CaptureError):
+                raise
+            error.hint = error.hint.replace(USE_BYTECODE, _ONE_GRAPH)
+            raise error.with_traceback(None) from None
+        finally:
+            self.close()
+
+    def run(self, target: Any, arguments: Arguments) -> list[Tensor]:
+        """Follow one call on new inputs, and return its outputs."""
+
+        def place(spec: InputSpec) -> Tensor:
+            shape = tuple(symbolic.open_size() if size == -1 else size for size in spec.shape)
+            return ops.copy(self.add_input(TensorType(shape, spec.dtype), True, spec.name or ""))
+
+        args, kwargs = arguments.placed(place)
+        function = self.outside.fetch(target, "function", "self")
+        return outputs_of(self.call(function, *args, **kwargs))
+
+    def program(self, outputs: Sequence[Tensor]) -> Program:
+        for node in live_nodes(self.top.nodes, map(payload, outputs)) if self._arrays_shown else ():
+            if node in self._arrays_shown:
+                raise self._arrays_shown[node]
+        program = self.finish(outputs)
+        remove_dead_code(program)
+        return program
+
+    def rebound(self) -> list[tuple[Place, Any]]:
+        """Return the outside places that now hold a tensor of the graph, with what they held."""
+        places = self.outside.journal.values()
+        return [(place, old) for place, old in places if _holds_new(place.get())]
+
+
+def _holds_new(state: Any) -> bool:
+    items = state.values() if isinstance(state, dict) else state
+    if isinstance(state, (dict, list, tuple)):
+        return any(map(_holds_new, items))
+    return isinstance(state, Tensor) and not is_real(state)
+
+
+def _used(program: Program) -> list[bool]:
+    read = {*program.outputs, *(value for node in program.nodes for value in node.inputs)}
+    return [value in read for value in program.inputs]
+
+
+def trace_for_export(
+    target: Any, input_spec: Sequence[Any] | None = None, branches: Branches | None = None
+) -> Exported:
+    """Capture `target` as one graph. The spec defaults to that of `to_static` or its last call.
+
+    With `branches` the graph is one for a file, and without them the one that `to_static` runs.
+    """
+    arguments = Arguments(target.forward if isinstance(target, Layer) else target, input_spec)
+    capture = _ExportCapture(branches)
+    with capture.running():
+        outputs = capture.run(target, arguments)
+        program, rebound = capture.program(outputs), capture.rebound()
+        loose = loose_axes(capture.top.nodes, capture.squeezed)
+        squeezed = {i: loose[payload(y)] for i, y in enumerate(outputs) if payload(y) in loose}
+        stored = [x for x in capture.lifted.values() if x.tensor is not generator.STATE]
+        replaced = {id(old) for _, old in rebound}
+        updates = [x.value.name for x in stored if x.written or id(x.tensor) in replaced]
+    if capture.varying:
+        _refuse_varying(program, target, arguments, branches, capture.varying)
+    if rebound and not updates and _remembers(target, arguments, branches):
+        updates = [place.label or str(place.part) for place, _ in rebound]
+    tensors = {lifted.value: lifted.tensor for lifted in capture.lifted.values()}
+    kept = [
+        (value, tensors.get(source))
+        for value, source, used in zip(program.inputs, capture.top.inputs, _used(program))
+        if used or source not in tensors
+    ]
+    program.inputs = [value for value, _ in kept]
+    parameters = {position: x for position, (_, x) in enumerate(kept) if x is not None}
+    return Exported(
+        program, parameters, arguments.names, updates, capture.custom_gradients, squeezed
+    )
+
+
+def _refuse_varying(
+    program: Program,
+    target: Any,
+    arguments: Arguments,
+    branches: Branches | None,
+    calls: dict[str, Location | None],
+) -> None:
+    capture = _ExportCapture(branches, high=True)
+    with capture.running():
+        other = capture.program(capture.run(target, arguments))
+    if not incidentals.same_program(program, other):
+        names = " or ".join(f"{name}()" for name in calls)
+        reason = f"an output depends on {names}, of which a model file could hold only one answer"
+        hint = "Draw with paddle.rand and its like, or make the value an input of the model."
+        raise CaptureError("unknown-call", reason, hint, next(iter(calls.values())))
+
+
+def _remembers(target: Any, arguments: Arguments, branches: Branches | None) -> bool:
+    """Whether a second call would use the inputs of the first, which a mere cache does not."""
+    capture = _ExportCapture(branches)
     try:
-        with enable_grad(), capture:
-            args = _mapped(place, list(input_spec))
-            result = capture.call(capture.outside.fetch(target, "function", "self"), *args)
-            outputs: list[Tensor] = []
-            capture.outside.read(result)
-            _mapped(lambda leaf: outputs.extend(_output(leaf)), result)
-            program = capture.finish(outputs)
-            if capture.refusal is not None:
-                raise capture.refusal
-            lost = [x for x in capture.lifted.values() if x.written]
-            if capture.effects or any(x.tensor.persistable for x in lost):
-                reason = "the code prints or updates a buffer, which a model file cannot do"
-                raise CaptureError("side-effect", reason, "Call eval(), and remove the prints.")
-    except CaptureError as error:
-        error.hint = error.hint.replace(USE_BYTECODE, _ONE_GRAPH)
-        raise error.with_traceback(None) from None
-    finally:
-        capture.close()
-    positions = {value: position for position, value in enumerate(capture.top.inputs)}
-    parameters = {positions[value]: tensor for tensor, _, value in capture.lifted.values()}
-    return Exported(program, parameters, names)
-
-
-def _mapped(function: Callable[[Any], Any], nest: Any) -> Any:
-    if isinstance(nest, dict):
-        return {key: _mapped(function, item) for key, item in nest.items()}
-    if isinstance(nest, (list, tuple)):
-        items = [_mapped(function, item) for item in nest]
-        return items if isinstance(nest, list) else tuple(items)
-    return function(nest)
-
-
-def _output(leaf: Any) -> list[Tensor]:
-    leaf = narrowed(leaf)
-    if isinstance(leaf, Uncertain):
-        raise CaptureError("output", f"a model file cannot return {leaf.what}")
-    return [] if leaf is None else [ops.as_tensor(leaf)]
+        with capture.running():
+            capture.run(target, arguments)
+            program = capture.program(capture.run(target, arguments))
+    except Exception:
+        # The first call has been followed before, so its state is what the second stumbles on.
+        return True
+    return any(_used(program)[: len(arguments.names)])

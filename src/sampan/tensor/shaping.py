@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sampan.framework.mode import is_saving
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, each, show_shape
 from sampan.runtime.ops import ordering
@@ -95,6 +97,9 @@ def squeeze(x: Tensor, axis: Any = None, name: str | None = None) -> Tensor:
     """Drop those of the given axes, or of all axes, that have size 1."""
     dims = x.dims
     axes = {ops.normalize_axis(a, len(dims)) for a in ops.as_ints(() if axis is None else axis)}
+    if is_saving():
+        recorder: Any = context.recorder
+        return recorder.squeeze(x, axes)  # type: ignore[no-any-return]
     if not axes:
         return ops.drop_dims(x, *(i for i, size in enumerate(dims) if size == 1))
     return ops.drop_dims(x, *(i for i in axes if dims and dims[i] == 1))

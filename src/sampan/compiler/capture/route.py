@@ -24,12 +24,12 @@ class Route:
     def __init__(self, report: Report, backend: str, declare: Declare) -> None:
         self.report, self.backend, self._declare = report, backend, declare
         self.variants, self.lock = Variants(report), Lock()
-        # The positional arguments of the latest call to be captured, with types for tensors.
-        self.latest_call: list[Any] | None = None
+        # The arguments of the latest call to be captured, with types for tensors.
+        self.latest_call: tuple[list[Any], Kwargs] | None = None
 
     def prepare(self, function: Any, args: Args, kwargs: Kwargs) -> dict[int, Any]:
         """Check a call that is about to be captured, and return its declared shapes."""
-        self.latest_call = None if kwargs else _types(list(args))
+        self.latest_call = _types((list(args), kwargs))
         return self._declare(function, args, kwargs)
 
     def __call__(self, function: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sampan.compiler.ir import Program
 from sampan.formats.description import Block, Description, names_in
+from sampan.formats.gradient_stops import flag_as_paddle_does
 from sampan.formats.writing.decomposition import decompose
 from sampan.formats.writing.rules import RULES
 from sampan.formats.writing.writer import Writer
@@ -14,11 +15,13 @@ def describe(
     inputs: Mapping[int, str],
     parameters: Mapping[int, str],
     outputs: Sequence[str],
+    squeezed: Mapping[int, Sequence[int]] | None = None,
 ) -> Description:
     """Describe a program, given names for its inputs by position and for its leading outputs.
 
     An input without a name is the state of the random generator, which files do not hold. A
-    primitive that Paddle lacks becomes an op without a kind.
+    primitive that Paddle lacks becomes an op without a kind. `squeezed` has the open axes
+    that outputs lack when their size is 1.
     """
     names = {**inputs, **parameters}
     program = decompose(program, list(names), len(outputs))
@@ -26,11 +29,24 @@ def describe(
     description = writer.description
     variables = [writer.declare(v.type, name) for v, name in zip(program.inputs, names.values())]
     results = writer.run(program, variables)
+    for position, axes in (squeezed or {}).items():
+        results[position] = _squeezed(writer, results[position], axes)
     description.body.arguments = description.input_names = list(inputs.values())
     description.parameters = {name: name for name in parameters.values()}
     description.body.yields, description.output_names = results, list(outputs)
+    flag_as_paddle_does(description)
     _drop_unused(description.body, set())
     return description
+
+
+def _squeezed(writer: Writer, x: str, axes: Sequence[int]) -> str:
+    """Readers take a named axis for 1 until they see otherwise, so none is named without need."""
+    type = writer.type(x)
+    candidates = [axis for axis, size in enumerate(type.shape) if size in (-1, 1)]
+    if candidates == list(axes):
+        return writer.emit("squeeze", type, x, [])  # type: ignore[no-any-return]
+    shape = tuple(size for axis, size in enumerate(type.shape) if axis not in axes)
+    return writer.emit("squeeze", type._replace(shape=shape), x, list(axes))  # type: ignore[no-any-return]
 
 
 def _drop_unused(block: Block, used: set[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.ir import Builder, Program, Value, replay
+from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import scalars_in
 from sampan.formats.writing import detection
 from sampan.runtime import dtypes, ops, symbolic
@@ -37,6 +38,10 @@ class _Decomposer(Builder):
 
     def require(self, condition: Any, error: Exception) -> None:
         """Drop the check: Paddle's ops make their own."""
+
+    def item(self, tensor: Tensor) -> Any:
+        # A number has no gradient, though the file computes it as a tensor.
+        return super().item(apply(DETACH, tensor) if tensor.dtype.is_inexact else tensor)
 
     def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Value]:
         first = op.name == "where"
@@ -307,8 +312,11 @@ def _random(state: Tensor, *given: Tensor, distribution: str, shape: Any, dtype:
     return [ops.cast(ops.floor(drawn * (high - low) + low), dtype), state]
 
 
-def _itself(x: Tensor, *_: Tensor) -> Tensor:
-    return x
+def _redirect(x: Tensor, history: Tensor) -> Tensor:
+    """Subtract a zero that has the gradient of `history`. Adding one would turn -0 into 0."""
+    fixed = apply(DETACH, history)
+    zero = ops.where(ops.equal(fixed * 0, 0), fixed - history, 0)
+    return apply(DETACH, x) - zero  # type: ignore[no-any-return]
 
 
 def _exact_itself(x: Tensor) -> Tensor | None:
@@ -316,7 +324,9 @@ def _exact_itself(x: Tensor) -> Tensor | None:
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("copy", "detach", "redirect"), _itself),
+    "copy": lambda x: x,
+    "detach": lambda x: x if payload(x).known is not None or not x.dtype.is_inexact else None,
+    "redirect": _redirect,
     **dict.fromkeys(("floor", "ceil"), _exact_itself),
     "custom_gradient": lambda *inputs, backward, count: inputs[:count],
     "constant": _constant,

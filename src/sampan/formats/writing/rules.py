@@ -5,6 +5,7 @@ from typing import Any
 
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
+from sampan.formats.gradient_stops import STOPS
 from sampan.formats.writing import detection
 from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
 from sampan.formats.writing.writer import Rule, Writer
@@ -79,8 +80,23 @@ def _broadcast(writer: Writer, node: Node, x: str, shape: Any) -> str:
     return writer.emit("expand", _out(node), x, writer.vector(shape))
 
 
+def _dropped_axes(old: Any, new: Any) -> list[int]:
+    """Return the axes without which `old` is `new`, or none if it differs in another way."""
+    dropped: list[int] = []
+    for axis, size in enumerate(old):
+        position = axis - len(dropped)
+        if position == len(new) or not symbolic.same(size, new[position]):
+            dropped.append(axis)
+    fits = len(old) - len(dropped) == len(new)
+    return dropped if fits and not any(symbolic.differ(old[axis], 1) for axis in dropped) else []
+
+
 def _reshape(writer: Writer, node: Node, x: str, shape: Any) -> str:
     old = node.inputs[0].shape
+    dropped = _dropped_axes(old, shape)
+    if any(is_open(old[axis]) for axis in dropped):
+        # A reshape with a free size would fold an axis that is not 1 into another.
+        return writer.emit("squeeze", _out(node), x, dropped)
     kept = [is_open(n) and i < len(old) and symbolic.same(n, old[i]) for i, n in enumerate(shape)]
     sizes = [0 if same else -1 if is_open(size) else size for size, same in zip(shape, kept)]
     return writer.emit(
@@ -300,6 +316,7 @@ RULES: dict[str, Rule] = {
     "argmax": _position("argmax"),
     "argmin": _position("argmin"),
     "item": lambda writer, node, x: x,
+    "detach": _as("assign", None, **{STOPS: True}),
     "cast": lambda writer, node, x, dtype: writer.cast(x, dtype),
     "concat": lambda writer, node, *xs, axis: writer.emit("concat", _out(node), list(xs), axis),
     "gather": lambda writer, node, x, at, axis: writer.emit("gather", _out(node), x, at, axis),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import expect_axes, is_channels_last, per_channel
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
 from sampan.runtime.errors import invalid
@@ -53,7 +54,7 @@ def rrelu(
     """Multiply the negative elements by random slopes, or outside training by their mean."""
     if not 0 <= lower <= upper <= 1:
         raise invalid(ValueError, f"expected 0 <= lower <= upper <= 1, but got {lower}, {upper}")
-    if not training:
+    if not training or is_saving():
         return leaky_relu(x, (lower + upper) / 2)
     slopes = generator.draw("uniform", x.dims, x.dtype) * (upper - lower) + lower
     return ops.where(x >= 0, x, x * slopes)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import expect_axes, expect_probability, is_channels_last
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
 from sampan.runtime.context import static_program
@@ -39,6 +40,7 @@ def dropout(
     expect_probability(p)
     if symbolic.same(p, 0):
         return x
+    training = training and not is_saving()
     if training and (program := static_program()):
         y = program.train_or_test(lambda on: dropout(x, p, axis, on, mode=mode), [generator.STATE])
         if inplace:
@@ -93,7 +95,7 @@ def dropout3d(
 
 def _alpha_dropout(x: Tensor, p: float, training: bool, axis: Any) -> Tensor:
     expect_probability(p)
-    if not training:
+    if not training or is_saving():
         return x
     if program := static_program():
         return program.train_or_test(lambda on: _alpha_dropout(x, p, on, axis), [generator.STATE])

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import (
     channels_back,
     channels_first,
@@ -51,6 +52,7 @@ def batch_norm(
     last = is_channels_last(data_format)
     source = _precise(channels_first(x, last))
     channels, running = source.dims[1:2], (running_mean, running_var)
+    training = training and not is_saving()
     by_batch = training if use_global_stats is None else not use_global_stats
     if by_batch and (program := static_program()):
         given = x, *running, weight, bias
@@ -67,7 +69,7 @@ def batch_norm(
         mean, variance = (ops.cast(r, source.dtype) for r in held)
     scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
     y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
-    if by_batch:
+    if by_batch and not is_saving():
         with no_grad():
             for old, new in zip(running, (mean, variance), strict=True):
                 mutation.assign(old, old * momentum + new * (1 - momentum))

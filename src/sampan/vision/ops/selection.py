@@ -1,9 +1,10 @@
 """Choosing among boxes: non-maximum suppression, region proposals and pyramid levels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan.compiler.ir import loop
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
@@ -29,8 +30,22 @@ def _survivors(
     return apply(SURVIVORS, ops.as_float(boxes), classes, threshold=threshold, decay=decay)
 
 
-def _counts(parts: Sequence[Tensor]) -> Tensor:
-    return ops.as_tensor([part.dims[0] for part in parts], dtypes.int32)
+def _per_image(count: Any, select: Callable[[Any], Sequence[Tensor]]) -> list[Tensor]:
+    """Join the rows that `select(image)` gives for each image of a batch, and add their counts."""
+
+    def counted(image: Any) -> list[Tensor]:
+        rows = select(image)
+        return [*rows, ops.as_tensor(rows[0].dims[:1], dtypes.int32)]
+
+    if not isinstance(count, symbolic.Sym):
+        return [ops.concat(parts) for parts in zip(*map(counted, range(count)))]
+
+    def turn(image: Tensor, *joined: Tensor) -> list[Tensor]:
+        rows = [ops.concat(pair) for pair in zip(joined, counted(ops.item(image)))]
+        return [image + 1 < count, image + 1, *rows]
+
+    second = ops.scalar(1, dtypes.int64)
+    return loop(second < count, [second, *counted(0)], turn)[1:]
 
 
 def nms(
@@ -124,8 +139,9 @@ def matrix_nms(
     Returns rows of (class, score, x1, y1, x2, y2), their number in each image, and their indices.
     """
     expect_boxes(bboxes, 3)
-    rows, indices = [], []
-    for image, (boxes, table) in enumerate(zip(bboxes.detach(), scores.detach())):
+
+    def select(image: Any) -> list[Tensor]:
+        boxes, table = bboxes.detach()[image], scores.detach()[image]
         found, picked = [ops.full((0, 6), 0, boxes.dtype)], [ops.iota(0)]
         for label, own in enumerate(table):
             if label == background_label:
@@ -146,10 +162,11 @@ def matrix_nms(
         candidates = ops.concat(found)
         order = _best(candidates[:, 1], keep_top_k)
         order = order[candidates[order, 1] > post_threshold]
-        rows.append(candidates[order])
-        indices.append(ops.concat(picked)[order] + image * boxes.dims[0])
-    index = ops.cast(ops.concat(indices)[:, None], dtypes.int32) if return_index else None
-    return ops.concat(rows), _counts(rows) if return_rois_num else None, index
+        return [candidates[order], ops.concat(picked)[order] + image * boxes.dims[0]]
+
+    rows, indices, counts = _per_image(bboxes.dims[0], select)
+    index = ops.cast(indices[:, None], dtypes.int32) if return_index else None
+    return rows, counts if return_rois_num else None, index
 
 
 def generate_proposals(
@@ -169,8 +186,10 @@ def generate_proposals(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Turn a region proposal network's outputs into boxes, their scores, and counts per image."""
     anchors, variances = (ops.reshape(table.detach(), (-1, 4)) for table in (anchors, variances))
-    regions, chances, margin = [], [], int(pixel_offset)
-    for score, deltas, size in zip(scores.detach(), bbox_deltas.detach(), img_size.detach()):
+    margin = int(pixel_offset)
+
+    def propose(image: Any) -> list[Tensor]:
+        score, deltas, size = (x.detach()[image] for x in (scores, bbox_deltas, img_size))
         score = ops.reshape(ops.move_axis(score, 0, -1), (-1,))
         order = _best(score, pre_nms_top_n or None)
         codes = (ops.reshape(ops.move_axis(deltas, 0, -1), (-1, 4)) * variances)[order]
@@ -188,9 +207,10 @@ def generate_proposals(
             kept = kept[:post_nms_top_n] if post_nms_top_n > 0 else kept
         # An image with no proposal gets one of zeros, so that later stages have a row for it.
         filler = [(0, symbolic.maximum(1 - kept.dims[0], 0)), (0, 0)]
-        regions.append(ops.pad(boxes[kept], filler))
-        chances.append(ops.pad(score[order][kept][:, None], filler))
-    return ops.concat(regions), ops.concat(chances), _counts(regions) if return_rois_num else None
+        return [ops.pad(boxes[kept], filler), ops.pad(score[order][kept][:, None], filler)]
+
+    regions, chances, counts = _per_image(scores.dims[0], propose)
+    return regions, chances, counts if return_rois_num else None
 
 
 def distribute_fpn_proposals(
