@@ -1,6 +1,7 @@
 """A whole training step is captured once, and leaves what eager code leaves."""
 
 import importlib.util
+import math
 
 import pytest
 
@@ -225,3 +226,76 @@ def test_lazy_adam_leaves_the_unused_rows_of_a_sparse_embedding(route, sparse, l
     step(paddle.to_tensor([1, 2]))
     assert (table.weight != before).all(1).tolist() == [not (sparse and lazy), True, True]
     assert not route or sum(graph.calls for graph in paddle.jit.report(step).graphs) == 2
+
+
+def _clears_after(loss, optimizer, schedule):
+    if paddle.isfinite(loss):
+        loss.backward()
+        optimizer.step()
+    optimizer.clear_grad()
+
+
+def _scales_and_schedules(loss, optimizer, schedule):
+    if not paddle.isfinite(loss):
+        return
+    _SCALER.scale(loss).backward()
+    _SCALER.unscale_(optimizer)
+    nn.utils.clip_grad_norm_(optimizer._parameter_list, 0.5)
+    _SCALER.step(optimizer)
+    _SCALER.update()
+    optimizer.clear_grad(set_to_zero=False)
+    schedule.step()
+
+
+def _steps_regardless(loss, optimizer, schedule):
+    optimizer.clear_grad(set_to_zero=False)
+    if math.isfinite(loss.item()):
+        loss.backward()
+    optimizer.step()
+
+
+def _minimizes_and_steps_again(loss, optimizer, schedule):
+    if paddle.isfinite(loss):
+        loss.backward()
+        optimizer.minimize(loss)
+    if loss < 1e6:
+        optimizer.step()
+        optimizer.clear_grad()
+
+
+_SCALER = paddle.amp.GradScaler()
+_KINDS = sorted({*paddle.optimizer.__all__} - {"LBFGS", "Optimizer"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "update"),
+    [
+        *((kind, _clears_after) for kind in _KINDS),
+        *(("AdamW", x) for x in (_scales_and_schedules, _steps_regardless)),
+        ("Momentum", _minimizes_and_steps_again),
+    ],
+)
+def test_a_step_for_finite_losses_alone_is_whole(kind, update):
+    def run(compile):
+        paddle.seed(0)
+        with paddle.utils.unique_name.guard():
+            layer = nn.Linear(2, 1)
+        schedule = paddle.optimizer.lr.StepDecay(0.1, 2)
+        optimizer = getattr(paddle.optimizer, kind)(
+            schedule, parameters=layer.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1.0)
+        )
+        step = compile(lambda x: update(layer(x).square().mean(), optimizer, schedule))
+        seen = []
+        for scale in (math.nan, 1.0, math.inf, 2.0, 1.0):
+            step(paddle.full([3, 2], scale))
+            state = optimizer.state_dict()
+            seen += [layer.weight._grad is None, state.pop("LR_Scheduler")["last_epoch"], *state]
+        return step, seen, [*layer.parameters(), *state.values()]
+
+    step, seen, state = run(paddle.jit.to_static(full_graph=True, backend="numpy"))
+    _, expected, eager = run(lambda step: step)
+    assert seen == expected
+    assert_same(state, eager, 1e-4)
+    # Rprop's state depends on its first step, and a second condition on whether `.grad` was None.
+    twice = kind == "Rprop" or update is _minimizes_and_steps_again
+    assert [graph.calls for graph in paddle.jit.report(step).graphs] == ([2, 3] if twice else [5])

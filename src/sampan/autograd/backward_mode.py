@@ -3,7 +3,7 @@
 from typing import Any
 
 from sampan.runtime import backward as backward_pass
-from sampan.runtime import ops
+from sampan.runtime import held_gradient, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.tensor import Tensor
@@ -63,15 +63,16 @@ def grad(
     _refuse_dump(dump_backward_graph_path)
     if not only_inputs:
         raise invalid(NotImplementedError, "only_inputs=False is not supported; use backward()")
-    outputs = _listed(outputs, "outputs")
+    outputs, inputs = _listed(outputs, "outputs"), _listed(inputs, "inputs")
     found = backward_pass.gradients(
         outputs,
-        _listed(inputs, "inputs"),
+        inputs,
         _seeds(grad_outputs, outputs, "grad_outputs"),
         retain_graph=create_graph if retain_graph is None else retain_graph,
         create_graph=create_graph,
         blocked=[] if no_grad_vars is None else _listed(no_grad_vars, "no_grad_vars"),
     )
+    held_gradient.paired(outputs, inputs, found)
     for position, gradient in enumerate(found):
         if gradient is None and not allow_unused:
             raise invalid(

@@ -12,7 +12,7 @@ from typing import Any
 from sampan.framework import mode
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
-from sampan.runtime import backward, dtypes, mutation, ops, symbolic
+from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
 from sampan.runtime.context import ahead_of_graph, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
@@ -91,6 +91,8 @@ class Optimizer:
         # By the name of the parameter.
         self._state: dict[str, State] = {}
         self._master_weights: dict[str, Tensor] = {}
+        # For state that was made ahead of a graph: a 0-D bool, true until a step has used it.
+        self._unused: dict[str, Tensor] = {}
         self._param_groups: list[Any] = []
         self._parameter_list: list[Tensor] | None = None
         if parameters is not None:
@@ -171,6 +173,9 @@ class Optimizer:
 
     def step(self) -> Any:
         """Update every trainable parameter that has a gradient."""
+        held_gradient.on_each_path(self._parameters(), self._apply_held_gradients)
+
+    def _apply_held_gradients(self) -> None:
         self.apply_gradients(self._held_gradients(self._parameters()))
 
     def _held_gradients(self, parameters: list[Tensor]) -> Pairs:
@@ -197,8 +202,7 @@ class Optimizer:
         held = self._held_gradients(chosen)
         if held:
             return held
-        found = zip(chosen, backward.gradients([loss], chosen, [None]))
-        return [(parameter, gradient) for parameter, gradient in found if gradient is not None]
+        return held_gradient.paired([loss], chosen, backward.gradients([loss], chosen, [None]))
 
     def minimize(
         self,
@@ -225,11 +229,13 @@ class Optimizer:
     def _prepare(self, parameters: list[Tensor]) -> None:
         """Make the accumulators before a step is captured, so that its graph serves later ones."""
         lacking = {id(each) for each in parameters if each.name not in self._state}
+        unused = ops.scalar(True, dtypes.bool_)
         for group in self._groups() if lacking and self._starts_alike else ():
             options = self._options(group)
             if not any(isinstance(value, Tensor | symbolic.Sym) for value in options.values()):
                 for parameter in (each for each in group["params"] if id(each) in lacking):
                     self._state[parameter.name] = self._initial_state(parameter, options)
+                    self._unused[parameter.name] = unused
 
     def _groups(self) -> list[dict[str, Any]]:
         return self._param_groups if self._has_groups() else [{"params": self._parameters()}]
@@ -258,6 +264,8 @@ class Optimizer:
         dtype, name = working_dtype(parameter), parameter.name
         if name not in self._state:
             self._state[name] = self._initial_state(parameter, options)
+        if name in self._unused:
+            mutation.write(self._unused[name], ops.scalar(False, dtypes.bool_), donate=True)
         weight = ops.cast(parameter, dtype)
         mastered = self._has_master(parameter)
         if mastered:
@@ -319,6 +327,8 @@ class Optimizer:
         """Return the accumulators by `<parameter name>_<kind>_0`, and the scheduler's state."""
         saved: dict[str, Any] = {}
         for name, state in self._state.items():
+            if self._unused.get(name):
+                continue
             for kind, value in state.items():
                 saved[_saved_key(name, kind, name in self._master_weights)] = value
         if self._master_weights:
@@ -359,7 +369,7 @@ class Optimizer:
             warnings.warn(f"the optimizer has no use for the state {list(unused)}", stacklevel=2)
         if schedule is not None and isinstance(self._learning_rate, LRScheduler):
             self._learning_rate.set_state_dict(schedule)
-        self._state, self._master_weights = states, weights
+        self._state, self._master_weights, self._unused = states, weights, {}
 
     load_state_dict = set_state_dict
 

@@ -45,19 +45,24 @@ class Recorder(Protocol):
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         """Return the accumulated gradient of `tensor`."""
 
-    def has_blank_grad(self, tensor: Tensor) -> bool:
-        """Whether the gradient of `tensor` is certain to be None or cleared."""
+    def accumulated_grad(self, tensor: Tensor) -> Tensor | None:
+        """Return what a new gradient of `tensor` is added to, or None for nothing."""
 
     def before_accumulating(
         self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
     ) -> None:
         """Learn the (leaf, gradient) pairs that `backward()` found from `outputs`."""
 
+    def before_returning(
+        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+    ) -> None:
+        """Learn the (input, gradient) pairs that `grad()` found from `outputs`."""
+
     def clear_grad(self, tensor: Tensor) -> bool:
         """Clear the gradient of `tensor` without making zeros, or return False."""
 
     def may_prepare(self, owner: Any) -> bool:
-        """Whether an object outlives the graph, and every run reaches the present point."""
+        """Whether an object outlives the graph, and can be changed without harm to a guard."""
 
     def attach_gradient(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule

@@ -5,6 +5,7 @@ gradients start as None or cleared.
 """
 
 import enum
+from collections.abc import Callable, Sequence
 
 from sampan.runtime import ops
 from sampan.runtime.context import context
@@ -41,9 +42,26 @@ def clears_lazily(tensor: Tensor) -> bool:
 def add(tensor: Tensor, gradient: Tensor) -> None:
     """Accumulate a gradient."""
     recorder = context.recorder
-    blank = is_blank(tensor) if recorder is None else recorder.has_blank_grad(current(tensor))
-    held = None if blank else read(tensor)
+    if recorder is None:
+        held = None if is_blank(tensor) else read(tensor)
+    else:
+        held = recorder.accumulated_grad(current(tensor))
     tensor.grad = ops.copy(gradient) if held is None else held + gradient
+
+
+def paired(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], found: Sequence[Tensor | None]
+) -> list[tuple[Tensor, Tensor]]:
+    """Pair inputs with their gradients, for code that tells None from zeros as no graph does."""
+    pairs = [(x, gradient) for x, gradient in zip(inputs, found) if gradient is not None]
+    if context.recorder is not None:
+        context.recorder.before_returning(outputs, pairs)
+    return pairs
+
+
+def on_each_path(tensors: Sequence[Tensor], function: Callable[[], None]) -> None:
+    """Call `function`. A capture follows it for each choice of the tensors that have a gradient."""
+    function()
 
 
 def clear(tensor: Tensor) -> None:

@@ -11,6 +11,7 @@ from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
 from sampan.runtime.context import context
+from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.sizes import ElementCount, Size
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
@@ -51,6 +52,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return fork(owner, lambda option: get_attribute(option, name))
     if isinstance(owner, Uncertain):
         return getattr(owner.plain(), name)
+    if cls is NumPyScalar and type(getattr(owner.cls, name, None)) is types.MethodDescriptorType:
+        return functools.partial(getattr(owner.cls, name), owner)
     if cls is super:
         return _from_super(owner, name)
     if isinstance(owner, types.ModuleType):

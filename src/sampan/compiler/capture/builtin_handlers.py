@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import operations, polyfills
+from sampan.compiler.capture import numbers, operations, polyfills
 from sampan.compiler.capture.attributes import get_attribute, set_attribute, special_method
 from sampan.compiler.capture.natives import call_pure
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_python_class
@@ -24,7 +24,7 @@ from sampan.compiler.capture.uncertain import (
     Uncertain,
     is_open_list,
 )
-from sampan.runtime import ops, symbolic
+from sampan.runtime import numpy_scalars, ops, symbolic
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -91,11 +91,11 @@ def _about_type(function: Handler, value: Any, *rest: Any) -> Any:
     """Answer a question about a type for the value that a stand-in stands for."""
     if type(value) is Either:
         return with_certain(functools.partial(_about_type, function), value, *rest)
-    sample = {Text: "", OpenRange: range(0)}.get(type(value), value)
+    sample = {Text: "", OpenRange: range(0)}.get(type(value), numpy_scalars.sample(value))
     if isinstance(sample, Uncertain):
         sample.refuse()
     active().outside.read(rest)
-    return function(sample.kind() if isinstance(sample, Sym) else sample, *rest)
+    return function(sample, *rest)
 
 
 HANDLERS |= {asks: functools.partial(_about_type, asks) for asks in (isinstance, type, callable)}
@@ -140,6 +140,8 @@ def _of_number(function: Any, domain: Handler, *args: Any, **kwargs: Any) -> Any
         return NotImplemented
     if not isinstance(number, Sym):
         return function(number)
+    if numbers.is_special(number := numpy_scalars.untyped(number)):
+        return numbers.by_guard(function, [number])
     symbolic.require(domain(number), ValueError(f"a number is outside the domain of {name}()"))
     return _FORMULAS[function](number) if function in _FORMULAS else symbolic.build(name, number)
 
@@ -174,26 +176,31 @@ def _float_power(*args: Any) -> Any:
     open_numbers = len(args) == 2 and all(isinstance(x, (int, float)) for x in args)
     if not (open_numbers and any(map(is_unknown, args))):
         return NotImplemented
-    return symbolic.build("float", args[0]) ** args[1]
+    base, exponent = map(numpy_scalars.untyped, args)
+    return symbolic.build("float", base) ** exponent
 
 
 @_handles(divmod)
 def _divmod(a: Any, b: Any) -> Any:
-    return (a // b, a % b) if isinstance(a, Sym) or isinstance(b, Sym) else NotImplemented
+    if not (isinstance(a, Sym) or isinstance(b, Sym)):
+        return NotImplemented
+    return operations.binary("floordiv", a, b), operations.binary("mod", a, b)
 
 
 def _symbolic_kind(items: Any) -> type | None:
     """Return int or float for a list or tuple of such numbers among which is a symbol."""
     if not isinstance(items, (list, tuple)) or not any(isinstance(x, Sym) for x in items):
         return None
-    kinds = {x.kind if isinstance(x, Sym) else type(x) for x in items}
-    return kinds.pop() if kinds in ({int}, {float}) else None
+    kinds = {type(numpy_scalars.sample(x)) for x in items}
+    plain = kinds in ({int}, {float}) and not any(map(numbers.is_special, items))
+    return kinds.pop() if plain else None
 
 
 @_handles(math.prod, np.prod)
 def _product(*args: Any, **kwargs: Any) -> Any:
     sizes = len(args) == 1 and not kwargs and _symbolic_kind(args[0]) is int
-    return math.prod(args[0]) if sizes else NotImplemented
+    multiply = functools.partial(operations.binary, "mul")
+    return functools.reduce(multiply, args[0]) if sizes else NotImplemented
 
 
 # Iterables.
@@ -237,7 +244,11 @@ def _quantified(polyfill: Handler, items: Any) -> Any:
 def _extreme(largest: bool, *args: Any, **kwargs: Any) -> Any:
     items = args[0] if len(args) == 1 else args
     if not kwargs and _symbolic_kind(items):
-        return functools.reduce(symbolic.maximum if largest else symbolic.minimum, items)
+        return functools.reduce(functools.partial(numbers.extreme, largest), items)
+    if type(items) in (list, tuple) and len(items) > 1 and not kwargs:
+        active().outside.read(items)
+        if (found := numbers.by_guard(max if largest else min, items)) is not NotImplemented:
+            return found
     if _needs_polyfill(items) or (active().graph_control and "key" in kwargs):
         return active().call(polyfills.extreme, largest, items, **kwargs)
     return NotImplemented
@@ -253,7 +264,7 @@ def _sum(items: Any, /, *rest: Any, **kwargs: Any) -> Any:
     # Python sums floats more exactly than a loop does, so the native one is used where it can be.
     if not indexed(items):
         items = list(iterate(items))
-        if all(isinstance(x, (Tensor, Sym)) or not is_python_class(type(x)) for x in items):
+        if not any(is_python_class(type(x)) and not isinstance(x, Tensor) for x in items):
             return call_pure(sum, (items, *rest), kwargs)
     return active().call(polyfills.total, items, *rest, **kwargs)
 
@@ -279,7 +290,9 @@ def _positions(items: Any) -> Indexed | None:
 @_handles(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if items := _positions(iterable):
-        return Indexed(items.length, lambda position: (start + position, items.at(position)))
+        return Indexed(
+            items.length, lambda position: (_counted(start, position), items.at(position))
+        )
     return NotImplemented if type(start) is int else zip(_count(start), iterate(iterable))
 
 
@@ -308,5 +321,9 @@ def _reversed(sequence: Any) -> Any:
 def _count(start: Any = 0, step: Any = 1) -> Any:
     symbolic_start = active().graph_control or isinstance(start, Sym)
     if symbolic_start and isinstance(start, int) and isinstance(step, int):
-        return Indexed(None, lambda position: start + position * step)
+        return Indexed(None, lambda position: _counted(start, position, step))
     return NotImplemented
+
+
+def _counted(start: Any, position: Any, step: Any = 1) -> Any:
+    return operations.binary("add", start, operations.binary("mul", position, step))

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, cast
 
 from sampan.compiler.capture import natives, table
 from sampan.compiler.capture.attributes import class_lookup, get_attribute, special_method
+from sampan.compiler.capture.branches import fork
 from sampan.compiler.capture.builtin_handlers import HANDLERS
+from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.natives import Args, Kwargs
@@ -19,7 +21,7 @@ from sampan.compiler.capture.operations import about_to_change, with_certain
 from sampan.compiler.capture.operations.items import as_operand
 from sampan.compiler.capture.operations.text import snapshot
 from sampan.compiler.capture.places import CELL, Slot
-from sampan.compiler.capture.recorder import Capture, active
+from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.table import Kind
 from sampan.compiler.capture.uncertain import Uncertain, as_run, is_open_list
 from sampan.compiler.graph import Graph
@@ -27,6 +29,7 @@ from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import ops, symbolic
 from sampan.runtime.context import call_user
 from sampan.runtime.dtypes import default_dtype
+from sampan.runtime.held_gradient import on_each_path
 from sampan.runtime.tensor import Tensor
 
 
@@ -42,7 +45,7 @@ class Transparent:
     """The base of callables that a capture replaces by their `__wrapped__`."""
 
 
-class CallingCapture(Capture):
+class CallingCapture(GradientCapture):
     """A capture that knows how to make any call."""
 
     def __init__(self, history: History | None = None) -> None:
@@ -69,6 +72,10 @@ def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
         return dispatch(function.__func__, (function.__self__, *args), kwargs)
     if function is call_user:
         return dispatch(args[0], args[1:], kwargs)
+    if function is on_each_path:
+        if (choice := cast(GradientCapture, capture).undecided_grad(args[0])) is None:
+            return dispatch(args[1], (), {})
+        return fork(choice, lambda _: capture.call(function, *args))
     if isinstance(function, Uncertain):
         return with_certain(lambda plain: capture.call(plain, *args, **kwargs), function)
     if kind is functools.partial:

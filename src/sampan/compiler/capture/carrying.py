@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sampan.compiler.capture import objects
+from sampan.compiler.capture import numbers, objects
 from sampan.compiler.capture.objects import DEAD
 from sampan.compiler.capture.templates import (
     Array,
@@ -39,6 +39,7 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import branch
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.numpy_scalars import typed
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
 
@@ -94,7 +95,7 @@ def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
             value = [Run(flat, sizes, template.item.type, template.numbers), *value]
         run = as_run(value)
         return [run.flat, run.sizes]
-    return [value]
+    return [numbers.carried(value) if type(template) is Number else value]
 
 
 def _flatten_choice(template: Template, value: Any, boundary: Boundary) -> list[Any]:
@@ -143,10 +144,13 @@ def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: 
             return Either(choice, [build(option, leaves, boundary, label) for option in options])
         case Structure(form, parts):
             value = objects.put_together(form, [build(x, leaves, boundary, label) for x in parts])
-        case OpenList(item, numbers, cls):
-            value = cls([Run(next(leaves), next(leaves), item.type, numbers)])
+        case OpenList(item, of_numbers, cls):
+            value = cls([Run(next(leaves), next(leaves), item.type, of_numbers)])
         case OpenRecords(form, parts, cls):
             value = cls([Records(form, [build(x, leaves, boundary, label) for x in parts])])
+        case Number(_, cls, moderate):
+            value = numbers.bounded(next(leaves)) if moderate else next(leaves)
+            return typed(value, cls) if cls else value
         case _:
             return next(leaves)
     if _mutable(template):

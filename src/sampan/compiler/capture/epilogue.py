@@ -36,9 +36,9 @@ from sampan.compiler.capture.uncertain import (
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
-from sampan.runtime import held_gradient
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
 
@@ -128,6 +128,8 @@ class Epilogue(Code):
         if type(value) is Source:
             # A slot of a frame that the segment has not looked at.
             return self._need(value.name)
+        if type(value) is NumPyScalar:
+            return self._call(value.cls, value.original)
         if isinstance(value, Sym):
             if value.hint is not None:
                 return self._need(self.capture.spell(value))
@@ -304,10 +306,8 @@ class Epilogue(Code):
                 )
             elif stand_in._stop_gradient is not tensor._stop_gradient:
                 lines.append(f"{self._tensor(tensor)}.stop_gradient = {stand_in._stop_gradient}")
-            if stand_in._grad is held_gradient.Cleared.IF_HELD:
-                lines.append(self._call(held_gradient.clear, tensor))
-            elif id(stand_in) in capture.grads_written:
-                lines.append(f"{self._tensor(tensor)}._grad = {self.value(stand_in._grad)}")
+            if id(stand_in) in capture.grads_written:
+                lines.append(self._call(rebuilding.commit_gradient, tensor, stand_in._grad))
         while self._cells:
             cell = self._cells.pop()
             self._late.append(self._call(set_slot, cell, CELL, objects.slot_value(CELL, cell)))

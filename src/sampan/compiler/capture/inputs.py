@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -12,17 +12,21 @@ from sampan.compiler.capture.guards import Source
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.outside import Outside
 from sampan.compiler.ir.builder import SCALAR_DTYPES, Builder, Lifted
-from sampan.compiler.ir.program import Value
+from sampan.compiler.ir.program import Value, map_scalars
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.expressions import READABLE
 from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.numpy_scalars import typed
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.parameter import Parameter
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, is_dense, is_real, payload, type_of, view_chain, wrap
+
+# An int from outside that is further from zero than this is no input of a graph.
+WIDE = 2**62
 
 
 @contextlib.contextmanager
@@ -68,6 +72,8 @@ class InputRecorder(Builder):
         # Each lifted tensor by the id of its stand-in's storage.
         self.real: dict[int, Lifted] = {}
         self._symbols: dict[int, Source] = {}
+        # The symbols for ints that only the guard can hold, by serial number.
+        self.wide: dict[int, Sym] = {}
         self._sizes: dict[tuple[int, int], Any] = {}
         self._arrays: dict[int, Tensor] = {}
         self._views: dict[int, Tensor] = {}
@@ -79,12 +85,20 @@ class InputRecorder(Builder):
 
     def _open_number(self, value: Any, source: Source) -> Any:
         # As a size or a count, -1 has a meaning of its own to many APIs, so it is never left open.
-        if not self.opens or (type(value) is int and (value == -1 or abs(value) >= 2**62)):
+        if not self.opens or (isinstance(value, (int, np.integer)) and value == -1):
             return ...
-        unknown, kind = symbolic.symbol(type(value), value), type(value).__name__
+        kind = self.guards.constant(type(value))
         self.guards.require(f"type({source.name}) is {kind}", f"the type of {source.label} changed")
+        if isinstance(value, np.generic):
+            plain = self.guards.bind(f"{source.name}.item()", source.label)
+            return typed(self._open_number(value.item(), plain), type(value))
+        unknown = symbolic.symbol(type(value), value)
+        self._symbols[unknown.serial] = source
+        if type(value) is int and abs(value) > WIDE:
+            self.wide[unknown.serial] = unknown
+            return unknown
         if type(value) is int:
-            unknown.low, unknown.high = (0, 2**62) if value >= 0 else (-(2**62), -2)
+            unknown.low, unknown.high = (0, WIDE) if value >= 0 else (-WIDE, -2)
             within = f"{unknown.low} <= {source.name} <= {unknown.high}"
             self.guards.require(within, f"{source.label} is no longer of the same sign")
         with self.inside(self.top):
@@ -93,8 +107,19 @@ class InputRecorder(Builder):
             self.guards.constant, (wrap, np.array, SCALAR_DTYPES[type(value)].numpy)
         )
         self.feeds.append(f"{make}({array}({source.name}, {dtype}))")
-        self._symbols[unknown.serial] = source
         return unknown
+
+    def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Value]:
+        value = attrs["value"] if self.wide and op is ops.creation.SCALAR else None
+        if isinstance(value, Sym) and value.serial in self.wide and attrs["dtype"].is_inexact:
+            source = self.guards.bind(f"float({self.spell(value)})", self.describe(value))
+            attrs = {**attrs, "value": self._open_number(float(value.hint), source)}
+        return super().record(op, inputs, map_scalars(attrs, self._narrow) if self.wide else attrs)
+
+    def _narrow(self, scalar: Sym) -> Any:
+        """Specialise a scalar to the ints in it that are too large to be inputs."""
+        wide = {s: self.decide(self.wide[s]) for s in scalar.unknowns() if s in self.wide}
+        return symbolic.substitute(scalar, wide) if wide else scalar
 
     def spell(self, scalar: Any) -> str:
         """Return the guard's expression for a scalar that has a hint."""

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import attributes, polyfills
+from sampan.compiler.capture import attributes, numbers, polyfills
 from sampan.compiler.capture.attributes import special_method
 from sampan.compiler.capture.branches import branch
-from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant
+from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_singular
 from sampan.compiler.capture.operations import (
     about_to_change,
     binary,
@@ -27,6 +27,7 @@ from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import is_open_list
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import symbolic
+from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.tensor import Tensor
 
 Args = tuple[Any, ...]
@@ -66,6 +67,9 @@ def call_pure(function: Any, args: Args, kwargs: Kwargs) -> Any:
     calling = function in _CALLING or getattr(function, "__module__", "") == "itertools"
     passes_on = calling or function in _ITERATING or function in _INSPECTING | _MAPPINGS
 
+    fixed = not passes_on and (is_singular(function) or type(function) is types.FunctionType)
+    if fixed and (result := numbers.by_guard(function, args, kwargs)) is not NotImplemented:
+        return result
     substitutes = getattr(function, "__name__", "") in ("sub", "subn")
 
     def prepare(value: Any) -> Any:
@@ -106,6 +110,10 @@ def _as_iterable(function: Any, calling: bool, value: Any) -> Any:
 def call_method(method: Any, name: str, receiver: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call a method of a built-in class. `method` takes the arguments after the receiver."""
     capture = active()
+    if type(receiver) is NumPyScalar:
+        if name in ("item", "tolist") and not args:
+            return receiver.original
+        return call_pure(getattr(receiver.cls, name), (receiver, *args), kwargs)
     if name in _ATTRIBUTE_STEPS:
         return _ATTRIBUTE_STEPS[name](receiver, *args)
     if name == "__get__" and type(receiver) is types.FunctionType:

@@ -39,7 +39,7 @@ from sampan.compiler.capture.places import (
     pending,
     same_array,
 )
-from sampan.runtime import symbolic
+from sampan.runtime import numpy_scalars, symbolic
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -78,7 +78,7 @@ class Outside:
         if type(value) is types.CellType:
             return self.cell(value, expression, label)
         source = self.guards.bind(expression, label)
-        number = may_open and type(value) in (int, float)
+        number = may_open and (type(value) in (int, float) or type(value) in numpy_scalars.KINDS)
         if number and source.name not in self._loaded and self.history.varies(label, None, value):
             self._loaded[source.name] = self._open_number(value, source)
         if number and isinstance(self._loaded.get(source.name), Sym):

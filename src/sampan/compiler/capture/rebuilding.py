@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.compiler.capture import objects
-from sampan.runtime import mutation
+from sampan.runtime import held_gradient, mutation
 from sampan.runtime.context import context
 from sampan.runtime.op import Op
 from sampan.runtime.tape import Step
@@ -19,6 +19,14 @@ def commit(target: Tensor, value: Tensor, taped: bool) -> None:
         mutation.write(target, value, donate=True)
     finally:
         context.grad_enabled = enabled
+
+
+def commit_gradient(target: Tensor, state: Any) -> None:
+    """Give a real tensor the `.grad` that the captured code left."""
+    if state is held_gradient.Cleared.IF_HELD:
+        held_gradient.clear(target)
+    else:
+        target._grad = state
 
 
 def perform(effects: Any) -> None:

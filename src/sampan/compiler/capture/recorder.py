@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.capture.history import History
-from sampan.compiler.capture.inputs import InputRecorder, eagerly
-from sampan.compiler.capture.places import Derivation, Gradient, Journal, Payload, Place
+from sampan.compiler.capture.inputs import InputRecorder
+from sampan.compiler.capture.places import Derivation, Journal, Payload, Place
 from sampan.compiler.errors import CaptureError, Location
-from sampan.compiler.ir.builder import Lifted
-from sampan.compiler.ir.control import IF, WHILE
 from sampan.compiler.ir.program import Value
 from sampan.compiler.ir.scope import Scope
-from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.backward import history
+from sampan.runtime import dtypes, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.expressions import in_order
-from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
-from sampan.runtime.op import TensorType
+from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Storage, Tensor
 
@@ -50,10 +43,6 @@ def active() -> Capture:
     return context.recorder
 
 
-def _lacks_grad(tensor: Tensor) -> bool:
-    return tensor._grad is None
-
-
 class Capture(InputRecorder):
     """Records one run of Python code: its graph, what it assumed, and what it changed outside."""
 
@@ -63,12 +52,15 @@ class Capture(InputRecorder):
 
     def __init__(self, history: History | None = None) -> None:
         super().__init__(history)
+        # A run that fails is repeated as Python, which a saved or a static program cannot do.
+        self.serves_calls = history is not None
+        # Bounds of the absolute values of ints, by serial number.
+        self.magnitudes: dict[int, float] = {}
         self.regions: list[Region] = []
         # Conditions that hold on the path being followed, by serial number.
         self.facts: dict[int, bool] = {}
         # Calls such as `print` to make after the graph has run.
         self.effects: list[Any] = []
-        self.grads_read: set[int] = set()
         self.grads_written: set[int] = set()
         # Objects that may be one and the same, depending on the path that the graph takes.
         self.entangled: dict[int, dict[int, Storage]] = {}
@@ -132,12 +124,17 @@ class Capture(InputRecorder):
     # Numbers.
 
     def decide(self, scalar: Sym) -> Any:
+        if type(scalar) is NumPyScalar:
+            return scalar.cls(self.decide(scalar.original))
         if scalar.serial in self.facts:
             return self.facts[scalar.serial]
         if scalar.hint is None:
             return super().decide(scalar)
         text = self.describe(scalar)
         condition = f"{self.spell(scalar)} == {symbolic.source(scalar.hint)}"
+        if scalar.kind is float:
+            # Equality would refuse a NaN, and take -0.0 for 0.0.
+            condition = f"repr({self.spell(scalar)}) == {repr(scalar.hint)!r}"
         self.guards.require(
             condition, f"{text} is no longer {scalar.hint}", scalar.kind is not bool
         )
@@ -150,6 +147,10 @@ class Capture(InputRecorder):
             self.assume(condition)
         elif not self.decide(condition):
             raise error
+
+    def fail(self, error: Exception) -> None:
+        """Make the graph fail on every run that comes here."""
+        super().require(False, error)
 
     def assume(self, condition: Any, holds: bool = True) -> None:
         """Note what a condition is known to be for the rest of this path."""
@@ -195,12 +196,6 @@ class Capture(InputRecorder):
         lifted = self._lifted_as(tensor)
         if field == "view":
             self.touch_tensor(Derivation(tensor))
-        elif field == "grad":
-            if self.regions:
-                self.read_grad(tensor)
-            self.touch_tensor(Gradient(tensor, label="a gradient"))
-            self.grads_read.add(id(tensor))
-            self.grads_written.add(id(tensor))
         elif (self.regions and self.regions[-1].follows(tensor)) or (lifted and field == "layout"):
             what = "shape or dtype" if field == "layout" else field
             where = "a tensor branch or loop" if self.regions else "the compiled function"
@@ -212,83 +207,7 @@ class Capture(InputRecorder):
             self.outside.history.woken.add(self.outside.pin(lifted.tensor, "").label)
             raise Restart
 
-    def _guard_grad(self, lifted: Lifted, test: Callable[[Tensor], bool]) -> bool:
-        name, label = self.outside.pin(lifted.tensor, "")
-        hooked = bool(lifted.tensor._hooks)
-        self.guards.require(f"bool({name}._hooks) is {hooked}", f"the hooks of {label} changed")
-        with eagerly():
-            holds = test(lifted.tensor)
-        condition = f"{self.guards.constant(test)}({name}) is {holds}"
-        self.guards.require(condition, f"{label}.grad changed")
-        return holds
-
-    def read_grad(self, tensor: Tensor) -> Tensor | None:
-        lifted = self._lifted_as(tensor)
-        if lifted and id(tensor) not in self.grads_read:
-            self.grads_read.add(id(tensor))
-            name, label = self.outside.pin(lifted.tensor, "")
-            tensor._grad = (
-                Cleared.IF_HELD
-                if self._guard_grad(lifted, is_blank)
-                else self.outside.fetch(lifted.tensor._grad, f"{name}._grad", f"{label}.grad")
-            )
-        if lifted and tensor._grad is Cleared.IF_HELD:
-            tensor._grad = None if self._guard_grad(lifted, _lacks_grad) else Cleared.ZEROS
-        if lifted and tensor._grad is Cleared.ZEROS:
-            with self.inside(self.top):
-                tensor._grad = ops.full(lifted.value.shape, 0, lifted.value.dtype)
-            self.grads_written.add(id(tensor))
-        return tensor._grad  # type: ignore[no-any-return]
-
-    def has_blank_grad(self, tensor: Tensor) -> bool:
-        lifted = self._lifted_as(tensor)
-        if not lifted or self.regions:
-            return False
-        if id(tensor) in self.grads_read:
-            return tensor._grad is None or type(tensor._grad) is Cleared
-        return self._guard_grad(lifted, is_blank)
-
-    def before_accumulating(
-        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
-    ) -> None:
-        """Fail the runs in which eager code may leave a `.grad` None.
-
-        A graph gives zeros to a leaf that only a path not taken uses, and an optimizer would take
-        those for a gradient.
-        """
-        certain = history(outputs, ends=(IF, WHILE))
-        tests = [
-            (gradient != 0).any() | held
-            for leaf, gradient in found
-            if id(leaf) not in certain and (held := self._holds_grad(leaf)) is not True
-        ]
-        if tests:
-            message = "a tensor branch or loop may have left a gradient None"
-            self.require(ops.item(functools.reduce(operator.and_, tests)), RuntimeError(message))
-
-    def _holds_grad(self, tensor: Tensor) -> Any:
-        """Whether `.grad` is not None: a bool, or a new input where that depends on the call."""
-        lifted = self._lifted_as(tensor)
-        if not lifted or (id(tensor) in self.grads_read and tensor._grad is not Cleared.IF_HELD):
-            return tensor._grad is not None
-        name, label = self.outside.pin(lifted.tensor, "")
-        self.feeds.append(f"{self.guards.constant(ops.as_tensor)}({name}._grad is not None)")
-        with self.inside(self.top):
-            return self.add_input(TensorType((), dtypes.bool_), name=f"{label}.grad is not None")
-
-    def clear_grad(self, tensor: Tensor) -> bool:
-        lifted = self._lifted_as(tensor)
-        if not lifted or self.regions:
-            return False
-        if id(tensor) not in self.grads_read:
-            if not self._guard_grad(lifted, clears_lazily):
-                return False
-            tensor.grad = Cleared.IF_HELD  # type: ignore[assignment]
-        elif isinstance(tensor._grad, Tensor) and clears_lazily(tensor):
-            tensor.grad = Cleared.ZEROS  # type: ignore[assignment]
-        return type(tensor._grad) is Cleared
-
     def may_prepare(self, owner: Any) -> bool:
         # The guard of a dict that has been read must still hold afterwards.
         read = any(type(x) is dict and id(x) in self.outside.whole for x in vars(owner).values())
-        return not (self.regions or read) and self.outside.source_of(owner) is not None
+        return not read and self.outside.source_of(owner) is not None

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from sampan.compiler.capture import objects
+import numpy as np
+
+from sampan.compiler.capture import numbers, objects
 from sampan.compiler.capture.objects import DEAD, Form
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import (
@@ -18,6 +20,7 @@ from sampan.compiler.capture.uncertain import (
 )
 from sampan.compiler.ir.builder import SCALAR_DTYPES
 from sampan.runtime import dtypes, symbolic
+from sampan.runtime.numpy_scalars import numpy_type, untyped
 from sampan.runtime.op import TensorType
 from sampan.runtime.sizes import ElementCount
 from sampan.runtime.symbolic import Sym
@@ -59,7 +62,12 @@ class Same:
 
 @dataclasses.dataclass(eq=False)
 class Number:
+    """A Python number, or with `cls` a NumPy scalar."""
+
     kind: type
+    cls: type | None = None
+    # A loop can count on with it, and need not check for overflow.
+    moderate: bool = True
 
 
 @dataclasses.dataclass(eq=False)
@@ -108,13 +116,15 @@ Template = Same | Number | Array | Structure | OpenList | OpenRecords | Choice |
 
 def _identical(a: Any, b: Any) -> bool:
     if isinstance(a, Sym) or isinstance(b, Sym):
-        return symbolic.same(a, b) if isinstance(a, Sym) and isinstance(b, Sym) else False
+        both = isinstance(a, Sym) and isinstance(b, Sym)
+        return both and symbolic.same(a, b) and numpy_type(a) is numpy_type(b)
     return a is b or (objects.is_constant(b) and objects.same_constant(a, b))
 
 
-def _number_kind(value: Any) -> type | None:
-    kind = value.kind if isinstance(value, Sym) else type(value)
-    return kind if kind in SCALAR_DTYPES else int if kind is ElementCount else None
+def _number(value: Any) -> Number | None:
+    if not (numbers.is_number(value) or type(value) is ElementCount):
+        return None
+    return Number(symbolic.kind_of(untyped(value)), numpy_type(value), numbers.is_moderate(value))
 
 
 def parts_of(value: Any) -> tuple[Form, list[Any]] | None:
@@ -129,8 +139,8 @@ def _opened(value: Any, boundary: Boundary) -> Template:
     """Describe a value by its contents, or return None if it has none that can vary."""
     if isinstance(value, Tensor):
         return Array(boundary.type_of(value), not value.stop_gradient)
-    if kind := _number_kind(value):
-        return Number(kind)
+    if number := _number(value):
+        return number
     if is_open_list(value):
         return _open_list(None, value, boundary)
     if type(value) is Either:
@@ -179,7 +189,10 @@ def absorb(template: Template, value: Any, boundary: Boundary) -> Template:
             return template
         return absorb(_opened(template.value, boundary), value, boundary)
     if type(template) is Number:
-        return template if _number_kind(value) is template.kind else None
+        number = _number(value)
+        if number is None or (number.kind, number.cls) != (template.kind, template.cls):
+            return None
+        return template if number.moderate >= template.moderate else number
     if type(template) is Array and isinstance(value, Tensor):
         kinds = {value.dtype, template.type.dtype}
         # A bool beside another dtype is what `and` and `or` give, and no mistake.
@@ -246,7 +259,7 @@ def _common(found: list[Any], boundary: Boundary) -> OpenList | OpenRecords | No
         return None if None in parts else first if same else OpenRecords(first.form, parts)
     result: OpenList | None = None
     for one in found:
-        if type(one) is Number:
+        if type(one) is Number and one.cls in (None, np.float64, np.int64):
             one = OpenList(Array(TensorType((), SCALAR_DTYPES[one.kind]), False), True)
         one = OpenList(one, False) if type(one) is Array else one
         if type(one) is not OpenList or (result and result.numbers != one.numbers):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from sampan.compiler.capture.numbers import carried
 from sampan.compiler.capture.objects import Alternatives, Form, put_together, take_apart
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.errors import CaptureError
@@ -86,7 +87,7 @@ class Run(Uncertain):
 
     def extended(self, items: Sequence[Any]) -> Run:
         """Return the run with more items, which have its dtype and rank."""
-        tensors = [scalar_tensor(item) if self.numbers else item for item in items]
+        tensors = [scalar_tensor(carried(item)) if self.numbers else item for item in items]
         if not tensors:
             return self
         flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
@@ -181,7 +182,7 @@ def as_run(items: Sequence[Any]) -> Run:
         return run.refuse() if columns is None else Records(run.form, columns)
     for item in items[1:]:
         number = isinstance(item, (int, float))
-        _check_item(run, scalar_tensor(item) if number else item, number)
+        _check_item(run, scalar_tensor(carried(item)) if number else item, number)
     whole = run.extended(items[1:])
     sources = [x._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
     if whole is not run:

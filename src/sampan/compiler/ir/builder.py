@@ -211,6 +211,9 @@ class Builder:
             if source.shape:
                 (source,) = self.emit(ops.layout.RESHAPE, [source], {"shape": ()})
             (result,), unknown = self.emit(ITEM, [source], {}), symbolic.symbol(kind)
+            if kind is int and tensor.dtype.itemsize < 8:
+                limits = np.iinfo(tensor.dtype.numpy)
+                unknown.low, unknown.high = int(limits.min), int(limits.max)
             result.binds, self.scope.reusable[key] = ((None, unknown),), result
             self.assume_bound([unknown])
             if not source.tracked:
@@ -250,10 +253,15 @@ class Builder:
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         return tensor._grad  # type: ignore[no-any-return]
 
-    def has_blank_grad(self, tensor: Tensor) -> bool:
-        return False
+    def accumulated_grad(self, tensor: Tensor) -> Tensor | None:
+        return self.read_grad(tensor)
 
     def before_accumulating(
+        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+    ) -> None:
+        pass
+
+    def before_returning(
         self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
     ) -> None:
         pass

@@ -13,6 +13,7 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import quiet_context
 from sampan.runtime.dtypes import DTYPES, DType
 from sampan.runtime.errors import invalid
+from sampan.runtime.numpy_scalars import NumPyScalar, sample, untyped
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.ops.creation import cast, constant, scalar
 from sampan.runtime.ops.layout import stack
@@ -32,6 +33,8 @@ def as_tensor(data: Any, dtype: DType | None = None) -> Tensor:
 
 def _convert(data: Any, dtype: DType | None) -> Tensor:
     kind = dtypes.scalar_kind(data)
+    if dtype is None and context.recorder is not None:
+        dtype = _numpy_dtype(data)
     if kind is not None and not isinstance(data, np.generic):
         return scalar(data, dtype or dtypes.dtype_for_scalar(kind))
     if isinstance(data, (list, tuple)) and _holds_graph_data(data):
@@ -52,6 +55,19 @@ def _convert(data: Any, dtype: DType | None) -> Tensor:
     if dtype is not None and (dtype.is_complex or array.dtype.kind != "c"):
         array = quiet_context().run(array.astype, dtype.numpy, copy=False)
     return constant(array)
+
+
+def _numpy_dtype(data: Any) -> DType | None:
+    """Return the dtype of a symbolic NumPy scalar, or of lists of numbers that include one."""
+    leaves = [data]
+    while any(isinstance(item, (list, tuple)) for item in leaves):
+        leaves = [
+            x for item in leaves for x in (item if isinstance(item, (list, tuple)) else [item])
+        ]
+    if NumPyScalar not in map(type, leaves) or not all(map(_is_number, leaves)):
+        return None
+    dtype = DTYPES[np.array(list(map(sample, leaves))).dtype]
+    return dtypes.default_dtype() if dtype is dtypes.float64 and leaves[0] is not data else dtype
 
 
 def _copied(data: Any) -> Array:
@@ -152,7 +168,7 @@ def as_number(value: Any) -> Any:
     """Return an argument that may be a number or a one-element tensor as a number."""
     if isinstance(value, Tensor):
         return item(value)
-    return value.item() if isinstance(value, (np.generic, np.ndarray)) else value
+    return value.item() if isinstance(value, (np.generic, np.ndarray)) else untyped(value)
 
 
 def as_int(value: Any) -> int:

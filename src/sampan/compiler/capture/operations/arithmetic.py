@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan.compiler.capture import numbers
 from sampan.compiler.capture.attributes import special_method
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import CONTAINERS, MUTABLE, is_constant
@@ -29,6 +30,7 @@ from sampan.compiler.capture.uncertain import (
     is_open_list,
 )
 from sampan.runtime import ops, symbolic
+from sampan.runtime.numpy_scalars import sample, untyped
 from sampan.runtime.parameter import Parameter
 from sampan.runtime.sizes import Size
 from sampan.runtime.symbolic import Sym
@@ -60,7 +62,7 @@ def truth(value: Any) -> Any:
     if isinstance(value, Tensor):
         value = number_of(value, "a condition")
     if isinstance(value, Sym):
-        return symbolic.truth(value)
+        return symbolic.truth(untyped(value))
     if method := special_method(value, "__bool__"):
         return truth(active().call(method))
     if isinstance(value, (*CONTAINERS, OpenRange)) or special_method(value, "__len__"):
@@ -89,6 +91,8 @@ def unary(name: str, value: Any) -> Any:
     """Apply a one-operand operator."""
     if isinstance(value, Uncertain):
         return with_certain(lambda plain: unary(name, plain), value)
+    if isinstance(value, Sym):
+        return numbers.calculate(name, value)
     if method := special_method(value, f"__{name}__"):
         return active().call(method)
     active().outside.read(value)
@@ -98,9 +102,13 @@ def unary(name: str, value: Any) -> Any:
 def binary(name: str, a: Any, b: Any) -> Any:
     """Apply a two-operand operator."""
     native = getattr(operator, f"__{name}__")
+    basic = IN_PLACE.get(name, name)
+    if (isinstance(a, Sym) and numbers.is_number(b)) or (
+        isinstance(b, Sym) and numbers.is_number(a)
+    ):
+        return numbers.calculate(basic, a, b)
     if type(a) in _NUMERIC and type(b) in _NUMERIC:
         return native(a, b)
-    basic = IN_PLACE.get(name, name)
     if (basic == "mod" and type(a) is str) or (basic == "add" and Text in (type(a), type(b))):
         return late_text(native, a, b)
     if basic == "add" and type(a) is type(b) is list and is_open_list(b):
@@ -176,8 +184,7 @@ def identical(a: Any, b: Any) -> Any:
             found = found | ((a.choice == position) & identical(option, b))
         return found
     if isinstance(a, Sym) or isinstance(b, Sym):
-        numbers = isinstance(a, (int, float)) and isinstance(b, (int, float))
-        return a is b or (numbers and symbolic.kind_of(a) is symbolic.kind_of(b) and a == b)
+        return a is b or (type(sample(a)) is type(sample(b)) and untyped(a) == untyped(b))
     capture = active()
     if a is not b and isinstance(a, Tensor) and isinstance(b, Tensor) and capture.entangled:
         first, second = (id(capture.stand_in(x)._storage) for x in (a, b))
