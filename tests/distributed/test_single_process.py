@@ -40,7 +40,7 @@ def test_data_parallel_keeps_the_models_state_dict():
 def test_processes_that_cannot_connect_are_refused(variable, advice, monkeypatch):
     monkeypatch.setenv(variable, "2")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    assert world.place.__wrapped__().size == 1
+    assert world.mpi_place.__wrapped__() is None
     with pytest.raises(RuntimeError, match=advice):
         dist.init_parallel_env()
 

@@ -14,6 +14,7 @@ from sampan.runtime import ops
 from sampan.runtime.backward import history
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad, no_grad
+from sampan.runtime.interruptions import shielded
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array, Op
 from sampan.runtime.residence import mirror_of
@@ -108,6 +109,7 @@ class Graph:
         self.calls += 1
         return outputs
 
+    @shielded
     def _compile(self, constants: dict[int, Array] | None) -> Executable:
         compiled = compile_program(
             self.program, self._requested, constants, self.threads, self.cached
@@ -170,6 +172,7 @@ def _keep(cache: dict[Any, Any], key: Any, value: Any) -> None:
 class _Trainer:
     """Runs a program so that one step on the tape stands for all of it."""
 
+    @shielded
     def __init__(
         self, program: Program, tracked: Sequence[bool], backend: str, gpu: int | None
     ) -> None:
@@ -202,9 +205,7 @@ class _Trainer:
         used = tuple([grad is not None for grad in grads])
         with self._lock:
             if used not in self._backwards:
-                with no_grad():
-                    program, reached = self._derivative.backward(used)
-                _keep(self._backwards, used, (self._compile(program), reached))
+                _keep(self._backwards, used, self._compile_backward(used))
             executable, reached = self._backwards[used]
         read = [inputs[position] for position in self._derivative.kept]
         read += [grad for grad in grads if grad is not None]
@@ -215,6 +216,12 @@ class _Trainer:
         if self._branches and not all(array.any() for array in arrays):
             self._drop_unreached(results, inputs, used)
         return results
+
+    @shielded
+    def _compile_backward(self, used: tuple[bool, ...]) -> tuple[Executable, list[int]]:
+        with no_grad():
+            program, reached = self._derivative.backward(used)
+        return self._compile(program), reached
 
     def _drop_unreached(
         self, results: list[Tensor | None], inputs: list[Tensor], used: Sequence[bool]

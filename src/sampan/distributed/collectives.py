@@ -119,12 +119,22 @@ def all_gather(
             stacked = tensor_list.ndim > tensor.ndim
             tensor_list.set_value(np.stack(parts) if stacked else np.concatenate(parts))
         else:
-            tensor_list[:] = map(_received, parts)
+            _fill(tensor_list, parts)
     return Task()
 
 
-def _received(array: Array) -> Tensor:
-    return wrap(array.copy(order="C"))
+def _fill(tensors: list[Any], parts: list[Array]) -> None:
+    """Extend an empty list. The tensors of a full one are written in place, where the parts fit."""
+    if len(tensors) not in (0, len(parts)):
+        message = f"the list to fill must have 0 or {len(parts)} items, but has {len(tensors)}"
+        raise invalid(ValueError, message)
+    if not tensors:
+        tensors += [None] * len(parts)
+    for rank, (held, part) in enumerate(zip(tensors, parts)):
+        if isinstance(held, Tensor) and (held.dtype.numpy, held.size) == (part.dtype, part.size):
+            held.set_value(part.reshape(held.dims))
+        else:
+            tensors[rank] = wrap(part.copy(order="C"))
 
 
 def gather(
@@ -141,7 +151,7 @@ def gather(
         outgoing = [_elements(tensor) if rank == dst else None for rank in group.ranks]
         parts = arrays.exchanged(outgoing, group, f"gather to rank {dst}")
         if target == group.rank and gather_list is not None:
-            gather_list[:] = map(_received, parts)
+            _fill(gather_list, parts)
     return Task()
 
 
@@ -190,7 +200,7 @@ def alltoall(
     group = group or get_group()
     if group.is_member():
         outgoing = [_elements(part) for part in _one_each(in_tensor_list, group)]
-        out_tensor_list[:] = map(_received, arrays.exchanged(outgoing, group, "alltoall"))
+        _fill(out_tensor_list, arrays.exchanged(outgoing, group, "alltoall"))
     return Task()
 
 
@@ -215,10 +225,10 @@ def alltoall_single(
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
-    """Fill a list with a copy of each rank's object."""
+    """Append to a list a copy of each rank's object."""
     group = group or get_group()
     if group.is_member():
-        object_list[:] = arrays.exchanged([obj] * group.nranks, group, "all_gather_object")
+        object_list.extend(arrays.exchanged([obj] * group.nranks, group, "all_gather_object"))
 
 
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:

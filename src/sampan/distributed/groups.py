@@ -31,7 +31,7 @@ class Group:
 
 
 _ids = itertools.count(1)
-_groups = {0: Group(range(world.size()))}
+_groups: dict[int, Group] = {}
 _communicators: dict[int, Any] = {}
 
 
@@ -52,11 +52,14 @@ def meet(group: Group, purpose: str) -> Any:
 
 
 def _get_global_group() -> Group:
-    return _groups[0]
+    return get_group()
 
 
 def get_group(id: int = 0) -> Group:
     """Return a group by its id. That of all processes is 0."""
+    # A program may set Paddle's variables after it has imported this module.
+    if 0 not in _groups or (_groups[0].rank, _groups[0].nranks) != world.place()[:2]:
+        _groups[0] = Group(range(world.size()))
     if id not in _groups:
         raise invalid(ValueError, f"there is no group {id}; the groups are {list(_groups)}")
     return _groups[id]
@@ -114,15 +117,16 @@ def init_parallel_env(nccl_config: Any = None) -> Group:
     """Connect to the other ranks, if there are any, and return the group of all."""
     if is_initialized():
         return get_group()
-    if world.size() > 1:
+    connectable, declared = world.mpi_place(), world.paddle_place()
+    # In each case that is refused, several jobs would each train a model of their own.
+    if declared and declared.size > 1 and declared[:2] != (connectable or ())[:2]:
+        found = f"{world.PADDLE_RANK}={declared.rank} and {world.PADDLE_SIZE}={declared.size}"
+        raise invalid(RuntimeError, f"found {found}, but all ranks must start by {_HOW_TO_START}")
+    if connectable:
         eager_only("connecting to other ranks")
         _communicators[0] = transport.everyone()
-    # In the next two cases, each process would train a model of its own.
     elif (started := world.announced().size) > 1:
         message = f"{started} processes were started; to connect them, pip install 'sampan[mpi]'"
-        raise invalid(RuntimeError, message)
-    elif (trainers := os.environ.get("PADDLE_TRAINERS_NUM", "1")) != "1":
-        message = f"found PADDLE_TRAINERS_NUM={trainers}, but ranks must start by {_HOW_TO_START}"
         raise invalid(RuntimeError, message)
     return get_group()
 
@@ -151,5 +155,7 @@ class ParallelEnv:
         self.rank = self.local_rank = world.rank()
         self.world_size = self.nranks = world.size()
         self.device_id = self.dev_id = 0
-        self.device_type, self.current_endpoint = "cpu", ""
-        self.trainer_endpoints = [self.current_endpoint] * self.nranks
+        self.device_type = "cpu"
+        self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
+        endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS")
+        self.trainer_endpoints = endpoints.split(",") if endpoints else [""] * self.nranks

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 import sampan_launcher
+from sampan.runtime import world
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -38,14 +39,33 @@ def launch(
         raise click.ClickException("this needs MPI: pip install 'sampan[mpi]'")
     if ":" in arguments:
         raise click.UsageError("mpiexec cannot pass on an argument that is a lone colon")
-    options = ["-n", str(nproc_per_node * (len(ips.split(",")) if ips else 1))]
+    if (declared := world.paddle_place()) and declared.size > 1:
+        raise click.UsageError(
+            f"{world.PADDLE_SIZE} is {declared.size}, but the ranks started here cannot join "
+            "others: unset it, and name all machines with --ips on one of them"
+        )
+    size, options = nproc_per_node * (len(ips.split(",")) if ips else 1), []
     if ips:
         options += ["-hosts", ips, "-ppn", str(nproc_per_node)]
     if log_dir:
         log_dir.mkdir(parents=True, exist_ok=True)
         options += ["-outfile-pattern", str(log_dir / "workerlog.%r")]
-    rank = [sys.executable, "-m", "sampan", "run", script, *arguments]
-    os.execv(mpiexec, [mpiexec, *options, *rank])
+    for rank in range(size):
+        # Programs read these to learn their place, as Paddle's launcher sets them.
+        variables = {
+            world.PADDLE_RANK: rank,
+            world.PADDLE_SIZE: size,
+            "PADDLE_GLOBAL_RANK": rank,
+            "PADDLE_GLOBAL_SIZE": size,
+            "PADDLE_RANK_IN_NODE": rank % nproc_per_node,
+            "PADDLE_LOCAL_RANK": rank % nproc_per_node,
+            "PADDLE_LOCAL_SIZE": nproc_per_node,
+        }
+        options += [":", "-n", "1"] if rank else ["-n", "1"]
+        for name, value in variables.items():
+            options += ["-env", name, str(value)]
+        options += [sys.executable, "-m", "sampan", "run", script, *arguments]
+    os.execv(mpiexec, [mpiexec, *options])
 
 
 if __name__ == "__main__":

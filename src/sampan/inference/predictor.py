@@ -12,6 +12,7 @@ from sampan.inference.holdings import Holdings
 from sampan.runtime import ops, tensor
 from sampan.runtime.context import context, eager_only, on_gpu, static_program
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.place import gpu_named, name_of_gpu
 
 _AS_IT_IS = contextlib.nullcontext()
@@ -59,6 +60,7 @@ class Predictor:
         """Return the handle of an output, which may be taken before any run."""
         return _named(self._outputs, name, "output")
 
+    @keeps_modes
     def run(self, inputs: Sequence[Any] | None = None) -> Any:
         """Run on what the input handles hold, or on `inputs` and then return the outputs too."""
         if program := static_program():

@@ -3,7 +3,6 @@
 That makes a seed mean the same eager and compiled, inside branches and loops too.
 """
 
-import contextlib
 import hashlib
 import secrets
 import threading
@@ -13,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import dtypes, ops
-from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
-from sampan.runtime.locks import Lock
+from sampan.runtime.locks import turn_at_state
 from sampan.runtime.mutation import write
 from sampan.runtime.op import Array, Shape, TensorType, define
 from sampan.runtime.tensor import Tensor, wrap
@@ -87,12 +85,12 @@ def state_for(seed: int) -> Tensor:
 
 
 STATE = wrap(np.array([secrets.randbits(62), 0], np.int64))
-_lock = Lock()
 
 
 def set_state(state: Tensor) -> None:
     """Continue the global generator from `state`."""
-    write(STATE, state)
+    with turn_at_state():
+        write(STATE, state)
 
 
 def draw(
@@ -102,7 +100,7 @@ def draw(
     attrs = {"distribution": distribution, "shape": tuple(shape), "dtype": dtype}
     if seed:
         return apply(RANDOM, state_for(seed), *parameters, **attrs)[0]
-    with _lock if context.recorder is None else contextlib.nullcontext():
+    with turn_at_state():
         values, state = apply(RANDOM, STATE, *parameters, **attrs)
         write(STATE, state)
     return values

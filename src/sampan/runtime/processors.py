@@ -16,7 +16,8 @@ def thread_count(wanted: int | None = None) -> int:
     It is never more than the usable processors, since threads that spin for a turn slow the rest.
     """
     usable = _usable_processors()
-    return min(wanted or _setting() or max(1, usable // world.place().local_size), usable)
+    share = max(1, usable // (world.mpi_place() or world.Place()).local_size)
+    return min(wanted or _setting() or share, usable)
 
 
 def _setting() -> int | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import quiet_context
+from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.op import Op
 from sampan.runtime.tensor import payload, tape, wrap
 
@@ -36,7 +37,9 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
                 tracked = tracked or not tensor._stop_gradient
             try:
                 result = quiet_context().run(kernel, *arrays, **attrs)
-            except Exception:
+            except Exception as error:
+                if is_interruption(error):
+                    raise
                 result = None
             if result is None:
                 return composite(*inputs, **attrs)

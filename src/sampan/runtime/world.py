@@ -1,4 +1,4 @@
-"""This process's place among those that `mpiexec` started, known before MPI is loaded."""
+"""This process's place among those that a launcher started, known before MPI is loaded."""
 
 import functools
 import importlib.util
@@ -22,6 +22,7 @@ _ANNOUNCEMENTS = [
     ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
     [f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")],
 ]
+PADDLE_RANK, PADDLE_SIZE = "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"
 
 
 def announced() -> Place:
@@ -33,15 +34,37 @@ def announced() -> Place:
 
 
 @functools.cache
-def place() -> Place:
-    """Return this process's place. Without mpi4py it is alone."""
+def mpi_place() -> Place | None:
+    """Return this process's place among ranks that MPI can connect, if there are any."""
     found = announced()
-    return found if found.size > 1 and importlib.util.find_spec("mpi4py") else Place()
+    return found if found.size > 1 and importlib.util.find_spec("mpi4py") else None
+
+
+def paddle_place() -> Place | None:
+    """Return what Paddle's variables say, if they are set. They tell no way to reach the others."""
+    if PADDLE_RANK not in os.environ and PADDLE_SIZE not in os.environ:
+        return None
+    return Place(_number(PADDLE_RANK, 0), _number(PADDLE_SIZE, 1))
+
+
+def _number(name: str, least: int) -> int:
+    text = os.environ.get(name, "").strip() or str(least)
+    if not text.isdecimal() or int(text) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, but is {text!r}")
+    return int(text)
+
+
+def place() -> Place:
+    """Return this process's place."""
+    return mpi_place() or paddle_place() or Place()
 
 
 def rank() -> int:
     """Return the position of this process."""
-    return place().rank
+    found = place()
+    if found.rank >= found.size:
+        raise ValueError(f"{PADDLE_RANK} is {found.rank}, but {PADDLE_SIZE} is {found.size}")
+    return found.rank
 
 
 def size() -> int:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sampan.compiler.backends.blueprint import Blueprint
 from sampan.compiler.backends.interrupts import run_interruptibly
+from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array
 from sampan.runtime.processors import thread_count
@@ -144,7 +145,9 @@ def is_engine_error(error: Exception) -> bool:
     """Whether ONNX Runtime gave up, as opposed to a signal handler raising, say."""
     # The built-in two come from converting arrays and numbers.
     kind = type(error)
-    return kind.__module__.startswith("onnxruntime") or kind in (RuntimeError, OverflowError)
+    if kind in (RuntimeError, OverflowError):
+        return not is_interruption(error)
+    return kind.__module__.startswith("onnxruntime")
 
 
 @functools.cache

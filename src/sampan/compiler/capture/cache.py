@@ -1,15 +1,39 @@
 """The guarded variants of one piece of code."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from sampan.compiler.capture.compiled import Compiled
 from sampan.compiler.capture.history import History
+from sampan.compiler.capture.objects import slot_value
+from sampan.compiler.capture.places import CELL, Elements
+from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.report import MAX_KEPT, Event, Report
 from sampan.compiler.capture.switches import SWITCHES, log
 from sampan.compiler.errors import Location
+from sampan.runtime.locks import shared_state
 
 MAX_VARIANTS = 16
+
+
+class Variant(Compiled):
+    """A capture's outcome. If it changes what outlives the call, threads take turns at it."""
+
+    def __init__(self, capture: Capture, result: Any, parameters: str, backend: str) -> None:
+        super().__init__(capture, result, parameters, backend)
+        outside = capture.outside
+        self.stateful = bool(
+            any(
+                lifted.written or id(lifted.stand_in) in capture.grads_written
+                for lifted in capture.lifted.values()
+            )
+            or any(type(place) is not Elements for place, _ in outside.journal.values())
+            or any(slot_value(CELL, twin) is not first for twin, _, first in outside.cells.values())
+        )
+
+
+V = TypeVar("V", bound=Variant)
 
 
 class Variants:
@@ -17,22 +41,50 @@ class Variants:
 
     def __init__(self, report: Report) -> None:
         self.report, self.history = report, History()
-        self.entries: tuple[Compiled, ...] = ()
+        self.entries: tuple[Variant, ...] = ()
         self.captures = 0
 
-    def find(self, *roots: Any) -> tuple[Compiled, Any] | None:
-        """Return a variant whose guard lets a call through, and what the guard fetched."""
+    def serve(self, *roots: Any) -> tuple[Any, Any] | None:
+        """Run the variant whose guard lets a call through, if any. Return it and its result."""
         entries = self.entries
         for entry in entries:
-            fetched = entry.guard(*roots)
-            if type(fetched) is tuple:
-                if entry is not entries[0]:
-                    self.entries = (entry, *(other for other in self.entries if other is not entry))
-                return entry, fetched
+            if not entry.stateful:
+                if type(fetched := entry.guard(*roots)) is tuple:
+                    if entry is not entries[0]:
+                        self._promote(entry)
+                    return entry, entry.run(*fetched)
+                continue
+            # No other thread may change the state between the guard and the commit.
+            with shared_state:
+                if type(fetched := entry.guard(*roots)) is tuple:
+                    if entry is not entries[0]:
+                        self._promote(entry)
+                    return entry, entry.run(*fetched)
         return None
 
+    def _promote(self, entry: Variant) -> None:
+        self.entries = (entry, *[other for other in self.entries if other is not entry])
+
+    def fits(self, *roots: Any) -> bool:
+        """Whether some guard lets a call through."""
+        return any(type(entry.guard(*roots)) is tuple for entry in self.entries)
+
+    def captured(self, capture: Callable[[], V], *roots: Any) -> tuple[V, str | None]:
+        """Return a new variant, and the reason if the call does not pass its guard.
+
+        Other threads wait if they could change what the capture reads or takes back.
+        """
+        if not any(entry.stateful for entry in self.entries):
+            entry = capture()
+            if type(entry.guard(*roots)) is tuple:
+                return entry, None
+        with shared_state:
+            entry = capture()
+            verdict = entry.guard(*roots)
+        return entry, None if type(verdict) is tuple else entry.reason(verdict)
+
     def add(
-        self, entry: Compiled, location: Location | None, *roots: Any, recompiles: bool = True
+        self, entry: Variant, location: Location | None, *roots: Any, recompiles: bool = True
     ) -> None:
         """Keep a new variant, dropping the one that has been unused for longest."""
         report = self.report

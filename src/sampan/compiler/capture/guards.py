@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sampan.compiler.generated import load_function
 from sampan.runtime import expressions
+from sampan.runtime.interruptions import is_interruption
 
 
 class Source(NamedTuple):
@@ -101,7 +102,7 @@ class Guards(Code):
         """Return the function, which gives `result`, or the position of a reason in `reasons`."""
         self.reasons.append("an object no longer has the same structure")
         body = "".join(f"        {line}\n" for line in [*self.lines, f"return {result}"])
-        source = (
-            f"def guard({parameters}):\n    try:\n{body}    except Exception:\n        return -1\n"
-        )
+        failure = f"if {self.constant(is_interruption)}(error): raise\n        return -1"
+        source = f"def guard({parameters}):\n    try:\n{body}"
+        source += f"    except Exception as error:\n        {failure}\n"
         return load_function("guard", source, self.namespace)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -35,6 +36,16 @@ class _Helper:
     get_default_dtype = staticmethod(dtype_label)
 
 
+class _Reduced:
+    """Makes `copy.copy` treat an object as if it had no `__copy__`."""
+
+    def __init__(self, original: object) -> None:
+        self._original = original
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._original.__reduce_ex__(protocol)
+
+
 def _add_hook(hooks: dict[int, Any], hook: Callable[..., Any], prepend: bool) -> HookHandle:
     earlier = list(hooks) if prepend else []
     handle = HookHandle(hooks, hook)
@@ -65,6 +76,14 @@ class Layer(LayerState):
             _hooks_always_called=set(),
             _state_dict_hooks={},
         )
+
+    def __copy__(self) -> Self:
+        twin: Any = copy.copy(_Reduced(self))
+        # A compiled method is an attribute that is bound to one layer.
+        for name, value in vars(self).items():
+            if rebound := getattr(type(value), "_rebound", None):
+                vars(twin)[name] = rebound(value, self, twin)
+        return twin  # type: ignore[no-any-return]
 
     def __call__(self, /, *inputs: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_post_hooks:

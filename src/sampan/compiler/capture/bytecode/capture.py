@@ -28,6 +28,8 @@ class Plan:
     volatile: dict[Hashable, Event] = dataclasses.field(default_factory=dict)
     # Sampan's own functions that loop over an open size, and whether that can be a graph loop.
     loops: dict[types.CodeType, bool] = dataclasses.field(default_factory=dict)
+    # Variables that no instruction will read, and that cannot be made again for a callee to see.
+    unkept: set[Hashable] = dataclasses.field(default_factory=set)
     # Several threads call the function.
     threaded: bool = False
 

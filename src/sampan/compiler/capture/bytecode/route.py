@@ -23,6 +23,8 @@ from sampan.compiler.capture.report import Event, Report
 from sampan.compiler.capture.route import Declare, Route, load_call
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError
+from sampan.runtime.context import context
+from sampan.runtime.interruptions import is_interruption, shielded
 
 MAX_RESUME_POINTS = 256
 # An instruction whose operand has forced this many recompilations becomes a break.
@@ -85,18 +87,22 @@ class BytecodeRoute(Route):
         if not self._plain:
             if self._thread != threading.get_ident() and not self._threaded:
                 self._meet_thread()
+            enabled = context.grad_enabled
             try:
-                found: Any = self.variants.find(function, args, kwargs)
-                segment, fetched = found or self._enter(function, args, kwargs)
-                result = segment.run(*fetched)
-            except (GraphFailed, _GiveUp) as cause:
-                self._fall_back(cause, function)
-            else:
+                served = self.variants.serve(function, args, kwargs)
+                segment, result = served or self._enter(function, args, kwargs)
                 if segment.ending is None:
                     return result
                 machine = Machine([Frame(*parts) for parts in result])
-                del found, fetched, result
+                del served, result
                 return self._continue(function, segment, machine)
+            except (GraphFailed, _GiveUp) as cause:
+                self._fall_back(cause, function)
+            except BaseException as error:
+                # It may have come between a segment and the frames whose `with` would end the mode.
+                if context.grad_enabled is not enabled and is_interruption(error):
+                    context.grad_enabled = enabled
+                raise
         return function(*args, **kwargs)
 
     def _meet_thread(self) -> None:
@@ -127,9 +133,7 @@ class BytecodeRoute(Route):
             try:
                 point = segment.following.get((len(frames), frames[-1].index))
                 point = point or self._point_after(segment, frames)
-                found: Any = point.variants.find(frames)
-                segment, fetched = found or self._resume(point, frames)
-                result = segment.run(*fetched)
+                segment, result = point.variants.serve(frames) or self._resume(point, frames)
             except (GraphFailed, _GiveUp) as cause:
                 self._fall_back(cause, function, machine)
                 break
@@ -144,7 +148,7 @@ class BytecodeRoute(Route):
                     self._stop_compiling(function, count)
                 return result
             machine.frames = [Frame(*parts) for parts in result]
-            del frames, found, fetched, result
+            del frames, result
         return machine.finish()
 
     def _stop_compiling(self, function: Any, count: int) -> None:
@@ -165,37 +169,46 @@ class BytecodeRoute(Route):
         return self._capture(point, lambda machine: machine.resume(frames), frames=frames)
 
     def _capture(self, point: _Point, start: Callable[[SegmentMachine], None], **roots: Any) -> Any:
-        """Return a new segment and what its guard fetched. `roots` are the guard's arguments."""
+        """Add a segment and run it, as `serve` does. `roots` are the guard's arguments."""
+        while True:
+            with self.lock:
+                if not point.variants.fits(*roots.values()):
+                    self._add_segment(point, start, roots)
+            # Only another thread can have made the new segment unfit by now.
+            if served := point.variants.serve(*roots.values()):
+                return served
+
+    @shielded
+    def _add_segment(
+        self, point: _Point, start: Callable[[SegmentMachine], None], roots: dict[str, Any]
+    ) -> None:
         variants, values = point.variants, roots.values()
-        with self.lock:
-            if found := variants.find(*values):
-                return found
-            if variants.captures >= MAX_VARIANTS:
-                last = [f", last because {event.reason}" for event in self.report.recompiles[-1:]]
-                reason = f"it was compiled {MAX_VARIANTS} times{''.join(last)}"
-                # Calls that fit a variant of the first segment can still use it.
-                raise _GiveUp("recompile-limit", reason, entirely=point is not self._start)
-            point.learn(*values)
-            point.plan.threaded = self._threaded
-            try:
-                segment = capture_segment(start, ", ".join(roots), point.plan, self.backend)
-            except Exception as error:
-                raise _GiveUp("capture-failed", f"it cannot be guarded: {error!r}") from None
-            if type(fetched := segment.guard(*values)) is not tuple:
-                reason = f"a call does not pass its own guard: {segment.reason(fetched)}"
-                raise _GiveUp("unstable-state", reason)
-            if segment.ending is not None:
-                self._note_break(segment.ending)
-            frame = user_frame(roots.get("frames", []))
-            # After a break, other lines are another branch and no recompilation.
-            again = point is self._start or any(
-                segment.graph and isinstance(old, Segment) and old.lines == segment.lines
-                for old in variants.entries
+        if variants.captures >= MAX_VARIANTS:
+            last = [f", last because {event.reason}" for event in self.report.recompiles[-1:]]
+            reason = f"it was compiled {MAX_VARIANTS} times{''.join(last)}"
+            # Calls that fit a variant of the first segment can still use it.
+            raise _GiveUp("recompile-limit", reason, entirely=point is not self._start)
+        point.learn(*values)
+        point.plan.threaded = self._threaded
+        try:
+            segment, misfit = variants.captured(
+                lambda: capture_segment(start, ", ".join(roots), point.plan, self.backend), *values
             )
-            place = frame.location if frame else self.report.location
-            variants.add(segment, place, *values, recompiles=again)
-            self.report.lines |= segment.lines
-            return segment, fetched
+        except Exception as error:
+            raise _GiveUp("capture-failed", f"it cannot be guarded: {error!r}") from None
+        if misfit is not None:
+            raise _GiveUp("unstable-state", f"a call does not pass its own guard: {misfit}")
+        if segment.ending is not None:
+            self._note_break(segment.ending)
+        frame = user_frame(roots.get("frames", []))
+        # After a break, other lines are another branch and no recompilation.
+        again = point is self._start or any(
+            segment.graph and isinstance(old, Segment) and old.lines == segment.lines
+            for old in variants.entries
+        )
+        place = frame.location if frame else self.report.location
+        variants.add(segment, place, *values, recompiles=again)
+        self.report.lines |= segment.lines
 
     def _note_break(self, ending: Ending) -> None:
         event, breaks = ending.event, self.report.breaks

@@ -11,13 +11,13 @@ import functools
 import itertools
 import math
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from sampan.compiler.capture import objects
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture, Plan
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
-from sampan.compiler.capture.compiled import Compiled
+from sampan.compiler.capture.cache import Variant
 from sampan.compiler.capture.epilogue import Unbuildable
 from sampan.compiler.capture.guards import Source
 from sampan.compiler.capture.interpreter.actions import ITERATE, NEXT
@@ -29,6 +29,7 @@ from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError
+from sampan.runtime.interruptions import see_through
 from sampan.runtime.ops.convolution import CONV
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
@@ -65,7 +66,7 @@ class Ending:
     inside: set[types.CodeType] = dataclasses.field(default_factory=set)
 
 
-class Segment(Compiled):
+class Segment(Variant):
     """A captured stretch. With an `ending`, its result is the frames in which Python goes on."""
 
     def __init__(
@@ -116,7 +117,7 @@ def capture_segment(
                 raise retreat.__cause__ or retreat from None
             limit, ending = min(retreat.limit, limit - 1), retreat.ending
         finally:
-            capture.close()
+            see_through(capture.close)
             # They refer to each other, and the user's objects must not wait for the collector.
             vars(machine).clear()
             vars(capture).clear()
@@ -127,6 +128,8 @@ class _Attempt:
 
     def __init__(self, machine: SegmentMachine, ending: Ending | None) -> None:
         self.machine, self.ending = machine, ending
+        # The variables that are kept only for callees that look at their caller's frame.
+        self._spare: dict[Hashable, Any] = {}
 
     def capture(self, limit: int, parameters: str, backend: str) -> Segment:
         machine, capture = self.machine, self.machine.capture
@@ -143,6 +146,7 @@ class _Attempt:
             result = self._state() if machine.frames else machine.result
             segment = Segment(capture, result, parameters, backend)
         except Exception as error:
+            self._drop_spare(capture.refusal or error)
             raise self._unbuildable(capture.refusal or error) from error
         if machine.frames:
             segment.ending = self._located()
@@ -181,6 +185,14 @@ class _Attempt:
         hint = "" if "full_graph=False" in cause.hint else cause.hint
         event = Event(cause.kind, cause.reason, place, hint)
         return Ending(event, inside=self.machine.capture.interrupted)
+
+    def _drop_spare(self, cause: Exception) -> None:
+        """Start again without the spare variables that may be to blame for a failure."""
+        culprits = cause.culprits if isinstance(cause, Unbuildable) else []
+        guilty = [key for key, x in self._spare.items() if any(x is one for one in culprits)]
+        if self._spare:
+            self.machine.capture.plan.unkept.update(guilty or self._spare)
+            raise Restart
 
     def _unbuildable(self, cause: Exception) -> _Retreat:
         """Go back to before the object that cannot be made again, or else half of the way."""
@@ -226,6 +238,15 @@ class _Attempt:
         parts = (part for part in self._parts(value) if not isinstance(part, Tensor))
         return any(type(part) is Source or source_of(part) for part in parts)
 
+    def _is_kept(self, frame: Frame, slot: int, value: Any) -> bool:
+        if value is ABSENT or _is_live(frame, slot) or self._keeps_alive(value):
+            return True
+        key = frame.routine, frame.index, slot
+        if frame.module.startswith("sampan.") or key in self.machine.capture.plan.unkept:
+            return False
+        self._spare[key] = value
+        return True
+
     def _state(self) -> list[Any]:
         """Return the arguments of each frame, without the variables that no longer matter."""
         outside, state = self.machine.capture.outside, []
@@ -233,7 +254,7 @@ class _Attempt:
             outside.pin(frame.routine, "")
             outside.namespace(frame.globals)
             variables = [
-                value if _is_live(frame, slot) or self._keeps_alive(value) else ABSENT
+                value if self._is_kept(frame, slot, value) else ABSENT
                 for slot, value in enumerate(frame.locals)
             ]
             state.append((frame.routine, frame.globals, variables, frame.stack, frame.index))

@@ -7,7 +7,9 @@ only carried is neither guarded nor specialised on.
 from __future__ import annotations
 
 import collections
+import gc
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -123,7 +125,16 @@ class SegmentMachine(Recording):
             dropped = frame.stack[-1:]
         else:
             dropped = [frame.locals[slot]] if op in ("store", "clear") else []
-        return any(type(value) is Source and _has_finaliser(self.real(value)) for value in dropped)
+        return self._any_finaliser(dropped)
+
+    def _any_finaliser(self, values: list[Any]) -> bool:
+        return any(type(value) is Source and _has_finaliser(self.real(value)) for value in values)
+
+    def catch(self, frame: Frame, error: BaseException) -> bool:
+        handler = frame.instruction.handler
+        if self._any_finaliser(frame.stack[handler.depth if handler else 0 :]):
+            raise self.capture.refuse("exception", "an exception ends a loop over a generator")
+        return super().catch(frame, error)
 
     def born(self, value: Any) -> Any:
         """Note the step that made an object."""
@@ -220,7 +231,10 @@ class SegmentMachine(Recording):
         return super().unwind(self.born(error))
 
 
-def _has_finaliser(value: Any) -> bool:
+def _has_finaliser(value: Any, depth: int = 3) -> bool:
     if type(value) is types.GeneratorType:
         return value.gi_frame is not None
-    return hasattr(type(value), "__del__")
+    # As in `enumerate(generator)`. A `zip` keeps its iterators in a tuple.
+    wraps = isinstance(value, (Iterator, types.CellType)) or (type(value) is tuple and depth < 3)
+    held = gc.get_referents(value) if wraps and depth else ()
+    return hasattr(type(value), "__del__") or any(_has_finaliser(x, depth - 1) for x in held)

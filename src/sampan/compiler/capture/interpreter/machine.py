@@ -11,8 +11,12 @@ from typing import Any
 from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.interpreter.actions import Action
 from sampan.compiler.capture.interpreter.instructions import BASE, JUMPS, NULL, Frame
-from sampan.compiler.capture.objects import ABSENT, slot_value
+from sampan.compiler.capture.objects import ABSENT, is_python_class, slot_value
 from sampan.compiler.capture.places import CELL
+from sampan.runtime.tensor import Tensor
+
+# The native functions that look at the frames above them.
+_PEEKING = (breakpoint, dir, eval, exec, locals, vars, sys._getframe, warnings.warn)
 
 
 class Suspended(Exception):
@@ -92,17 +96,22 @@ class Machine:
 
     def apply(self, frame: Frame, action: Action, count: int) -> Any:
         """Pop the operands of an action, and return its result."""
-        return self.handling(action.plain, *self.operands(frame, count))
+        operands = self.operands(frame, count)
+        if any(is_python_class(type(x)) and not isinstance(x, Tensor) for x in operands):
+            return self.handling(tracebacks.call_from, self._callers(), action.plain, operands, {})
+        return self.handling(action.plain, *operands)
 
     def invoke(self, frame: Frame, function: Any, args: Any, kwargs: Any) -> bool:
         """Make a call and push its result, or push a frame and return True."""
-        call = tracebacks.caller(frame), function, args, kwargs
-        if function is warnings.warn or frame.module.startswith("sampan."):
-            # A `stacklevel` may point at any caller, and our errors name the outermost API.
-            for outer in self.frames[-2:0:-1]:
-                call = tracebacks.caller(outer), call[0], call[1:], {}
-        frame.stack.append(self.handling(*call))
+        # Our own errors name the outermost API.
+        alone = _is_incurious(function) and not frame.module.startswith("sampan.")
+        callers = [tracebacks.caller(frame, {})] if alone else self._callers()
+        frame.stack.append(self.handling(tracebacks.call_from, callers, function, args, kwargs))
         return False
+
+    def _callers(self) -> list[tracebacks.Caller]:
+        frames = self.frames[:0:-1] or self.frames
+        return [tracebacks.caller(frame, self._variables(frame)) for frame in frames]
 
     def handled_by_caller(self) -> BaseException:
         """Return what a bare `raise` raises where none of our frames is handling an exception."""
@@ -141,7 +150,7 @@ class Machine:
     def _variables(self, frame: Frame) -> dict[str, Any]:
         code, found = frame.routine.code, {}
         for name, value in zip(frame.routine.names, map(self.known, frame.locals)):
-            in_cell = value is not ABSENT and name in (*code.co_cellvars, *code.co_freevars)
+            in_cell = type(value) is types.CellType and name in code.co_cellvars + code.co_freevars
             found[name] = slot_value(CELL, value) if in_cell else value
         return {name: value for name, value in found.items() if value is not ABSENT}
 
@@ -279,6 +288,14 @@ _HANDLERS: dict[str, Any] = {
     for name, method in vars(Machine).items()
     if name.startswith("op_")
 }
+
+
+def _is_incurious(function: Any) -> bool:
+    """Whether a callee is sure to look at no frame, which spares imitating them all."""
+    if type(function) is types.BuiltinFunctionType:
+        return function not in _PEEKING
+    own = type(function) is types.MethodType and isinstance(function.__self__, Tensor)
+    return own and str(getattr(function, "__module__", "")).startswith("sampan.")
 
 
 def _throw(error: BaseException) -> None:

@@ -13,7 +13,7 @@ from sampan.compiler.capture.source import syntax
 from sampan.compiler.capture.source.control import Control
 from sampan.compiler.capture.source.expressions import GLOBALS, Expressions
 from sampan.compiler.capture.source.jumps import lower_jumps
-from sampan.compiler.capture.source.locate import class_name_of, find_definition
+from sampan.compiler.capture.source.locate import class_name_of, find_definition, pass_on, source_of
 from sampan.compiler.capture.source.simplify import Simplify, declared, mangle
 from sampan.compiler.capture.source.syntax import FACTORY, OURS, SCOPES
 
@@ -37,9 +37,13 @@ def convert(function: types.FunctionType) -> Converted | None:
     """Return the rewritten form of a function, or None if it has no source to rewrite."""
     code = function.__code__
     if id(code) not in _converted:
-        node = find_definition(function)
+        lines = source_of(function) or []
+        node = find_definition(code, lines) if lines else None
         tree = _rewrite(node, code) if node else None
-        _converted[id(code)] = Converted(_compile(tree, code), tree) if tree else None
+        converted = Converted(_compile(tree, code), tree) if tree else None
+        if converted:
+            pass_on(lines, converted.code)
+        _converted[id(code)] = converted
         weakref.finalize(code, _converted.pop, id(code), None).atexit = False
     return _converted[id(code)]
 

@@ -3,30 +3,51 @@
 import ast
 import copy
 import functools
+import importlib.machinery
 import inspect
 import itertools
 import linecache
 import os
-import time
 import tokenize
 import types
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from sampan.compiler.capture.source.syntax import FACTORY
+from sampan.runtime import IMPORTED_AT
 
-_STARTED = time.time()
+# The lines behind each function that is nested in a converted one, by the id of its code.
+_inherited: dict[int, list[str]] = {}
 
 
-def find_definition(function: types.FunctionType) -> ast.FunctionDef | ast.Lambda | None:
-    """Return a new tree for a function, or None if its source is gone or has changed."""
-    code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
+def source_of(function: types.FunctionType) -> list[str] | None:
+    """Return the lines of a function's file, or None if they are gone or say something else."""
+    code, names = function.__code__, function.__globals__
+    if id(code) in _inherited:
+        return _inherited[id(code)]
+    for _ in range(2):
+        lines = linecache.getlines(code.co_filename, names)
+        if code.co_firstlineno <= len(lines) and _is_current(code, names, lines):
+            return lines
+        # The module may have been loaded again since these lines were read.
+        if os.path.exists(code.co_filename):
+            linecache.cache.pop(code.co_filename, None)
+    return None
+
+
+def pass_on(lines: list[str], converted: types.CodeType) -> None:
+    """Keep the lines for the functions within converted code, whatever becomes of the file."""
+    for code in _nested(converted):
+        _inherited[id(code)] = lines
+        weakref.finalize(code, _inherited.pop, id(code), None).atexit = False
+
+
+def find_definition(code: types.CodeType, lines: list[str]) -> ast.FunctionDef | ast.Lambda | None:
+    """Return a new tree for a function, or None if the lines have none."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            if code.co_firstlineno > len(lines) or _is_outdated(code, lines):
-                return None
             return (_find_lambda if code.co_name == "<lambda>" else _find_def)(code, lines)
     except (SyntaxError, tokenize.TokenError):
         return None
@@ -75,26 +96,46 @@ def _lambdas(text: str) -> list[ast.Lambda]:
     return [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Lambda)]
 
 
-def _is_outdated(code: types.CodeType, lines: list[str]) -> bool:
-    """Whether the file has been edited, so that it no longer says what the function does."""
-    if not os.path.exists(code.co_filename) or os.path.getmtime(code.co_filename) < _STARTED:
-        return False
-    # A function nested in a converted one was compiled from the file when that one was checked.
-    return FACTORY not in code.co_qualname and _fingerprint(code) not in _fingerprints(
-        "".join(lines)
-    )
+def _is_current(code: types.CodeType, names: dict[str, Any], lines: list[str]) -> bool:
+    """Whether the lines say what the function does. A file's times prove no such thing."""
+    if not os.path.exists(code.co_filename):
+        # A notebook's cell keeps the text that it was compiled from.
+        return True
+    # Import hooks such as pytest's change the code. Sampan's own files are spared the compilation.
+    hooked = type(names.get("__loader__")) not in _PLAIN_LOADERS
+    if hooked or str(names.get("__name__")).startswith("sampan."):
+        status = os.stat(code.co_filename)
+        if max(status.st_mtime, status.st_ctime) < IMPORTED_AT:
+            return True
+    return _fingerprint(code) in _fingerprints("".join(lines))
 
 
-def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
-    constants = [repr(x) for x in code.co_consts if not isinstance(x, (types.CodeType, frozenset))]
-    return code.co_firstlineno, code.co_code, code.co_names, *constants
+_PLAIN_LOADERS = (types.NoneType, importlib.machinery.SourceFileLoader)
 
 
-@functools.lru_cache(maxsize=8)
-def _fingerprints(text: str) -> set[tuple[Any, ...]]:
-    def nested(code: types.CodeType) -> Iterator[types.CodeType]:
-        yield code
-        for item in code.co_consts:
-            yield from nested(item) if isinstance(item, types.CodeType) else ()
+def _fingerprint(value: Any) -> Any:
+    if type(value) is frozenset:
+        return frozenset(map(repr, value))
+    if type(value) is not types.CodeType:
+        return repr(value)
+    counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
+    names = value.co_names, value.co_varnames, value.co_freevars
+    constants = tuple(map(_fingerprint, value.co_consts))
+    # Lambdas that share a line are told apart by their columns.
+    spots = tuple(value.co_positions()) if value.co_name == "<lambda>" else value.co_firstlineno
+    return spots, value.co_code, value.co_exceptiontable, counts, names, constants
 
-    return set(map(_fingerprint, nested(compile(text, "", "exec", dont_inherit=True))))
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for item in code.co_consts:
+        yield from _nested(item) if isinstance(item, types.CodeType) else ()
+
+
+@functools.lru_cache(maxsize=32)
+def _fingerprints(text: str) -> set[Any]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return set(map(_fingerprint, _nested(compile(text, "", "exec", dont_inherit=True))))
+    except (SyntaxError, ValueError):
+        return set()

@@ -126,7 +126,10 @@ class manager:
         return call(self.enter)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
-        if error is not None and (active().refusal or not isinstance(error, Exception)):
+        # A generator that is dropped or closed leaves its blocks by GeneratorExit.
+        if error is not None and (
+            not isinstance(error, (Exception, GeneratorExit)) or active().refusal
+        ):
             return False
         swallows = call(self.exit, kind, error, traceback)
         return error is not None and bool(truth(swallows))
@@ -204,16 +207,20 @@ def for_(iterable: Any, body: Callable[[Any], None], stop: Thunk | None) -> None
     if positions and isinstance(positions.length, Sym) and _graph_loop(positions, 0, body, stop):
         return
     iterator = iterate(iterable)
-    for done, item in enumerate(iterator, 1):
-        body(item)
-        stopped = settled(stop()) if stop else False
-        if stopped is True:
-            return
-        if stopped is not False:
-            assert stop is not None
-            if not (positions and _graph_loop(positions, done, body, stop)):
-                _unroll(iterator, body, stop)
-            return
+    try:
+        for done, item in enumerate(iterator, 1):
+            body(item)
+            stopped = settled(stop()) if stop else False
+            if stopped is True:
+                return
+            if stopped is not False:
+                assert stop is not None
+                if not (positions and _graph_loop(positions, done, body, stop)):
+                    _unroll(iterator, body, stop)
+                return
+    finally:
+        # A generator ends with its loop, and must not live on in an exception's traceback.
+        del iterable, iterator
 
 
 def _graph_loop(

@@ -1,11 +1,15 @@
 """Captures whole calls by running rewritten code, and serves later calls from the cache."""
 
+import contextlib
 import types
 import warnings
+import weakref
 from typing import Any
 
 from sampan.compiler.capture import calls, table
-from sampan.compiler.capture.compiled import Compiled, GraphFailed
+from sampan.compiler.capture.cache import Variant
+from sampan.compiler.capture.epilogue import GraphFailed
+from sampan.compiler.capture.history import History
 from sampan.compiler.capture.interpreter.recording import interpret
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.recorder import Restart
@@ -19,12 +23,48 @@ from sampan.compiler.capture.switches import SWITCHES, log
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.builder import USE_BYTECODE
+from sampan.runtime.context import context
+from sampan.runtime.interruptions import see_through, shielded
 
 
 class SourceCapture(calls.CallingCapture):
     """Follows a function by calling its rewritten form."""
 
+    def __init__(self, history: History | None = None) -> None:
+        super().__init__(history)
+        self._generators: weakref.WeakSet[Any] = weakref.WeakSet()
+
     def follow(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
+        result = self._follow(function, args, kwargs)
+        if type(result) is types.GeneratorType:
+            self._generators.add(result)
+        return result
+
+    def check_generators(self) -> None:
+        """Refuse a generator that has outlived its last use, if ending it changes anything."""
+
+        def marks() -> tuple[Any, ...]:
+            changes = self.effects, self.outside.journal, self.scope.nodes
+            states = [place.get() for place, _ in self.outside.journal.values()]
+            return [context.grad_enabled, *map(len, changes)], states
+
+        for generator in list(self._generators):
+            counts, states = marks()
+            generator.close()
+            places = (place for place, _ in self.outside.journal.values())
+            if marks()[0] != counts or not all(x.same(x.get(), y) for x, y in zip(places, states)):
+                reason = "a generator still waits inside `try` or `with` when the function returns"
+                raise self.refuse("escaping-object", reason, f"Call its close(). {USE_BYTECODE}")
+
+    def close(self) -> None:
+        # Rewritten code can only run under its capture, and what it changes must be taken back.
+        with self:
+            for generator in list(self._generators):
+                with contextlib.suppress(Exception, Restart):
+                    generator.close()
+        super().close()
+
+    def _follow(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         converted = None if table.is_unconverted(function) else convert(function)
         if converted is None:
             return self._without_source(function, args, kwargs)
@@ -45,9 +85,8 @@ class SourceCapture(calls.CallingCapture):
             return interpret(self, function, args, kwargs)
         except CaptureError as error:
             if error.kind == "tensor-data" and "rewritten" not in error.hint:
-                why = (
-                    "is marked not_to_static" if table.is_unconverted(function) else "has no source"
-                )
+                why = "has no source, or its file has changed since the import"
+                why = "is marked not_to_static" if table.is_unconverted(function) else why
                 cause = f"{function.__qualname__} {why}, so its control flow is not rewritten."
                 error.hint = f"{cause} {error.hint}"
             raise
@@ -63,16 +102,14 @@ class SourceRoute(Route):
     """One function's cache under `full_graph=True`."""
 
     def __call__(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        found = self.variants.find(function, args, kwargs)
-        if found is None:
-            with self.lock:
-                found = self.variants.find(function, args, kwargs) or self._capture(
-                    function, args, kwargs
-                )
-            if isinstance(found, Exception):
-                return self._explain(found, function, args, kwargs)
         try:
-            return found[0].run(*found[1])
+            # Only another thread can make a new variant unfit before it has run.
+            while (served := self.variants.serve(function, args, kwargs)) is None:
+                with self.lock:
+                    error = self._add_variant(function, args, kwargs)
+                if error is not None:
+                    return self._explain(error, function, args, kwargs)
+            return served[1]
         except GraphFailed as failed:
             cause = f"{type(failed.__cause__).__name__}: {failed.__cause__}"
         # Nothing has been committed, so Python raises what eager code raises, with its effects.
@@ -86,29 +123,38 @@ class SourceRoute(Route):
             warnings.warn(f"{self.report.name} ran as plain Python: {event.reason}", stacklevel=3)
         return result
 
-    def _capture(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
-        """Return a new variant and what its guard fetched, or the error that ended the capture."""
-        declared, history = self.prepare(function, args, kwargs), self.variants.history
+    @shielded
+    def _add_variant(self, function: Any, args: Args, kwargs: Kwargs) -> Exception | None:
+        """Add a variant unless one fits. Return the error that has ended the capture, if any."""
+        roots = function, args, kwargs
+        if self.variants.fits(*roots):
+            return None
+        declared = self.prepare(*roots)
+        try:
+            entry, misfit = self.variants.captured(lambda: self._capture(declared, *roots), *roots)
+        except Exception as error:
+            return error
+        if misfit is not None:
+            reason = f"the call does not pass its own guard: {misfit}"
+            return CaptureError("unstable-state", reason, USE_BYTECODE, self.report.location)
+        self.variants.add(entry, self.report.location, *roots)
+        return None
+
+    def _capture(self, declared: Any, function: Any, args: Args, kwargs: Kwargs) -> Variant:
         # Each attempt gives up some generality: graph branches on open sizes, then open sizes.
         attempts = [(True, True), (True, False), (False, False)]
         while True:
-            capture = SourceCapture(history)
+            capture = SourceCapture(self.variants.history)
             capture.declared, (capture.opens, capture.open_control) = declared, attempts[0]
             try:
-                entry = _run(capture, function, args, kwargs, self.backend)
+                return _run(capture, function, args, kwargs, self.backend)
             except Restart:
                 continue
             except Exception as error:
                 del attempts[0]
                 if attempts and capture.has_hints:
                     continue
-                return capture.refusal or error
-            fetched = entry.guard(function, args, kwargs)
-            if type(fetched) is not tuple:
-                reason = f"the call does not pass its own guard: {entry.reason(fetched)}"
-                return CaptureError("unstable-state", reason, USE_BYTECODE, self.report.location)
-            self.variants.add(entry, self.report.location, function, args, kwargs)
-            return entry, fetched
+                raise capture.refusal or error from None
 
     def _explain(self, error: Exception, function: Any, args: Args, kwargs: Kwargs) -> Any:
         if isinstance(error, CaptureError):
@@ -125,14 +171,15 @@ class SourceRoute(Route):
 @collector_paused()
 def _run(
     capture: SourceCapture, function: Any, args: Args, kwargs: Kwargs, backend: str
-) -> Compiled:
+) -> Variant:
     try:
         with capture:
             function, args, kwargs = load_call(capture, function, args, kwargs)
             result = capture.call(function, *args, **kwargs)
-            return Compiled(capture, result, "function, args, kwargs", backend)
+            capture.check_generators()
+            return Variant(capture, result, "function, args, kwargs", backend)
     finally:
-        capture.close()
+        see_through(capture.close)
 
 
 def _place_of(error: Exception) -> Location | None:
