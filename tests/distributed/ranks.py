@@ -1,6 +1,7 @@
 """What test_mpi.py runs on each of two ranks. It prints each part that has passed."""
 
 import copy
+import os
 
 import numpy as np
 import paddle
@@ -13,6 +14,7 @@ tensor = paddle.to_tensor
 
 def collectives():
     assert not dist.is_initialized()
+    assert [os.environ[f"PADDLE_{n}"] for n in ("TRAINER_ID", "TRAINERS_NUM")] == [str(rank), "2"]
     assert dist.init_parallel_env().ranks == [0, 1] and dist.is_initialized()
     for op, expected in enumerate([[3, 8], [2, 4], [1, 4], [2, 16], [1.5, 4]]):
         for dtype in ("float32", "bfloat16", "float16", "int64")[: 3 if op == 4 else 4]:
@@ -29,6 +31,8 @@ def collectives():
     dist.all_gather(parts := [], tensor(rank))
     dist.all_gather(joined := paddle.zeros([2], "int64"), tensor([rank]))
     assert [part.item() for part in parts] == joined.tolist() == [0, 1]
+    dist.all_gather(list(rows := paddle.zeros([2, 1], "int64")), tensor([rank + 1]))
+    assert rows.tolist() == [[1], [2]]
     dist.gather(tensor(rank), parts := [], 1)
     assert [part.item() for part in parts] == [[], [0, 1]][rank]
     dist.scatter(x, [tensor(5), tensor(6)] if rank else None, 1)
@@ -38,8 +42,8 @@ def collectives():
     dist.alltoall(parts, [tensor(2 * rank), tensor(2 * rank + 1)])
     dist.alltoall_single(joined, tensor([2 * rank, 2 * rank + 1]))
     assert [part.item() for part in parts] == joined.tolist() == [rank, 2 + rank]
-    dist.all_gather_object(objects := [], {"rank": rank})
-    assert objects == [{"rank": 0}, {"rank": 1}]
+    dist.all_gather_object(objects := ["earlier"], {"rank": rank})
+    assert objects == ["earlier", {"rank": 0}, {"rank": 1}]
     dist.broadcast_object_list(objects := [rank], 1)
     dist.scatter_object_list(own := [], ["a", "b"], 0)
     assert (objects, own) == ([1], ["ab"[rank]])
@@ -127,6 +131,31 @@ def training():
         trained(model, batches, to_static(full_graph=True))
 
 
+def normalised():
+    paddle.seed(0)
+    norm = paddle.nn.BatchNorm1D(3)
+    return paddle.nn.Sequential(paddle.nn.Linear(3, 3), norm, paddle.nn.Tanh(), norm).to(
+        dtype="float64"
+    )
+
+
+def joint_statistics():
+    for cut, wrap in [(5, lambda net: net), (5, paddle.jit.to_static), (0, lambda net: net)]:
+        alone, own = normalised(), [slice(cut), slice(cut, None)][rank]
+        model = wrap(paddle.nn.SyncBatchNorm.convert_sync_batchnorm(normalised()))
+        x, part = (tensor(data, "float64", stop_gradient=False) for data in (DATA, DATA[own]))
+        expected, got = alone(x), (parallel := paddle.DataParallel(model))(part)
+        (expected**3).sum().scale(1 / 64).backward()
+        (got**3).sum().scale(1 / 32).backward()
+        assert_same([got, part.grad / 2], [expected[own], x.grad[own]])
+        assert_same(parallel.parameters(), alone.parameters())
+        assert_same(*([each.grad for each in net.parameters()] for net in (model, alone)))
+    if rank:
+        model.eval()
+        alone.eval()
+        assert_same([model(x)], [alone(x)])
+
+
 def accumulation():
     model, alone = copy.deepcopy(paddle.DataParallel(Net(rank))), Net(0)
     x = tensor(DATA)
@@ -140,6 +169,13 @@ def accumulation():
     assert_same(*([each.grad for each in net.parameters()] for net in (model, alone)))
 
 
-for part in (collectives, mismatches, compiled_collectives, training, accumulation):
+for part in (
+    collectives,
+    mismatches,
+    compiled_collectives,
+    training,
+    joint_statistics,
+    accumulation,
+):
     part()
     print(part.__name__, flush=True)

@@ -45,6 +45,26 @@ def test_processes_that_cannot_connect_are_refused(variable, advice, monkeypatch
         dist.init_parallel_env()
 
 
+def test_paddles_variables_give_the_rank_but_no_connection(monkeypatch):
+    monkeypatch.setenv("PADDLE_TRAINER_ID", "1")
+    with pytest.raises(ValueError, match="PADDLE_TRAINER_ID is 1, but PADDLE_TRAINERS_NUM is 1"):
+        dist.get_rank()
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
+    assert (dist.get_rank(), dist.get_world_size(), dist.ParallelEnv().rank) == (1, 2, 1)
+    assert list(paddle.io.DistributedBatchSampler(range(4), 2)) == [[2, 3]]
+    for communicate in (dist.all_reduce, paddle.nn.SyncBatchNorm(1)):
+        with pytest.raises(RuntimeError, match="PADDLE_TRAINERS_NUM=2"):
+            communicate(paddle.ones([2, 1]))
+
+
+def test_gathers_write_into_the_tensors_of_a_full_list():
+    dist.alltoall([held := paddle.zeros([1])], [paddle.ones([1])])
+    dist.gather(held * 2, [held])
+    assert held.item() == 2
+    with pytest.raises(ValueError, match="0 or 1 items, but has 2"):
+        dist.all_gather([held, held], held)
+
+
 def test_buckets_hold_one_dtype_up_to_a_size():
     kinds = [(1, "float32"), (1, "float64"), (3, "float32"), (9, "float32"), (2, "float32")]
     found = buckets([paddle.ones([size], dtype) for size, dtype in kinds], 16 / 2**20)

@@ -19,6 +19,7 @@ from sampan.formats.reading import Reading, read
 from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.locks import turn_at_state
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.tensor import Tensor
 
@@ -180,6 +181,8 @@ class ModelGraph(Graph):
         self.model, self._reading = model, model.read(answers={})
         self._types = model.declared(model.description.body.arguments)
         self._variants: dict[tuple[object, ...], tuple[Graph, Reading]] = {}
+        # The values of `training` for which a run draws or updates statistics.
+        self._updating = {True, False} if self._reading.updated else {True}
         count = len(self._types)
         weights = range(count, count + len(model.weights))
         super().__init__(self._reading.program, weights, threads=threads)
@@ -189,12 +192,20 @@ class ModelGraph(Graph):
 
     def __call__(self, inputs: Sequence[Tensor], training: bool = False) -> list[Tensor]:
         opened = self._undeclared_sizes(inputs)
-        reading, results = self._answered(inputs, training, opened)
-        inputs = [*inputs, *reading.outside]
-        count = len(results) - len(reading.updated)
-        with no_grad():
-            for position, value in zip(reading.updated, results[count:]):
-                mutation.write(inputs[position], value)
+        if training not in self._updating:
+            reading, results = self._answered(inputs, training, opened)
+            if not reading.updated:
+                return results
+            self._updating.add(training)
+        with turn_at_state():
+            reading, results = self._answered(inputs, training, opened)
+            inputs = [*inputs, *reading.outside]
+            count = len(results) - len(reading.updated)
+            with no_grad():
+                for position, value in zip(reading.updated, results[count:]):
+                    mutation.write(inputs[position], value)
+            if not reading.updated:
+                self._updating.discard(training)
         return results[:count]
 
     def _answered(

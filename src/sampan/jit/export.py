@@ -22,6 +22,7 @@ from sampan.nn import Layer
 from sampan.runtime import generator, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.interruptions import see_through, shielded
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor, is_real, payload
 
@@ -137,7 +138,7 @@ class _ExportCapture(SourceCapture):
             error.hint = error.hint.replace(USE_BYTECODE, _ONE_GRAPH)
             raise error.with_traceback(None) from None
         finally:
-            self.close()
+            see_through(self.close)
 
     def run(self, target: Any, arguments: Arguments) -> list[Tensor]:
         """Follow one call on new inputs, and return its outputs."""
@@ -148,7 +149,9 @@ class _ExportCapture(SourceCapture):
 
         args, kwargs = arguments.placed(place)
         function = self.outside.fetch(target, "function", "self")
-        return outputs_of(self.call(function, *args, **kwargs))
+        outputs = outputs_of(self.call(function, *args, **kwargs))
+        self.check_generators()
+        return outputs
 
     def program(self, outputs: Sequence[Tensor]) -> Program:
         for node in live_nodes(self.top.nodes, map(payload, outputs)) if self._arrays_shown else ():
@@ -176,6 +179,7 @@ def _used(program: Program) -> list[bool]:
     return [value in read for value in program.inputs]
 
 
+@shielded
 def trace_for_export(
     target: Any, input_spec: Sequence[Any] | None = None, branches: Branches | None = None
 ) -> Exported:

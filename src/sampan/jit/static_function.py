@@ -75,13 +75,19 @@ class StaticFunction(Transparent):
     def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
             return self
+        return self._bound(self.__wrapped__, instance)
+
+    def _bound(self, function: Callable[..., Any], instance: Any) -> StaticFunction:
         # All instances share one cache: a guard never asks which layer `self` is.
         bound = object.__new__(StaticFunction)
-        bound.__dict__ = {
-            **self.__dict__,
-            "__wrapped__": types.MethodType(self.__wrapped__, instance),
-        }
+        bound.__dict__ = {**self.__dict__, "__wrapped__": types.MethodType(function, instance)}
         return bound
+
+    def _rebound(self, layer: Layer, twin: Layer) -> StaticFunction:
+        """Return what a shallow copy of a layer holds in place of this attribute."""
+        method = self.__wrapped__
+        own = type(method) is types.MethodType and method.__self__ is layer
+        return self._bound(method.__func__, twin) if own else self
 
     def __reduce__(self) -> Any:
         name = f"{self.__module__}:{getattr(self, '__qualname__', '<locals>')}"
@@ -130,11 +136,18 @@ class StaticFunction(Transparent):
         """Return the original function. A method's object, and its sublayers, go back to theirs."""
         owner = getattr(self.__wrapped__, "__self__", None)
         if owner is not None:
-            setattr(owner, self.__wrapped__.__name__, self.__wrapped__)
+            _restore(owner, self.__wrapped__.__name__, self.__wrapped__)
         for layer in owner.sublayers() if isinstance(owner, Layer) else ():
             if isinstance(layer.forward, StaticFunction):
-                vars(layer)["forward"] = layer.forward.__wrapped__
+                _restore(layer, "forward", layer.forward.__wrapped__)
         return self.__wrapped__
+
+
+def _restore(owner: Any, name: str, method: Any) -> None:
+    """Put a method back. The class's own is left to the class, which binds it for copies too."""
+    setattr(owner, name, method)
+    if getattr(type(owner), name, None) is getattr(method, "__func__", method):
+        delattr(owner, name)
 
 
 def _declared_shapes(specs: Any, function: Any, args: Any, kwargs: Any) -> dict[int, Any]:

@@ -8,6 +8,7 @@ from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.ops.layout import Piece
 from sampan.runtime.pieces import VIEWS, Pieces
@@ -17,6 +18,7 @@ from sampan.runtime.tensor import Tensor, alias, current, edge_of, type_of, wrap
 _Key = tuple[int, int]
 
 
+@keeps_modes
 def backward(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False
 ) -> None:
@@ -34,6 +36,7 @@ def backward(
             world.exchange_gradients(walk.leaves)
 
 
+@keeps_modes
 def gradients(
     outputs: Sequence[Tensor],
     inputs: Sequence[Tensor],

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from sampan.runtime import ops
 from sampan.runtime.context import context
+from sampan.runtime.locks import shared_state, turn_at_state
 from sampan.runtime.tensor import Tensor, current, type_of
 
 
@@ -25,7 +26,9 @@ def read(tensor: Tensor) -> Tensor | None:
     if context.recorder is not None:
         return context.recorder.read_grad(current(tensor))
     if tensor._grad is Cleared.ZEROS:
-        tensor._grad = ops.zeros_like(tensor)
+        with shared_state:
+            if tensor._grad is Cleared.ZEROS:
+                tensor._grad = ops.zeros_like(tensor)
     return tensor._grad  # type: ignore[no-any-return]
 
 
@@ -42,11 +45,12 @@ def clears_lazily(tensor: Tensor) -> bool:
 def add(tensor: Tensor, gradient: Tensor) -> None:
     """Accumulate a gradient."""
     recorder = context.recorder
-    if recorder is None:
-        held = None if is_blank(tensor) else read(tensor)
-    else:
-        held = recorder.accumulated_grad(current(tensor))
-    tensor.grad = ops.copy(gradient) if held is None else held + gradient
+    with turn_at_state():
+        if recorder is None:
+            held = None if is_blank(tensor) else read(tensor)
+        else:
+            held = recorder.accumulated_grad(current(tensor))
+        tensor.grad = ops.copy(gradient) if held is None else held + gradient
 
 
 def paired(
@@ -68,7 +72,8 @@ def clear(tensor: Tensor) -> None:
     """Reset `.grad` to zeros, unless it is None."""
     recorder = context.recorder
     if recorder is None and clears_lazily(tensor):
-        tensor._grad = None if tensor._grad is None else Cleared.ZEROS
+        with shared_state:
+            tensor._grad = None if tensor._grad is None else Cleared.ZEROS
     elif recorder is None or not recorder.clear_grad(current(tensor)):
         held = read(tensor)
         tensor.grad = None if held is None else ops.zeros_like(held)

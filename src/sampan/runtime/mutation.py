@@ -12,6 +12,7 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.locks import turn_at_state
 from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import (
@@ -134,11 +135,7 @@ def in_place(
     With `retypes` the result may have another shape or dtype, as for `reshape_` and `cast_`.
     """
 
-    @functools.wraps(function)
-    def changed(x: Tensor, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        if retypes:
-            rebind(x, lambda former: function(former, *args, **kwargs))
-            return x
+    def computed(x: Tensor, args: Any, kwargs: Any) -> Tensor:
         operands: list[Any] = [x, *args]
         if context.grad_enabled and any(
             isinstance(item, Tensor) and not item.stop_gradient
@@ -149,12 +146,24 @@ def in_place(
             operands = [old if item is x else item for item in operands]
         result = ops.cast(function(*operands, **kwargs), x.dtype)
         if symbolic.same_shape(result.dims, x.dims):
-            write(x, result)
-            return x
+            return result
         if result.ndim != x.ndim or any(map(symbolic.differ, result.dims, x.dims)):
             shapes = f"{show_shape(result.dims)} does not fit a tensor of {show_shape(x.dims)}"
-            raise ValueError(f"paddle.{changed.__name__}: a result of shape {shapes}")
-        assign(x, result)
+            raise ValueError(f"paddle.{function.__name__}_: a result of shape {shapes}")
+        return ops.broadcast_to(result, x.dims)
+
+    @functools.wraps(function)
+    def changed(x: Tensor, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        if retypes:
+            rebind(x, lambda former: function(former, *args, **kwargs))
+            return x
+        version = x._storage.version
+        result = computed(x, args, kwargs)
+        with turn_at_state():
+            if x._storage.version != version and context.recorder is None:
+                # Another thread has written it meanwhile.
+                result = computed(x, args, kwargs)
+            write(x, result)
         return x
 
     changed.__name__ = changed.__qualname__ = f"{function.__name__}_"

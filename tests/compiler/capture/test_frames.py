@@ -2,7 +2,9 @@
 
 import contextlib
 import inspect
+import logging
 import sys
+import warnings
 
 import pytest
 
@@ -78,6 +80,28 @@ def test_a_dropped_generator_ends_its_blocks(function, full_graph):
         seen.append((y.item(), y.stop_gradient, log, paddle.is_grad_enabled()))
     assert seen[0] == seen[1] == seen[2]
     assert paddle.jit.report(compiled).graphs
+
+
+@routes
+def test_logs_and_warnings_cite_the_users_lines(full_graph, caplog):
+    def check(x):
+        if x.sum() > 0:
+            logging.getLogger("net").warning("positive")
+            warnings.warn("deprecated", stacklevel=2)
+        return x
+
+    def outer(x):
+        for _ in range(1):
+            x = check(x) * 2
+        return x
+
+    places, compiled = [], paddle.jit.to_static(outer, full_graph=full_graph)
+    for call in (outer, compiled):
+        with pytest.warns(UserWarning, match="deprecated") as caught:
+            call(paddle.ones([1]))
+        record = caplog.records.pop()
+        places.append((record.funcName, record.lineno, caught[0].filename, caught[0].lineno))
+    assert places[0] == places[1] and paddle.jit.report(compiled).graphs
 
 
 def evaluate(text, depth=1):

@@ -15,6 +15,7 @@ from sampan.compiler.capture.builtin_handlers import HANDLERS
 from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
 from sampan.compiler.capture.operations import about_to_change, with_certain
@@ -56,6 +57,10 @@ class CallingCapture(GradientCapture):
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = dispatch(function, args, kwargs)
         return self.follow(*result) if type(result) is Follow else result
+
+    def callers(self) -> list[tracebacks.Caller]:
+        """Return callers that pose as the functions being followed, the innermost first."""
+        raise NotImplementedError
 
 
 def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -234,7 +239,14 @@ def _effect(function: Any, args: Args, kwargs: Kwargs) -> None:
     named = {**snapshot({**kwargs, "file": None}), "file": file}
     if file is None:
         del named["file"]
-    capture.effects.append((function, tuple(map(snapshot, args)), tuple(named.items())))
+    given = tuple(map(snapshot, args))
+    if table.home_of(function) in ("logging", "_warnings", "warnings"):
+        # These cite their caller, or one further up.
+        callers = cast(CallingCapture, capture).callers()
+        for held in (tracebacks.call_from, callers):
+            capture.outside.pin(held, "")
+        function, given, named = tracebacks.call_from, (callers, function, given, named), {}
+    capture.effects.append((function, given, tuple(named.items())))
 
 
 def _query(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -258,6 +270,8 @@ def environment_of(function: types.FunctionType) -> tuple[types.CellType, ...]:
     source = outside.source_of(function)
     if source is None:
         return cells
+    if not table.is_ours(function):
+        outside.guards.require_code(function, source)
     for name in ("__defaults__", "__kwdefaults__"):
         defaults = getattr(function, name)
         if defaults is not None and not table.is_ours(function):

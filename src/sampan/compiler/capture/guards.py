@@ -86,6 +86,11 @@ class Guards(Code):
                 self.sites[len(self.reasons)] = self.site
             self.reasons.append(reason)
 
+    def require_code(self, function: Any, source: Source) -> None:
+        """Check for new code in the same function, as reloading a notebook's modules gives."""
+        same = f"{source.name}.__code__ is {self.constant(function.__code__)}"
+        self.require(same, f"the code of {source.label} changed")
+
     def forbid(self, keys: str, key: Any, label: str) -> None:
         """Check that a key stays absent. One line serves all the keys of one mapping."""
         if keys not in self._absent:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -29,14 +28,14 @@ from sampan.runtime.tensor import Tensor, is_dense, is_real, payload, type_of, v
 WIDE = 2**62
 
 
-@contextlib.contextmanager
-def eagerly() -> Iterator[None]:
-    """Suspend the capture."""
-    recorder, context.recorder = context.recorder, None
-    try:
-        yield
-    finally:
-        context.recorder = recorder
+class eagerly:
+    """Suspend the capture. A generator that Ctrl-C has cut short would resume it much later."""
+
+    def __enter__(self) -> None:
+        self._recorder, context.recorder = context.recorder, None
+
+    def __exit__(self, *error: object) -> None:
+        context.recorder = self._recorder
 
 
 def recipe(tensor: Tensor) -> list[Any]:

@@ -1,6 +1,7 @@
 """Normalisation by batch, layer, group, instance and neighbouring channels."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sampan.framework.mode import is_saving
@@ -15,6 +16,7 @@ from sampan.runtime import dtypes, mutation, ops, symbolic
 from sampan.runtime.context import context, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.locks import turn_at_state
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops import normalization, pooling
 from sampan.runtime.tensor import Tensor
@@ -48,19 +50,39 @@ def batch_norm(
     name: str | None = None,
 ) -> Tensor:
     """Standardise each channel by the running statistics, or by the batch's and update them."""
+    state = running_mean, running_var, weight, bias
+    training = training and not is_saving()
+    by_batch = training if use_global_stats is None else not use_global_stats
+    moments = normalization.moments if by_batch else None
+    return batch_norm_by(moments, x, *state, momentum, epsilon, data_format)
+
+
+def batch_norm_by(
+    moments: Callable[[Tensor], Any] | None,
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+) -> Tensor:
+    """Standardise by the mean and variance that `moments` finds, or else by the running ones."""
     expect_axes(x, 2, 3, 4, 5)
     last = is_channels_last(data_format)
     source = _precise(channels_first(x, last))
     channels, running = source.dims[1:2], (running_mean, running_var)
-    training = training and not is_saving()
-    by_batch = training if use_global_stats is None else not use_global_stats
-    if by_batch and (program := static_program()):
+    if moments and (program := static_program()):
         given = x, *running, weight, bias
         return program.train_or_test(
-            lambda on: batch_norm(*given, on, momentum, epsilon, data_format), running
+            lambda on: batch_norm_by(
+                moments if on else None, *given, momentum, epsilon, data_format
+            ),
+            running,
         )
-    if by_batch:
-        mean, variance = normalization.moments(source)
+    if moments:
+        mean, variance = moments(source)
     else:
         held = [r if r.stop_gradient else mutation.detach(r) for r in running]
         if context.grad_enabled:
@@ -69,8 +91,8 @@ def batch_norm(
         mean, variance = (ops.cast(r, source.dtype) for r in held)
     scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
     y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
-    if by_batch and not is_saving():
-        with no_grad():
+    if moments and not is_saving():
+        with turn_at_state(), no_grad():
             for old, new in zip(running, (mean, variance), strict=True):
                 mutation.assign(old, old * momentum + new * (1 - momentum))
     return channels_back(ops.cast(y, x.dtype), last)

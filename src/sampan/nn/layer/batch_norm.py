@@ -1,14 +1,18 @@
 """Normalization over the batch, with running statistics."""
 
+import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
+from sampan.framework.mode import is_saving
 from sampan.nn import functional as F
+from sampan.nn.functional.norm import batch_norm_by
 from sampan.nn.initializer import Constant
 from sampan.nn.layer.arguments import activation_named
 from sampan.nn.layer.layers import Layer, dtype_label
 from sampan.nn.layer.norm import scale_and_shift
 from sampan.nn.parameter import ParamAttr
+from sampan.runtime import world
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 
@@ -123,8 +127,12 @@ class BatchNorm3D(_BatchNormBase):
         )
 
 
+def _moments_of_all_ranks(x: Tensor) -> Any:
+    return pkgutil.resolve_name("sampan.distributed.moments:joint_moments")(x)
+
+
 class SyncBatchNorm(_BatchNormBase):
-    """Batch norm for any number of axes. Its statistics are those of this process's batch."""
+    """Batch norm for any number of axes. Its statistics are those of the batches of all ranks."""
 
     def __init__(
         self,
@@ -146,11 +154,20 @@ class SyncBatchNorm(_BatchNormBase):
                     self, label, self.create_parameter([num_features], attr, self._dtype, not value)
                 )
 
+    def _normalize(self, x: Tensor, data_format: str, use_global_stats: bool | None) -> Tensor:
+        by_batch = self.training if use_global_stats is None else not use_global_stats
+        if not by_batch or world.size() == 1 or is_saving():
+            return super()._normalize(x, data_format, use_global_stats)
+        state = self._mean, self._variance, self.weight, self.bias
+        return batch_norm_by(
+            _moments_of_all_ranks, x, *state, self._momentum, self._epsilon, data_format
+        )
+
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
         """Replace each batch norm in `layer` by one of this class with the same parameters."""
         converted = layer
-        if isinstance(layer, _BatchNormBase):
+        if isinstance(layer, _BatchNormBase) and not isinstance(layer, cls):
             converted = cls(
                 layer._num_features,
                 layer._momentum,
@@ -163,8 +180,11 @@ class SyncBatchNorm(_BatchNormBase):
             converted._parameters.update(layer._parameters)
             converted.training = layer.training
             converted._use_global_stats = layer._use_global_stats
-        for name, child in list(layer.named_children()):
-            converted.add_sublayer(name, cls.convert_sync_batchnorm(child))
+        # Unlike `named_children`, this has each name of a layer that stands in several places.
+        children = {name: child for name, child in layer._sub_layers.items() if child is not None}
+        twins = {id(child): cls.convert_sync_batchnorm(child) for child in children.values()}
+        for name, child in children.items():
+            converted.add_sublayer(name, twins[id(child)])
         return converted
 
 

@@ -107,7 +107,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
         isinstance(b, Sym) and numbers.is_number(a)
     ):
         return numbers.calculate(basic, a, b)
-    if type(a) in _NUMERIC and type(b) in _NUMERIC:
+    if type(a) in _NUMERIC and type(b) in _NUMERIC and not _is_patched(name, a, b):
         return native(a, b)
     if (basic == "mod" and type(a) is str) or (basic == "add" and Text in (type(a), type(b))):
         return late_text(native, a, b)
@@ -125,6 +125,15 @@ def binary(name: str, a: Any, b: Any) -> Any:
     if any(_python_method(owner, method) for owner, method, _ in methods):
         return _by_methods(name, methods)
     return native(*_native_operands(name, a, b))
+
+
+def _is_patched(name: str, a: Any, b: Any) -> bool:
+    """Whether the method of Tensor that an operator on tensors and numbers calls is not its own."""
+    basic = IN_PLACE.get(name, name)
+    if type(a) is Tensor:
+        return any(special_method(a, f"__{own}__") for own in (name, basic))
+    reflected = COMPARISONS.get(name, f"r{basic}")
+    return type(b) is Tensor and special_method(b, f"__{reflected}__") is not None
 
 
 def _native_operands(name: str, a: Any, b: Any) -> tuple[Any, Any]:

@@ -1,6 +1,8 @@
 """Captures whole calls by running rewritten code, and serves later calls from the cache."""
 
 import contextlib
+import sys
+import traceback
 import types
 import warnings
 import weakref
@@ -10,6 +12,7 @@ from sampan.compiler.capture import calls, table
 from sampan.compiler.capture.cache import Variant
 from sampan.compiler.capture.epilogue import GraphFailed
 from sampan.compiler.capture.history import History
+from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.interpreter.recording import interpret
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.recorder import Restart
@@ -39,6 +42,16 @@ class SourceCapture(calls.CallingCapture):
         if type(result) is types.GeneratorType:
             self._generators.add(result)
         return result
+
+    def callers(self) -> list[tracebacks.Caller]:
+        found = [tracebacks.caller(x.frames[-1], {}) for x in self.machines[-1:] if x.frames]
+        begins = True
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            # Blocks of a rewritten function are functions too, and the innermost has the line.
+            if OURS in frame.f_code.co_freevars:
+                found += [tracebacks.real_caller(frame)] if begins else []
+                begins = frame.f_code.co_qualname.endswith(f"{OURS}_function")
+        return found
 
     def check_generators(self) -> None:
         """Refuse a generator that has outlived its last use, if ending it changes anything."""
@@ -183,10 +196,8 @@ def _run(
 
 
 def _place_of(error: Exception) -> Location | None:
-    found, traceback = None, error.__traceback__
-    while traceback is not None:
-        frame = traceback.tb_frame
+    found = None
+    for frame, line in traceback.walk_tb(error.__traceback__):
         if not frame.f_globals.get("__name__", "").startswith("sampan."):
-            found = Location(frame.f_code.co_filename, traceback.tb_lineno, frame.f_code.co_name)
-        traceback = traceback.tb_next
+            found = Location(frame.f_code.co_filename, line, frame.f_code.co_name)
     return found
