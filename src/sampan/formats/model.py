@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import io
 import os
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +15,9 @@ from sampan.compiler.graph import Graph
 from sampan.formats import legacy_decoding, pir_decoding
 from sampan.formats.assumptions import Answers, Contradiction, Question
 from sampan.formats.description import Declared, Description, ModelError
+from sampan.formats.pairing import STALE, is_being_saved, owner_of_weights
+from sampan.formats.pairing import SUFFIXES as SUFFIXES
+from sampan.formats.pairing import WEIGHTS as WEIGHTS
 from sampan.formats.parameters import read_parameters
 from sampan.formats.reading import Reading, read
 from sampan.runtime import mutation, ops, symbolic
@@ -24,12 +28,12 @@ from sampan.runtime.op import Array, show_shape
 from sampan.runtime.tensor import Tensor
 
 PathLike = str | os.PathLike[str]
-SUFFIXES = {"pir": ".json", "legacy": ".pdmodel"}
-WEIGHTS = ".pdiparams"
 # How many programs one model keeps beside the first: for training, for undeclared sizes, and for
 # other assumptions.
 MAX_VARIANTS = 8
 _LFS_POINTER = b"version https://git-lfs"
+# How often a load tries while a save replaces the files, and the seconds between the tries.
+_TRIES, _PAUSE = 200, 0.005
 
 
 @dataclasses.dataclass
@@ -40,6 +44,8 @@ class Model:
     format: str
     description: Description
     weights: dict[str, Array]
+    # It came from memory, perhaps decrypted, so nothing of it may reach the disk.
+    private: bool = False
 
     def read(
         self,
@@ -81,10 +87,12 @@ def blaming(source: PathLike) -> Iterator[None]:
 def locate(path: PathLike) -> Path:
     """Find the program file, given it, its weights, their common prefix or their folder."""
     given = Path(path)
-    if given.is_file() and given.suffix != WEIGHTS:
+    if given.is_file() and given.suffix in SUFFIXES.values():
         return given
     prefix = os.fspath(given).removesuffix(WEIGHTS)
     found = [file for suffix in SUFFIXES.values() if (file := Path(prefix + suffix)).is_file()]
+    if not found and given.is_file() and given.suffix != WEIGHTS:
+        return given
     if not found and given.is_dir():
         programs = filter(_is_program, given.glob("*.json"))
         found = [*given.glob("*.pdmodel"), *programs, *given.glob("__model__")]
@@ -94,9 +102,10 @@ def locate(path: PathLike) -> Path:
             )
     if not found:
         expected = "a .json or .pdmodel file, the path of one without its suffix, or its folder"
+        if is_being_saved(os.fspath(path)):
+            expected += f". A save that replaced the weights, or was killed, left a {STALE} file"
         raise ModelError(f"there is no model here; expected {expected}", path)
-    # Both formats share one file of weights, which is the newer program's.
-    return max(found, key=lambda file: file.stat().st_mtime_ns)
+    return owner_of_weights(found)
 
 
 def _is_program(file: Path) -> bool:
@@ -134,25 +143,46 @@ def _read_weights(file: BinaryIO, description: Description) -> dict[str, Array]:
     return read_parameters(file, {name: description.types[key] for name, key in variables})
 
 
-def load_program(path: PathLike) -> Model:
-    """Load a model's program alone."""
-    file = locate(path)
-    with blaming(file):
-        return Model(str(file), *decode(file.read_bytes()), {})
-
-
 def load_model(path: PathLike, weights: PathLike | None = None) -> Model:
     """Load a model. Its weights are looked for beside it unless `weights` names their file."""
-    model = load_program(path)
+    for attempt in range(1, _TRIES + 1):
+        with contextlib.ExitStack() as stack:
+            try:
+                program = locate(path)
+                held = Path(weights) if weights else weights_file(program)
+                opened = _open_pair(stack, program, held)
+            except (ModelError, FileNotFoundError):
+                # A save may also have ended just before this look at it.
+                if attempt == _TRIES or (attempt > 2 and not is_being_saved(os.fspath(path))):
+                    raise
+            else:
+                return _read_pair(program, held, *opened)
+        time.sleep(_PAUSE)
+    raise AssertionError("the last attempt returns or raises")
+
+
+def _open_pair(
+    stack: contextlib.ExitStack, program: Path, weights: Path
+) -> tuple[BinaryIO, BinaryIO | None]:
+    """Open both files as they were at one moment."""
+    with blaming(program):
+        first = stack.enter_context(program.open("rb"))
+    with blaming(weights):
+        second = stack.enter_context(weights.open("rb")) if weights.is_file() else None
+    with blaming(program):
+        if not os.path.samestat(os.fstat(first.fileno()), program.stat()):
+            raise ModelError("it is replaced again and again while it is being read")
+    return first, second
+
+
+def _read_pair(program: Path, weights: Path, first: BinaryIO, second: BinaryIO | None) -> Model:
+    with blaming(program):
+        model = Model(str(program), *decode(first.read()), {})
     if model.description.parameters:
-        file = Path(weights) if weights else weights_file(Path(model.source))
-        with blaming(file):
-            if not file.exists():
-                raise ModelError(
-                    f"this file, which holds the weights of {model.source}, is missing"
-                )
-            with file.open("rb") as opened:
-                model.weights = _read_weights(opened, model.description)
+        with blaming(weights):
+            if second is None:
+                raise ModelError(f"this file, which holds the weights of {program}, is missing")
+            model.weights = _read_weights(second, model.description)
     return model
 
 
@@ -164,7 +194,7 @@ def load_named(folder: PathLike, program: str | None, weights: str | None) -> Mo
 def model_from_bytes(program: bytes, weights: bytes) -> Model:
     """Load a model from the contents of its two files."""
     with blaming("the model buffer"):
-        model = Model("the model buffer", *decode(program), {})
+        model = Model("the model buffer", *decode(program), {}, private=True)
     if model.description.parameters:
         with blaming("the buffer of weights"):
             model.weights = _read_weights(io.BytesIO(weights), model.description)

@@ -1,25 +1,24 @@
 """Writing a program and its weights as a model of Paddle or ONNX."""
 
-import contextlib
 import dataclasses
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from sampan.compiler.backends import to_onnx
 from sampan.compiler.ir import Program
 from sampan.compiler.ir.control import CUSTOM_GRADIENT
 from sampan.formats import legacy_encoding, pir_encoding
 from sampan.formats.description import Description, ModelError
-from sampan.formats.model import SUFFIXES, WEIGHTS, Model, PathLike
+from sampan.formats.model import Model, PathLike
+from sampan.formats.pairing import WEIGHTS, Writer, write_model
 from sampan.formats.parameters import write_parameters
 from sampan.formats.reading import unsupported_ops
 from sampan.formats.writing import describe
 from sampan.runtime import dtypes, generator
-from sampan.runtime.files import draft_for, write_atomically
+from sampan.runtime.files import write_atomically
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor, payload
 
@@ -103,7 +102,7 @@ def save_model(export: Export, prefix: PathLike, format: str) -> Path:
     if not os.path.basename(prefix):
         raise ValueError(f"expected a path like folder/name, without a suffix, but got {prefix!r}")
     data = ENCODERS[format](export.describe())
-    writers: dict[str, Callable[[BinaryIO], object]] = {}
+    writers: dict[str, Writer] = {}
     if export.weights:
         writers[WEIGHTS] = lambda file: write_parameters(file, export.weights)
     if export.weights and format == "legacy":
@@ -115,21 +114,7 @@ def save_model(export: Export, prefix: PathLike, format: str) -> Path:
             for name in export.weights
         }
         writers[f"{WEIGHTS}.info"] = lambda file: pickle.dump(info, file, 2)
-    writers[SUFFIXES[format]] = lambda file: file.write(data)
-    _write_together({Path(prefix + suffix): write for suffix, write in writers.items()})
-    return Path(prefix + SUFFIXES[format])
-
-
-def _write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
-    """Replace no file until all are written, and once one is replaced, replace them all."""
-    with contextlib.ExitStack() as stack:
-        drafts = {stack.enter_context(draft_for(path)): path for path in writers}
-        for draft, path in drafts.items():
-            with write_atomically(draft) as file:
-                writers[path](file)
-        # The stack runs every callback even if one is interrupted, last first.
-        for draft, path in reversed(drafts.items()):
-            stack.callback(draft.replace, path.resolve())
+    return write_model(prefix, format, data, writers)
 
 
 def save_onnx(export: Export, path: PathLike) -> Path:

@@ -28,7 +28,7 @@ class Predictor:
         self, graph: ModelGraph, gpu: int | None, weights: list[tensor.Tensor] | None = None
     ) -> None:
         description = graph.model.description
-        self._graph, self._gpu, graph.cached = graph, gpu, True
+        self._graph, self._gpu, graph.cached = graph, gpu, not graph.model.private
         self._weights = weights or list(map(tensor.wrap, graph.model.weights.values()))
         inputs = zip(description.input_names, graph.model.declared(description.body.arguments))
         outputs = zip(

@@ -84,8 +84,7 @@ def store(entry: Path, blueprint: Blueprint) -> None:
         with write_atomically(entry) as file:
             np.savez(file, **arrays)
         _touch(entry)
-        # The second pattern finds the drafts of processes that were killed.
-        paths = [*entry.parent.glob(f"{'[0-9a-f]' * 64}.npz"), *entry.parent.glob(".*.tmp")]
+        paths = entry.parent.glob(f"{'[0-9a-f]' * 64}.npz")
         total = 0
         for status, path in sorted(((p.stat(), p) for p in paths), key=lambda s: -s[0].st_mtime_ns):
             total += status.st_size
