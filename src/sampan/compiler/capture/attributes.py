@@ -4,12 +4,14 @@ import functools
 import types
 from typing import Any
 
+from sampan.compiler.capture import origins
 from sampan.compiler.capture.branches import fork
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import ABSENT, is_constant, is_python_class, is_singular
 from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
+from sampan.runtime import symbolic
 from sampan.runtime.context import context
 from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.sizes import ElementCount, Size
@@ -119,6 +121,8 @@ def _bind(found: Any, owner: Any, cls: type, name: str) -> Any:
         return found
     if owner is ABSENT and not is_python_class(kind):
         return found.__get__(None, cls)
+    if _is_flag(found, name) and isinstance(needs := origins.needs_gradient(owner), Sym):
+        return needs if name == "requires_grad" else symbolic.negate(needs)
     if kind is property and found.fget is not None:
         value = capture.call(_held(found.fget), owner)
         if name == "name" and isinstance(owner, Tensor):
@@ -134,6 +138,11 @@ def _bind(found: Any, owner: Any, cls: type, name: str) -> Any:
         return found.__get__(owner, cls)
     value = capture.outside.slot(owner, found, name)
     return found.__get__(owner, cls) if value is ABSENT else value
+
+
+def _is_flag(found: Any, name: str) -> bool:
+    """Whether a descriptor is one of those of Tensor that tell whether it needs a gradient."""
+    return name in ("stop_gradient", "requires_grad", "is_leaf") and found is vars(Tensor)[name]
 
 
 def _held(function: Any) -> Any:
@@ -201,6 +210,8 @@ def set_plain_attribute(owner: Any, name: str, value: Any) -> None:
     found = class_lookup(cls, name)
     names = None if _is_data_descriptor(found) else capture.outside.attributes(owner)
     accessor = isinstance(found, property) and (found.fset if given else found.fdel)
+    if accessor and given and _is_flag(found, name):
+        origins.before_flag_change(owner, bool(value) == (name == "stop_gradient"))
     if accessor and cls is not type and type(found) is property:
         capture.call(_held(accessor), owner, *given)
     elif hook := special_method(found, "__set__" if given else "__delete__"):

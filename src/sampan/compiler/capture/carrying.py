@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sampan.compiler.capture import numbers, objects
+from sampan.compiler.capture import numbers, objects, origins
 from sampan.compiler.capture.objects import DEAD
+from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.templates import (
     Array,
     Boundary,
@@ -47,17 +48,30 @@ from sampan.runtime.tensor import Tensor
 def leaf_types(template: Template) -> Iterator[Number | Array]:
     """Yield the template of each tensor and scalar that carries a value."""
     match template:
-        case Number() | Array():
+        case Number():
             yield template
+        case Array():
+            yield template
+            yield from [Number(int)] * active().serves_calls + [Number(bool)] * _doubtful(template)
         case OpenList(item):
             open: Any = None
             yield Array(TensorType((open,), item.type.dtype), item.tracked)
             yield Array(TensorType((open, item.type.ndim), dtypes.int64), False)
+            if _marked(template):
+                yield Array(TensorType((open, 2), dtypes.int64), False)
         case Choice(parts) | Structure(_, parts) | OpenRecords(_, parts):
             if type(template) is Choice:
                 yield Number(int)
             for part in parts:
                 yield from leaf_types(part)
+
+
+def _doubtful(template: Array) -> bool:
+    return template.tracked and not template.always and active().serves_calls
+
+
+def _marked(template: OpenList) -> bool:
+    return not template.numbers and active().serves_calls
 
 
 def _filler(leaf: Number | Array) -> Any:
@@ -91,11 +105,20 @@ def flatten(template: Template, value: Any, boundary: Boundary) -> list[Any]:
         return [x for pair in zip(template.parts, columns) for x in flatten(*pair, boundary)]
     if type(template) is OpenList:
         if not is_open_list(value):
-            flat, sizes = map(_filler, leaf_types(template))
-            value = [Run(flat, sizes, template.item.type, template.numbers), *value]
+            value = [_run(template, map(_filler, leaf_types(template))), *value]
         run = as_run(value)
-        return [run.flat, run.sizes]
-    return [numbers.carried(value) if type(template) is Number else value]
+        return [run.flat, run.sizes, *[run.marks] * _marked(template)]
+    if type(template) is not Array:
+        return [numbers.carried(value)]
+    leaves = [value, origins.token_of(value)] if active().serves_calls else [value]
+    return [*leaves, origins.needs_gradient(value)] if _doubtful(template) else leaves
+
+
+def _run(template: OpenList, leaves: Iterator[Any]) -> Run:
+    run = Run(next(leaves), next(leaves), template.item.type, template.numbers)
+    if _marked(template):
+        run.marks, run.always = next(leaves), template.item.always
+    return run
 
 
 def _flatten_choice(template: Template, value: Any, boundary: Boundary) -> list[Any]:
@@ -144,15 +167,21 @@ def build(template: Template, leaves: Iterator[Any], boundary: Boundary, label: 
             return Either(choice, [build(option, leaves, boundary, label) for option in options])
         case Structure(form, parts):
             value = objects.put_together(form, [build(x, leaves, boundary, label) for x in parts])
-        case OpenList(item, of_numbers, cls):
-            value = cls([Run(next(leaves), next(leaves), item.type, of_numbers)])
+        case OpenList(item, _, cls):
+            value = cls([run := _run(template, leaves)])
+            origins.note_need(
+                run.flat, not _doubtful(item) or ops.item((run.marks[:, 1] != 0).any())
+            )
         case OpenRecords(form, parts, cls):
             value = cls([Records(form, [build(x, leaves, boundary, label) for x in parts])])
         case Number(_, cls, moderate):
             value = numbers.bounded(next(leaves)) if moderate else next(leaves)
             return typed(value, cls) if cls else value
-        case _:
-            return next(leaves)
+        case Array():
+            value = next(leaves)
+            if active().serves_calls:
+                origins.identify(value, next(leaves))
+                origins.note_need(value, not _doubtful(template) or next(leaves))
     if _mutable(template):
         boundary.built.append((template, value))
     return value

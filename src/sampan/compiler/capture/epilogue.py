@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import objects, rebuilding
+from sampan.compiler.capture import objects, origins, rebuilding
 from sampan.compiler.capture.guards import Code, Source
 from sampan.compiler.capture.inputs import follow_recipe, recipe
 from sampan.compiler.capture.paths import check_twins
@@ -30,6 +30,7 @@ from sampan.compiler.capture.uncertain import (
     Records,
     Run,
     Text,
+    identified,
     unpack_records,
     unpack_run,
 )
@@ -72,6 +73,8 @@ class Epilogue(Code):
         self.written: list[Tensor] = []
         self._made: dict[int, str | None] = {}
         self._tensors: dict[int, tuple[Tensor, str]] = {}
+        # For each list of tensors with an open length, the expressions for its items and marks.
+        self._runs: list[tuple[str, str]] = []
         self._cells: list[types.CellType] = []
         self._holders: list[Any] = []
         self._late: list[str] = []
@@ -164,7 +167,11 @@ class Epilogue(Code):
             form, columns = self.constant(item.form), self.value(item.columns)
             return f"*{self.constant(unpack_records)}({form}, {columns})"
         if type(item) is Run:
-            return f"*{self._call(unpack_run, item.flat, item.sizes, item.numbers)}"
+            items = self._call(unpack_run, item.flat, item.sizes, item.numbers)
+            if item.marks is not None:
+                self._runs.append((items, self.value(item.marks)))
+                items = f"l{len(self._runs)}"
+            return f"*{items}"
         return self.value(item)
 
     def _construct(self, value: Any) -> str:
@@ -240,37 +247,93 @@ class Epilogue(Code):
 
     def _define_tensors(self) -> None:
         """Give each storage to the graph once, and derive the tensors that share it."""
+        roots, related = self._shared_roots()
         groups: dict[int, list[tuple[Tensor, str]]] = {}
         for tensor, name in self._tensors.values():
             groups.setdefault(id(tensor._storage), []).append((current(tensor), name))
         needing = [x for x, _ in self._tensors.values() if not x._stop_gradient]
+        mains = {}
         for key, group in groups.items():
-            lifted = self.capture.real.get(key)
-            if lifted is None and len(group) == 1:
-                self._define_output(*group[0], needing)
-                continue
-            bases = [view_chain(tensor)[-1] for tensor, _ in group]
-            main = lifted.stand_in if lifted else min(bases, key=lambda base: base._stop_gradient)
-            root = self._tensor(main) if lifted else f"b{len(self.outputs)}"
-            if lifted is None:
-                self._define_output(main, root, needing)
-            else:
+            if lifted := self.capture.real.get(key):
                 self.capture.guard_density(lifted)
-            for (tensor, name), base in zip(group, bases):
-                start = root if base is main else f"{root}.detach()"
-                steps = self.value(recipe(tensor)) if tensor is not base else None
-                self.lines.append(
-                    f"{name} = {self.constant(follow_recipe)}({start}, {steps})"
-                    if steps
-                    else f"{name} = {start}"
-                )
-                if tensor is not main:
-                    self._restore_flag(tensor, name, needing)
-                edge = None if tensor is base or tensor._stop_gradient else tensor._edge
-                if edge is not None and not edge[0].spent:
-                    # Other results may use this view, which only the graph's own step can tell.
-                    output = self._output(tensor)
-                    self.lines.append(f"{name}._edge = {output}._edge or {name}._edge")
+                mains[key] = lifted.stand_in, self._tensor(lifted.stand_in)
+                continue
+            bases = [roots[key]] if key in roots else []
+            bases += [view_chain(tensor)[-1] for tensor, _ in group]
+            main = min(bases, key=lambda base: base._stop_gradient)
+            mains[key] = group[0] if len(group) == 1 else (main, f"b{len(self.outputs)}")
+            self._define_output(*mains[key], needing)
+        if roots or self._runs:
+            self._resolve(roots, related, mains)
+        for key, group in groups.items():
+            for tensor, name in group:
+                if name != mains[key][1]:
+                    self._derive(tensor, name, *mains[key], needing)
+        for number, (items, marks) in enumerate(self._runs, 1):
+            self.lines.append(
+                f"l{number} = {self.constant(identified)}({items}, {marks}, resolver)"
+            )
+
+    def _shared_roots(self) -> tuple[dict[int, Tensor], set[int]]:
+        """Find the arguments and results that a tensor branch or loop may have made one.
+
+        Return their roots by storage, and the storages of all that the results may be.
+        """
+        capture, roots, related = self.capture, {}, set[int]()
+        visible = dict.fromkeys(id(tensor._storage) for tensor, _ in self._tensors.values())
+        for key in visible:
+            others = capture.entangled.get(key, {})
+            related.update([key, *others])
+            partners = [other for other in others if other in visible or other in capture.real]
+            for one in [*partners, key] if partners else ():
+                if one in capture.origins:
+                    roots[one] = capture.origins[one][0]
+                    self._tensor(roots[one])
+        return roots, related
+
+    def _resolve(
+        self, roots: dict[int, Tensor], related: set[int], mains: dict[int, tuple[Tensor, str]]
+    ) -> None:
+        """Put in place of each result the argument, or the other result, that it is on this run."""
+        capture, tokens = self.capture, {}
+        forms = {
+            n: form for n, view, form in capture.forms.values() if id(view._storage) in related
+        }
+        # Of equal tokens the first one stands, so those that no merge gave come first.
+        for key in sorted(roots, key=lambda key: capture.origins[key][1] is not None):
+            if forms and key in capture.real:
+                capture.guard_density(capture.real[key])
+            main, name = mains.get(key) or (roots[key], self._tensor(roots[key]))
+            token = self.value(origins.token_of(roots[key]))
+            tokens[key] = token if main is roots[key] else f"{token} | {origins.UNKNOWN_FORM}", name
+        known = "".join(f"({token}, {name}), " for token, name in tokens.values())
+        resolver = f"{self.constant(origins.Resolver)}({self.value(forms)}, [{known}])"
+        self.lines.append(f"resolver = {resolver}")
+        for key, (token, name) in tokens.items():
+            if key not in capture.real:
+                self.lines.append(f"{name} = resolver.find({token}, {name})")
+
+    def _derive(
+        self, tensor: Tensor, name: str, main: Tensor, root: str, needing: list[Tensor]
+    ) -> None:
+        """Define a tensor that shares the storage of `main`, whose expression is `root`."""
+        base = view_chain(tensor)[-1]
+        found = root if base is main else f"{root}.detach()"
+        if tensor is not base:
+            found = f"{self.constant(follow_recipe)}({found}, {self.value(recipe(tensor))})"
+        self.lines.append(f"{name} = {found}")
+        if tensor is not main:
+            self._restore_flag(tensor, name, needing)
+        edge = None if tensor is base or tensor._stop_gradient else tensor._edge
+        if edge is not None and not edge[0].spent:
+            # Other results may use this view, which only the graph's own step can tell.
+            self.lines.append(f"{name}._edge = {self._output(tensor)}._edge or {name}._edge")
+            self._settle_need(tensor, name)
+
+    def _settle_need(self, tensor: Tensor, name: str) -> None:
+        if isinstance(needs := origins.needs_gradient(tensor), Sym):
+            drop = self.constant(origins.drop_history)
+            self.lines.append(f"if not {self.value(needs)}: {drop}({name})")
 
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent
@@ -279,6 +342,7 @@ class Epilogue(Code):
             self.lines.append(f"{self.constant(rebuilding.mark_spent)}({name})")
         if not is_dense(tensor):
             self.lines.append(f"{name}._dense = False")
+        self._settle_need(tensor, name)
         self._restore_flag(tensor, name, needing)
 
     def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
@@ -301,8 +365,9 @@ class Epilogue(Code):
                     and not stand_in._stop_gradient
                 )
                 new = self._output(stand_in if taped else stand_in.detach())
+                needs = self.value(taped and origins.needs_gradient(stand_in))
                 lines.append(
-                    f"{self.constant(rebuilding.commit)}({self._tensor(tensor)}, {new}, {taped})"
+                    f"{self.constant(rebuilding.commit)}({self._tensor(tensor)}, {new}, {needs})"
                 )
             elif stand_in._stop_gradient is not tensor._stop_gradient:
                 lines.append(f"{self._tensor(tensor)}.stop_gradient = {stand_in._stop_gradient}")

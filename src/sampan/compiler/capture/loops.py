@@ -6,11 +6,11 @@ place as general as it found it. Those places are what the `while` node carries.
 
 from typing import Any
 
-from sampan.compiler.capture import carrying, paths, templates
+from sampan.compiler.capture import carrying, origins, paths, templates
 from sampan.compiler.capture.paths import Path, Thunk
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.templates import Array, Boundary, Number, Template
-from sampan.compiler.ir.builder import SCALAR_DTYPES, USE_BYTECODE
+from sampan.compiler.ir.builder import SCALAR_DTYPES, USE_BYTECODE, frozen
 from sampan.compiler.ir.control import emit_while
 from sampan.runtime import ops, symbolic
 from sampan.runtime.grad_mode import enable_grad
@@ -80,6 +80,7 @@ class _Loop:
 
         def body() -> Any:
             self._enter([_carried(leaf) for leaf in self._leaf_types()])
+            origins.next_turn()
             return self.turn()
 
         path = Path(capture)
@@ -161,6 +162,5 @@ def _carried(leaf: Number | Array) -> Any:
     if isinstance(leaf, Number):
         return ops.item(capture.add_input(TensorType((), SCALAR_DTYPES[leaf.kind])))
     shape = tuple(symbolic.open_size() if size is None else size for size in leaf.type.shape)
-    with enable_grad():
-        # The copy is no leaf, so that it can be written in place as the real tensor can.
-        return ops.copy(capture.add_input(TensorType(shape, leaf.type.dtype), leaf.tracked))
+    # The input itself is a leaf, and could not be written in place as the real tensor can.
+    return frozen(capture.add_input(TensorType(shape, leaf.type.dtype), leaf.tracked))

@@ -64,6 +64,17 @@ class Capture(InputRecorder):
         self.grads_written: set[int] = set()
         # Objects that may be one and the same, depending on the path that the graph takes.
         self.entangled: dict[int, dict[int, Storage]] = {}
+        # For `origins`. By storage: its root and any token from a merge, and else its number.
+        self.origins: dict[int, tuple[Tensor, Any]] = {}
+        self.memories: dict[int, int] = {}
+        # Each view that has passed a merge, with its number and its form.
+        self.forms: dict[int, tuple[int, Tensor, Any]] = {}
+        # How many turns of loops have begun: now, and when each body was entered.
+        self.clock: dict[str, Any] = {"turns": 0}
+        self.turns: dict[Scope, Any] = {}
+        # On which runs an edge of the tape needs a gradient, and whether any does on only some.
+        self.needs: dict[tuple[int, int | None], tuple[Any, Any]] = {}
+        self.has_doubts = False
         self.twins: dict[int, list[tuple[Place, Any]]] = {}
         self.stale: dict[int, tuple[Storage, CaptureError]] = {}
         # The first refusal stands even if the user's code catches it.

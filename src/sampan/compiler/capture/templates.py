@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan.compiler.capture import numbers, objects
 from sampan.compiler.capture.objects import DEAD, Form
+from sampan.compiler.capture.origins import needs_gradient
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import (
     Conflict,
@@ -75,7 +76,9 @@ class Array:
     """A tensor. A size that varies is None."""
 
     type: TensorType
+    # Whether it needs a gradient on any path, and whether on every one.
     tracked: bool
+    always: bool = False
 
 
 @dataclasses.dataclass(eq=False)
@@ -135,10 +138,14 @@ def parts_of(value: Any) -> tuple[Form, list[Any]] | None:
     return None if outsider or objects.is_singular(value) else objects.take_apart(value)
 
 
+def _array(tensor: Tensor, boundary: Boundary) -> Array:
+    return Array(boundary.type_of(tensor), not tensor.stop_gradient, needs_gradient(tensor) is True)
+
+
 def _opened(value: Any, boundary: Boundary) -> Template:
     """Describe a value by its contents, or return None if it has none that can vary."""
     if isinstance(value, Tensor):
-        return Array(boundary.type_of(value), not value.stop_gradient)
+        return _array(value, boundary)
     if number := _number(value):
         return number
     if is_open_list(value):
@@ -199,7 +206,7 @@ def absorb(template: Template, value: Any, boundary: Boundary) -> Template:
         if len(kinds) > 1 and dtypes.bool_ not in kinds and value.ndim == template.type.ndim:
             a, b = template.type.dtype.label, value.dtype.label
             return Broken(f"it is a {a} tensor on one path and a {b} tensor on another")
-        return _wider_array(template, boundary.type_of(value), not value.stop_gradient)
+        return _wider_array(template, _array(value, boundary))
     apart = None if is_open_list(value) else parts_of(value)
     if type(template) is Structure and apart and apart[0] == template.form:
         parts = [widen(old, part, boundary) for old, part in zip(template.parts, apart[1])]
@@ -213,17 +220,21 @@ def absorb(template: Template, value: Any, boundary: Boundary) -> Template:
     return _open_list(template, value, boundary) if grows else None
 
 
-def _wider_array(template: Array, type: TensorType, tracked: bool) -> Array | None:
-    held = template.type
+def _wider_array(template: Array, other: Array) -> Array | None:
+    held, type = template.type, other.type
     if type.ndim != held.ndim or type.dtype is not held.dtype:
         return None
     pairs = zip(held.shape, type.shape)
     shape: Any = [
         a if a is not None and b is not None and symbolic.same(a, b) else None for a, b in pairs
     ]
-    if all(a is b for a, b in zip(shape, held.shape)) and tracked <= template.tracked:
+    flags = template.tracked or other.tracked, template.always and other.always
+    if all(a is b for a, b in zip(shape, held.shape)) and flags == (
+        template.tracked,
+        template.always,
+    ):
         return template
-    return Array(TensorType(tuple(shape), type.dtype), tracked or template.tracked)
+    return Array(TensorType(tuple(shape), type.dtype), *flags)
 
 
 def _open_list(template: Template, items: Any, boundary: Boundary) -> Template:
@@ -243,7 +254,7 @@ def _of_run(run: Run, boundary: Boundary) -> Template:
     if type(run) is Records:
         return OpenRecords(run.form, [_open_list(None, column, boundary) for column in run.columns])
     shape: Any = [None if n is None or not boundary.older(n) else n for n in run.item.shape]
-    item = Array(TensorType(tuple(shape), run.item.dtype), not run.flat.stop_gradient)
+    item = Array(TensorType(tuple(shape), run.item.dtype), not run.flat.stop_gradient, run.always)
     return OpenList(item, run.numbers)
 
 
@@ -264,7 +275,7 @@ def _common(found: list[Any], boundary: Boundary) -> OpenList | OpenRecords | No
         one = OpenList(one, False) if type(one) is Array else one
         if type(one) is not OpenList or (result and result.numbers != one.numbers):
             return None
-        item = _wider_array(result.item, one.item.type, one.item.tracked) if result else one.item
+        item = _wider_array(result.item, one.item) if result else one.item
         if item is None:
             return None
         result = (result or one) if item is (result or one).item else OpenList(item, one.numbers)

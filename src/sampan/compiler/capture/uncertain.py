@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from sampan.compiler.capture import origins
 from sampan.compiler.capture.numbers import carried
 from sampan.compiler.capture.objects import Alternatives, Form, put_together, take_apart
 from sampan.compiler.capture.recorder import active
@@ -72,6 +73,10 @@ class Run(Uncertain):
     """
 
     what = "a list whose length depends on a tensor"
+    # For tensors, a row for each with its token and whether it needs a gradient; see `origins`.
+    marks: Any = None
+    # Every item needs a gradient on every run.
+    always = False
 
     def __init__(self, flat: Tensor, sizes: Tensor, item: TensorType, numbers: bool) -> None:
         # In the item type, a size that differs between items is None.
@@ -93,7 +98,18 @@ class Run(Uncertain):
         flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
         rows = [ops.as_tensor([list(x.dims)], dtypes.int64) for x in tensors]
         item = self.admitting([x.dims for x in tensors])
-        return Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
+        run = Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
+        if self.marks is not None:
+            marks = [[origins.token_of(x), origins.needs_gradient(x)] for x in tensors]
+            run.marks = ops.concat([self.marks, ops.as_tensor(marks, dtypes.int64)])
+            run.always = self.always and all(needs is True for _, needs in marks)
+        return run
+
+    def part(self, key: slice, flat: Tensor) -> Run:
+        """Return the items that a slice selects, given their elements."""
+        run = Run(flat, self.sizes[key], self.item, self.numbers)
+        run.marks, run.always = None if self.marks is None else self.marks[key], self.always
+        return run
 
     def admitting(self, shapes: Sequence[Any]) -> TensorType:
         """Return the item type that also admits items of these shapes."""
@@ -105,6 +121,13 @@ class Run(Uncertain):
 
     def at(self, position: Any) -> Any:
         """Return one item."""
+        item = self._elements_at(position)
+        if self.marks is not None and not self.flat.stop_gradient:
+            needs = self.always or ops.item(ops.index(self.marks, (position, 1))) != 0
+            origins.note_need(item, needs)
+        return item
+
+    def _elements_at(self, position: Any) -> Any:
         if self.uniform:
             found = ops.index(self.stacked(), (position,))
             return ops.item(found) if self.numbers else found
@@ -201,12 +224,15 @@ def add_lists(first: list[Any], second: list[Any]) -> list[Any]:
     """Return `first + second`, where the length of the second is open."""
     tail = as_run(second)
     if not is_open_list(first):
-        first = [Run(tail.flat[:0], tail.sizes[:0], tail.item, tail.numbers), *first]
+        first = [tail.part(slice(0), tail.flat[:0]), *first]
     head = as_run(first)
     _check_item(head, tail.item, tail.numbers)
     flat, sizes = ops.concat([head.flat, tail.flat]), ops.concat([head.sizes, tail.sizes])
     entangle([flat._storage], [head.flat._storage, tail.flat._storage])
-    return [Run(flat, sizes, head.admitting([tail.item.shape]), head.numbers)]
+    run = Run(flat, sizes, head.admitting([tail.item.shape]), head.numbers)
+    if head.marks is not None:
+        run.marks, run.always = ops.concat([head.marks, tail.marks]), head.always and tail.always
+    return [run]
 
 
 def unpack_run(flat: Tensor, sizes: Tensor, numbers: bool) -> list[Any]:
@@ -217,6 +243,14 @@ def unpack_run(flat: Tensor, sizes: Tensor, numbers: bool) -> list[Any]:
         items.append(ops.reshape(flat[start:end], shape))
         start = end
     return [item.item() for item in items] if numbers else items
+
+
+def identified(items: list[Tensor], marks: Tensor, resolver: origins.Resolver) -> list[Tensor]:
+    """Return the unpacked tensors of a Run as the very ones that eager code has."""
+    found = []
+    for item, (token, needs) in zip(items, marks.tolist(), strict=True):
+        found.append(resolver.find(token, item if needs else item.detach()))
+    return found
 
 
 def unpack_records(form: Form, columns: list[list[Any]]) -> list[Any]:

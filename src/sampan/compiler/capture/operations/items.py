@@ -14,7 +14,6 @@ from sampan.compiler.capture.places import Contents, pending
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.uncertain import (
     Either,
-    Run,
     Uncertain,
     add_lists,
     as_run,
@@ -152,7 +151,7 @@ def _from_open_list(items: list[Any], key: Any) -> Any:
         run.refuse()
     flat = ops.copy(ops.reshape(run.stacked()[key], (-1,)))
     entangle([flat._storage], [run.flat._storage])
-    return type(items)([Run(flat, run.sizes[key], run.item, run.numbers)])
+    return type(items)([run.part(key, flat)])
 
 
 def _in_tail(items: list[Any], key: Any) -> bool:
