@@ -169,7 +169,7 @@ for name, function in [
 ]:
     case(f"corners of {name}", function, CORNERS[:, None], CORNERS, slope=False)
 case("atan2", transcendental.atan2, a(1, -1, 0, -0.0)[:, None], a(2, -2), slope=False)
-case("atan2 of zeros", transcendental.atan2, a(0, 1), a(-0.0, 0), engine="rerun", slope=False)
+case("atan2 of zeros", transcendental.atan2, a(0, 1), a(-0.0, 0), slope=False)
 case("power", lambda x, y: [x**y, x**0.5, x**-1.0], abs(f(4)), f(4))
 case("clip", lambda x: [ops.clip(x, 1, -1), ops.clip(x, -1, nan)], CORNERS, slope=False)
 
@@ -194,7 +194,7 @@ case("integer power", ops.power, i(2, -3, -1, 1, 5), i(10, 3, -3, -2, -1))
 case("large power", ops.power, i(3), i(39), engine="rerun")
 case("product", lambda x: ops.reduce_product(x, 0), f(3, 2, dtype="int64"))
 case("large product", ops.reduce_product, i(3**20, 3**19), engine="rerun")
-case("long shift", ops.left_shift, i(1, 1), i(63, 70), engine="rerun")
+case("long shift", ops.left_shift, i(1, 1), i(63, 70))
 for name, function in [
     ("max", ops.reduce_max),
     ("min", ops.reduce_min),

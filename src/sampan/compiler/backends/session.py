@@ -34,6 +34,13 @@ _UNSOUND_REWRITES = [
     "Pad_Fusion",  # max pooling then ignores the padding
     "GatherToSliceFusion",  # indices out of range go unnoticed
     "ExpandElimination",  # a size of 1 is not broadcast to 0
+    "DivMulFusion",  # `1 / a * b` loses the shape of the 1, and the overflow of `1 / a`
+    "MatMulScaleFusion",  # a scale that kept the product in range comes too late
+    "NoopElimination",  # adding 0.0 leaves -0.0 as it is
+    # The passes fold the scales that keep their weights in range and their zeros' signs.
+    "ConvMulFusion",
+    "ConvBNFusion",
+    "MatMul_BatchNormalization_Fusion",
 ]
 # The fused kernel takes several times as long as an addition and a layer norm.
 _SLOW_REWRITES = ["SkipLayerNormFusion"]

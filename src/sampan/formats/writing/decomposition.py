@@ -12,12 +12,13 @@ import numpy as np
 from sampan.compiler.ir import Builder, Program, Value, replay
 from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import scalars_in
-from sampan.formats.writing import detection
+from sampan.formats.writing import detection, resizing
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import OPS, Op
 from sampan.runtime.ops.layout import ALL, Key, is_whole
+from sampan.runtime.ops.pooling import lowest
 from sampan.runtime.ops.shapes import replaced, slice_range
 from sampan.runtime.tensor import Tensor, payload
 
@@ -74,6 +75,11 @@ def decompose(program: Program, kept: Sequence[int], outputs: int) -> Program:
 def is_open(attr: Any) -> bool:
     """Whether an attribute holds a symbolic number."""
     return next(scalars_in(attr), None) is not None
+
+
+def _is_float32(number: float) -> bool:
+    """Whether an attribute holds the number without rounding it."""
+    return abs(number) < 2.0**128 and float(np.float32(number)) == number
 
 
 def _constant(value: Any) -> Tensor | None:
@@ -144,7 +150,8 @@ def _index_update(x: Tensor, value: Tensor, key: Key) -> Tensor:
 
 
 def _pad(x: Tensor, widths: Any, value: Any) -> Tensor | None:
-    if not is_open((widths, value)) and x.dtype.is_floating_point:
+    plain = not is_open((widths, value)) and x.dtype.is_floating_point
+    if plain and (x.dtype is not dtypes.float64 or _is_float32(value)):
         return None
     for axis, (before, after) in enumerate(widths):
         if not (symbolic.same(before, 0) and symbolic.same(after, 0)):
@@ -194,16 +201,32 @@ def _scatter(x: Tensor, values: Tensor, *indices: Tensor, axis: int, combine: st
 
 
 def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    # Paddle 2 rounds towards zero, which is the same once nothing remains.
-    exact = x - ops.remainder(x, y)
-    return ops.floor_divide(exact, y) if x.dtype.is_integer else ops.round_even(exact / y)
+    """Paddle 2 rounds towards zero, which is the same once nothing remains.
+
+    What is taken off has the sign of `x`, so that the difference cannot overflow.
+    """
+    opposed = ops.not_equal(x < 0, y < 0)
+    if x.dtype.is_integer:
+        rest = ops.remainder(x, y)
+        short = ops.cast(opposed & ops.not_equal(rest, 0), x.dtype)
+        return ops.floor_divide(x - (rest - y * short), y) - short
+    size, rest = abs(x), ops.remainder(abs(x), abs(y))
+    whole = ops.round_even((size - rest) / abs(y))
+    whole = ops.where(opposed, -whole - ops.cast(rest > 0, x.dtype), whole)
+    return ops.where(ops.equal(x, 0) | ops.equal(y, 0), x / y, whole)
 
 
 def _round(x: Tensor) -> Tensor:
     # Paddle 2 rounds halves away from zero.
     below = ops.floor(x)
     odd = ops.not_equal(ops.floor(below * 0.5) * 2, below)
-    return below + ops.cast((x - below > 0.5) | (ops.equal(x - below, 0.5) & odd), x.dtype)
+    return ops.where((x - below > 0.5) | (ops.equal(x - below, 0.5) & odd), ops.ceil(x), below)
+
+
+def _sign(x: Tensor) -> Tensor:
+    # Paddle's own gives 0 for NaN.
+    result = ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype)
+    return ops.where(ops.equal(x, x), result, apply(DETACH, x)) if x.dtype.is_inexact else result
 
 
 def _unbroadcast(name: str) -> Callable[..., Tensor]:
@@ -248,10 +271,13 @@ def _spatial(name: str, x: Tensor, *others: Tensor, **attrs: Any) -> Tensor:
     return ops.drop_dims(apply(OPS[name], *inputs, **attrs), 2)
 
 
-def _windowed(name: str, filler: float) -> Callable[..., Tensor]:
+def _windowed(name: str) -> Callable[..., Tensor]:
     def rule(x: Tensor, *weight: Tensor, pads: Any, **attrs: Any) -> Tensor:
-        if not is_open(pads):
+        # An average that counts the padding takes, in Paddle, both sides to be like the first.
+        counted = not attrs.get("exclusive", True)
+        if not is_open(pads) and not (counted and any(a != b for a, b in pads)):
             return _spatial(name, x, *weight, pads=pads, **attrs)
+        filler = np.asarray(lowest(np.empty(0, x.dtype.numpy))).item() if name == "max_pool" else 0
 
         def padded(x: Tensor) -> Tensor:
             x = ops.pad(x, [(0, 0), (0, 0), *pads], filler)
@@ -284,8 +310,14 @@ def _conv_transpose(y: Tensor, weight: Tensor, groups: int, **attrs: Any) -> Ten
     return ops.index(x, (ALL, ALL, *(slice(a, a + new) for (a, _), new in zip(pads, size))))
 
 
-def _resize(x: Tensor, **attrs: Any) -> Tensor | None:
-    return None if attrs["mode"] == "linear" else _spatial("resize", x, **attrs)
+def _resize(x: Tensor, **attrs: Any) -> Tensor:
+    if not all(map(_is_float32, attrs["scales"] or ())):
+        if not resizing.follows_from_sizes(x.dims[2:], **attrs):
+            return resizing.gathered(x, **attrs)
+        attrs["scales"] = None
+    if attrs["mode"] == "linear":
+        return apply(OPS["resize"], x, **attrs)  # type: ignore[no-any-return]
+    return _spatial("resize", x, **attrs)
 
 
 def _recurrent(x: Tensor, *inputs: Tensor, cell: str, reverse: bool) -> list[Tensor] | None:
@@ -344,7 +376,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "floor_divide": _floor_divide,
     "round": _round,
     "negative": lambda x: x * -1,
-    "sign": lambda x: ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype),
+    "sign": _sign,
     "clip": lambda x, low, high: ops.minimum(ops.maximum(x, low), high),
     "relu": lambda x: None if x.dtype.is_inexact else ops.maximum(x, 0),
     "where": _unbroadcast("where"),
@@ -352,10 +384,10 @@ _RULES: dict[str, Callable[..., Any]] = {
     "moments": _moments,
     "sum_to": _sum_to,
     "layer_norm": _layer_norm,
-    "conv": _windowed("conv", 0),
-    "max_pool": _windowed("max_pool", float(np.finfo(np.float32).min)),
+    "conv": _windowed("conv"),
+    "max_pool": _windowed("max_pool"),
     "max_pool_indices": lambda x, **attrs: _spatial("max_pool_indices", x, **attrs),
-    "avg_pool": _windowed("avg_pool", 0),
+    "avg_pool": _windowed("avg_pool"),
     "conv_transpose": _conv_transpose,
     "resize": _resize,
     "recurrent": _recurrent,

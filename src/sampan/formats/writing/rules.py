@@ -8,7 +8,7 @@ from sampan.formats.description import Block, Declared
 from sampan.formats.gradient_stops import STOPS
 from sampan.formats.writing import detection
 from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
-from sampan.formats.writing.writer import Rule, Writer
+from sampan.formats.writing.writer import Rule, Writer, exact_in_doubles
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Array, TensorType
 from sampan.runtime.ops.layout import is_whole
@@ -43,14 +43,13 @@ def _arithmetic(kind: str) -> Rule:
 def _constant(writer: Writer, node: Node, value: Array) -> str:
     dtype = _out(node).dtype
     if dtype is dtypes.int64 and ((value > 2**53) | (value < -(2**53))).any():
-        # Paddle reads these through a double, which rounds them and overflows at the largest.
-        parts = (_elements(writer, part, dtype) for part in (value & -2048, value & 2047))
+        parts = (_elements(writer, part, dtype) for part in exact_in_doubles(value))
         return writer.emit("add", _out(node), *parts)
     return _elements(writer, value, dtype)
 
 
 def _elements(writer: Writer, value: Array, dtype: dtypes.DType) -> str:
-    if not value.size or (value == value.flat[0]).all() or value.size == 1:
+    if value.tobytes() == value.flat[:1].tobytes() * value.size:
         return writer.full(value.shape, value.flat[0] if value.size else 0, dtype)
     stored = {dtypes.bool_: dtypes.int32}.get(dtype, dtype)
     values = value.astype(stored.numpy).ravel().tolist()

@@ -30,6 +30,11 @@ _SCALAR_OPS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
 _DTYPES = {dtype for dtype in ELEMENT_TYPES.values() if not dtype.is_complex}
 
 
+def exact_in_doubles(integers: Any) -> tuple[Any, Any]:
+    """Split int64 into two terms. Paddle reads each through a double, which rounds beyond 2**53."""
+    return integers & -2048, integers & 2047
+
+
 class Writer:
     """The state of one description while it is being written."""
 
@@ -104,10 +109,17 @@ class Writer:
 
     def full(self, shape: Sequence[int], value: Any, dtype: DType) -> str:
         """Add a tensor filled with a plain number."""
+        if dtype is dtypes.int64 and abs(int(value)) > 2**53 and int(value) & 2047:
+            parts = (self.full(shape, part, dtype) for part in exact_in_doubles(int(value)))
+            return self.emit("add", Declared(dtype, tuple(shape)), *parts)  # type: ignore[no-any-return]
         text = repr(float(value) if dtype.is_inexact else int(value))
         attrs = {"shape": list(shape), "value": float(value), "dtype": dtype, "str_value": text}
         variable: str = self.emit("full", Declared(dtype, tuple(shape)), **attrs)
-        if math.prod(shape) == 1 and abs(value) < 2**24 and np.float32(value) == np.float64(value):
+        if (
+            math.prod(shape) == 1
+            and -(2**24) < value < 2**24
+            and np.float32(value) == np.float64(value)
+        ):
             self._factors[variable] = float(value)
         return variable
 
@@ -118,7 +130,9 @@ class Writer:
         """
         for term, other in ((x, y), (y, x)):
             number, whole = self._factors.get(other), len(self.type(term).shape) == len(type.shape)
-            if kind in ("add", "multiply") and number is not None and whole:
+            # A bias of 0 stands for none, and so would not turn -0.0 into 0.0.
+            plain = number is not None and (kind == "multiply" or (kind == "add" and number != 0))
+            if plain and whole:
                 scale, bias = (1.0, number) if kind == "add" else (number, 0.0)
                 return self.emit("scale", type, term, scale, bias=bias, bias_after_scale=True)
         return self.emit(kind, type, *(self._ranked(z) if type.shape else z for z in (x, y)))
@@ -187,9 +201,12 @@ class Writer:
         own = self.type(args[-1])
         if name in ("float", "int"):
             return self.cast(args[0], type.dtype)
-        if name in ("floor", "ceil", "round"):
-            attrs = {"decimals": 0} if name == "round" else {}
-            return self.cast(self.emit(name, own, *args, **attrs), type.dtype)
+        if name in ("floor", "ceil", "round") and not own.dtype.is_inexact:
+            return self.cast(args[0], type.dtype)
+        if name in ("floor", "ceil"):
+            return self.cast(self.emit(name, own, *args), type.dtype)
+        if name == "round":
+            return self.cast(self._rounded(args[0]), type.dtype)
         if name == "multiply":
             return self.binary(name, type, *args)
         if name == "abs":
@@ -198,11 +215,24 @@ class Writer:
             single = self.emit("equal", Declared(dtypes.bool_, (1,)), args[0], self.number(1))
             return self.emit("where", type, single, args[1], args[0])
         if name == "select":
-            sides = [self.cast(x, dtypes.float64) for x in args[1:]]
+            # Paddle has no `where` of bools.
+            wide = type.dtype if type.dtype.is_inexact else dtypes.int64
+            sides = [self.cast(x, wide) for x in args[1:]]
             return self.cast(self.emit("where", self.type(sides[0]), args[0], *sides), type.dtype)
         if name == "floor_divide":
             # Paddle 2 rounds integers towards zero, and has no such op for floats.
-            left, right = (self.cast(x, dtypes.float64) for x in args)
-            quotient = self.emit("divide", self.type(left), left, right)
-            return self.cast(self.emit("floor", self.type(left), quotient), type.dtype)
+            left, right = (self.cast(x, type.dtype) for x in args)
+            exact = self.emit("subtract", type, left, self.emit("remainder", type, left, right))
+            if type.dtype.is_inexact:
+                return self._rounded(self.emit("divide", type, exact, right))
+            return self.emit(name, type, exact, right)
         return self.emit(_SCALAR_OPS.get(name, name), type, *args)
+
+    def _rounded(self, x: str) -> str:
+        """Round halves to even. Paddle 2 takes them away from zero."""
+        type, half = self.type(x), self.number(0.5)
+        nearest = self.emit("round", type, x, decimals=0)
+        halved = self.emit("round", type, self.binary("multiply", type, x, half), decimals=0)
+        gap = self.absolute(self.emit("subtract", type, x, nearest))
+        tie = self.emit("equal", Declared(dtypes.bool_, (1,)), gap, half)
+        return self.emit("where", type, tie, self.emit("add", type, halved, halved), nearest)

@@ -22,6 +22,12 @@ def flat_pads(pads: Any) -> list[Any]:
 def _conv(
     g: Emitter, x: Wire, weight: Wire, strides: Shape, pads: Pads, dilations: Shape, groups: int
 ) -> Wire:
+    source, constant = g.node.inputs[0], g.node.inputs[1].node
+    if constant and constant.op.name == "constant" and source not in g.model.finite:
+        # The engine fills its blocks of channels with weights of 0, by which an infinity becomes a
+        # NaN that the next convolution reads.
+        g.leave_non_finite_to_numpy(x)
+        g.model.finite.add(source)
     if not is_static(pads) or min(flat_pads(pads)) < 0:
         x, pads = pad(g, x, (*UNPADDED, *pads)), ((0, 0),) * len(pads)
     geometry = {"strides": strides, "pads": flat_pads(pads), "dilations": dilations}
@@ -101,7 +107,7 @@ def _conv_weight(
     columns = pad(g, transpose(g, x, last), ((0, 0), *pads, (0, 0)))
     whole = padded_size(tuple(size), pads)
     if not (symbolic.same(taps, 1) and symbolic.same_shape(whole, counts)):
-        places = _window_places(g, whole, tuple(counts), kernel, strides, dilations)
+        places = window_places(g, whole, tuple(counts), kernel, strides, dilations)
         columns = g(
             "Gather", g.reshape(columns, (batch, math.prod(whole), channels)), places, axis=1
         )
@@ -120,7 +126,7 @@ def _conv_weight(
     return g.reshape(result, (filters, width, *kernel))
 
 
-def _window_places(
+def window_places(
     g: Emitter, size: Shape, counts: Shape, kernel: Shape, strides: Shape, dilations: Shape
 ) -> Wire:
     """Return the place in a flattened image of each tap of each window, as [*counts, *kernel]."""

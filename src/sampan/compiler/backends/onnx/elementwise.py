@@ -56,6 +56,44 @@ for _name, _op in _SAME_IN_ONNX.items():
     lowers(_name)(_direct(_op))
     SCALAR_RULES[_name] = _direct(_op)
 
+
+def _number_in(x: Wire) -> Any:
+    return x.array.item() if x.array is not None and x.array.size == 1 else None
+
+
+# A stock session of ONNX Runtime makes the rewrites that `session` turns off. The next three
+# lowerings spell an exported model's arithmetic so that those do not apply.
+@lowers("add", "subtract")
+def _add_or_subtract(g: Emitter, x: Wire, y: Wire) -> Wire:
+    op = _SAME_IN_ONNX[g.node.op.name]
+    if g.model.portable and x.dtype in FLOATS:
+        if _number_in(y) == 0:
+            return g("Sum", x, y if op == "Add" else g("Neg", y))
+        if _number_in(x) == 0 and op == "Add":
+            return g("Sum", x, y)
+    return g(op, *_ranked(g, (x, y)))
+
+
+def _scaling(g: Emitter, op: str, *inputs: Wire) -> Wire:
+    result = g(op, *_ranked(g, inputs))
+    if g.model.portable and result.dtype in FLOATS and any(_number_in(x) for x in inputs):
+        users = g.model.users.get(g.node.outputs[0], ())
+        if any(user.op.name in ("matmul", "transpose", "attention") for user in users):
+            return g("Sum", result)
+    return result
+
+
+lowers("multiply")(lambda g, x, y: _scaling(g, "Mul", x, y))
+
+
+@lowers("divide")
+def _divide(g: Emitter, x: Wire, y: Wire) -> Wire:
+    if g.model.portable and _number_in(x) == 1:
+        inverse, added = g("Reciprocal", y), range(len(x.shape) - len(y.shape))
+        return g("Unsqueeze", inverse, list(added)) if added else inverse
+    return _scaling(g, "Div", x, y)
+
+
 for _op in "Erf Softplus Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh".split():  # noqa: SIM905
     lowers(_op.lower(), only=SINGLE)(_direct(_op))
 
@@ -66,7 +104,7 @@ def _log1p(g: Emitter, x: Wire) -> Wire:
     total = g("Add", x, 1)
     logarithm = g("Log", total)
     exact = g("Mul", logarithm, g("Div", x, g("Sub", total, 1)))
-    return g("Where", g("Equal", total, 1), x, g("Where", g("Less", total, 2), exact, logarithm))
+    return g.select(g("Equal", total, 1), x, g("Where", g("Less", total, 2), exact, logarithm))
 
 
 @lowers("expm1")
@@ -75,16 +113,19 @@ def _expm1(g: Emitter, x: Wire) -> Wire:
     power = g("Exp", x)
     plain = g("Sub", power, 1)
     exact = g("Mul", plain, g("Div", x, g("Log", power)))
-    return g("Where", g("Equal", power, 1), x, g("Where", g("Less", g("Abs", x), 1), exact, plain))
+    return g.select(g("Equal", power, 1), x, g("Where", g("Less", g("Abs", x), 1), exact, plain))
 
 
 @lowers("atan2", only=SINGLE)
 def _atan2(g: Emitter, y: Wire, x: Wire) -> Wire:
-    ratio = g("Div", y, x)
-    g.leave_nan_to_numpy(g("Abs", ratio))
-    left, below = (g("Less", g("Add", z, g("Reciprocal", z)), 0) for z in (x, y))
-    turn = g("Where", below, g.wire(-math.pi, x.dtype), math.pi)
-    return g("Add", g("Atan", ratio), g("Where", left, turn, 0))
+    height, width = g("Abs", y), g("Abs", x)
+    # Two zeros or two infinities have no ratio.
+    angle = g(
+        "Atan", g("Where", g("Equal", height, width), g("Sign", height), g("Div", height, width))
+    )
+    # The reciprocal tells the two zeros apart.
+    across, up = (g("Sign", g("Add", z, g("Reciprocal", z))) for z in (x, y))
+    return g("Mul", g("Where", g("Less", across, 0), g("Sub", math.pi, angle), angle), up)
 
 
 def _rounding(op: str) -> Rule:
@@ -99,18 +140,24 @@ def _logic(op: str) -> Rule:
     return lambda g, *inputs: g(op if inputs[0].dtype is dtypes.bool_ else f"Bitwise{op}", *inputs)
 
 
-for _name in ("and", "or", "xor", "not"):
+@lowers("bitwise_not", widens=False)
+def _not(g: Emitter, x: Wire) -> Wire:
+    return g.negate(x) if x.dtype is dtypes.bool_ else g("BitwiseNot", x)
+
+
+SCALAR_RULES["not"] = _not
+for _name in ("and", "or", "xor"):
     SCALAR_RULES[_name] = lowers(f"bitwise_{_name}", widens=False)(_logic(_name.title()))
 
 
 @lowers("not_equal")
 def _not_equal(g: Emitter, x: Wire, y: Wire) -> Wire:
-    return g("Not", g("Equal", x, y))
+    return g.negate(g("Equal", x, y))
 
 
 @lowers("where", widens=False)
 def _where(g: Emitter, condition: Wire, x: Wire, y: Wire) -> Wire:
-    return g("Where", condition, widen(g, x), widen(g, y))
+    return g.select(condition, widen(g, x), widen(g, y))
 
 
 @lowers("cast", widens=False)
@@ -142,7 +189,8 @@ def remainder(g: Emitter, x: Wire, y: Wire) -> Wire:
     if x.dtype.is_integer:
         return g("Mod", x, _harmless_divisor(g, y))
     rest, short = _truncated_remainder(g, x, y)
-    return g("Where", short, g("Add", rest, y), rest)
+    # A zero has the divisor's sign too.
+    return g("Mul", g("Abs", g("Where", short, g("Add", rest, y), rest)), g("Sign", y))
 
 
 @lowers("floor_divide")
@@ -151,7 +199,9 @@ def floor_divide(g: Emitter, x: Wire, y: Wire) -> Wire:
     if x.dtype.is_floating_point:
         rest, short = _truncated_remainder(g, x, y)
         whole = g("Sub", g("Round", g("Div", g("Sub", x, rest), y)), g.cast(short, x.dtype))
-        return g("Where", g("Equal", y, 0), g("Div", x, y), whole)
+        quotient = g("Div", x, y)
+        whole = g.select(g("Equal", whole, 0), g("Mul", quotient, 0), whole)
+        return g("Where", g("Equal", y, 0), quotient, whole)
     divisor = _harmless_divisor(g, y)
     whole = g("Div", x, divisor)
     rest = g("Sub", x, g("Mul", whole, divisor))
@@ -168,24 +218,52 @@ def exact_integers(g: Emitter, result: Wire, dtype: dtypes.DType) -> Wire:
     return g.cast(result, dtype)
 
 
+def _wrapping_power(g: Emitter, x: Wire, y: Wire, exponent: int | None) -> Wire:
+    """Square and multiply, bit by bit of the exponent."""
+    bits = 8 * y.dtype.itemsize - 1 if exponent is None else max(abs(exponent).bit_length(), 1)
+    result, square, rest = g.wire(1, x.dtype), x, g("Abs", y)
+    for _ in range(bits):
+        result = g("Where", g("Equal", g("Mod", rest, 2), 1), g("Mul", result, square), result)
+        square, rest = g("Mul", square, square), g("Div", rest, 2)
+    vanishes = g("And", g("Less", y, 0), g("Not", g("Equal", g("Abs", x), 1)))
+    return g("Where", vanishes, 0, result)
+
+
 @lowers("power")
 def _power(g: Emitter, x: Wire, y: Wire) -> Wire:
     exponent = y.array.item() if y.array is not None and not y.shape else None
     if exponent in (1, 2, 3):
         return functools.reduce(functools.partial(g, "Mul"), [x] * int(exponent))
+    if x.dtype.is_integer and g.model.portable:
+        return _wrapping_power(g, x, y, exponent)
     if x.dtype.is_integer:
         return exact_integers(g, g("Pow", *(g.cast(z, dtypes.float64) for z in (x, y))), x.dtype)
     return g("Sqrt", x) if exponent == 0.5 else g("Pow", x, y)
 
 
 def _two_to_the(g: Emitter, y: Wire) -> Wire:
-    # A count past the table fails the run, as a negative one must.
-    g.fail_if(g("Less", y, 0))
-    return g("Gather", constant(1 << np.arange(8 * y.dtype.itemsize - 1, dtype=y.dtype.numpy)), y)
+    """Return the wrapped power, which is 0 from the dtype's width on."""
+    exponents = np.arange(8 * y.dtype.itemsize + 1, dtype=y.dtype.numpy)
+    return g("Gather", constant(1 << exponents), y)
 
 
-lowers("left_shift")(lambda g, x, y: g("Mul", x, _two_to_the(g, y)))
-lowers("right_shift")(lambda g, x, y: floor_divide(g, x, _two_to_the(g, y)))
+def _shift_count(g: Emitter, y: Wire) -> Wire:
+    # A negative count shifts everything out, as a large one does.
+    width = 8 * y.dtype.itemsize
+    return g("Where", g("Less", y, 0), width, g("Min", y, width))
+
+
+lowers("left_shift")(lambda g, x, y: g("Mul", x, _two_to_the(g, _shift_count(g, y))))
+
+
+@lowers("right_shift")
+def _right_shift(g: Emitter, x: Wire, y: Wire) -> Wire:
+    # In two steps, since the largest powers of two are not positive.
+    count = _shift_count(g, y)
+    first = g("Min", count, 8 * y.dtype.itemsize - 2)
+    for step in (first, g("Sub", count, first)):
+        x = floor_divide(g, x, _two_to_the(g, step))
+    return x
 
 
 @lowers("clip")
@@ -203,23 +281,23 @@ def _hardtanh(g: Emitter, x: Wire, low: float, high: float) -> Wire:
 
 @lowers("sigmoid")
 def _sigmoid(g: Emitter, x: Wire) -> Wire:
-    # The engine's kernel rounds small results to 0: fine for a gate, but not for a probability.
-    users = g.model.users.get(g.node.outputs[0])
-    if g.model.portable or (users and all(user.op.name == "multiply" for user in users)):
-        return g("Sigmoid", x)
+    # The engine's kernel rounds small results to 0.
     return g("Reciprocal", g("Add", g("Exp", g("Neg", x)), 1))
 
 
 @lowers("relu")
 def _relu(g: Emitter, x: Wire) -> Wire:
-    return g("Relu", x) if x.dtype in FLOATS else g("Max", x, 0)
+    # The engine fails to fuse a Relu of float64 with a Clip.
+    return g("Relu", x) if x.dtype in SINGLE else g.select(g("Less", x, 0), 0, x)
 
 
 @lowers("leaky_relu")
 def _leaky_relu(g: Emitter, x: Wire, alpha: float) -> Wire:
+    if not 0 < alpha <= 1:
+        return g("Add", g("Max", x, 0), g("Mul", g("Min", x, 0), alpha))
     if x.dtype in SINGLE:
         return g("LeakyRelu", x, alpha=float(alpha))
-    return g("Where", g("Less", x, 0), g("Mul", x, alpha), x)
+    return g("Max", x, g("Mul", x, alpha))
 
 
 @lowers("hardsigmoid")
@@ -239,7 +317,12 @@ def _gelu(g: Emitter, x: Wire, approximate: bool) -> Wire:
     return g("Gelu", x, approximate="tanh" if approximate else "none")
 
 
-lowers("elu", only=SINGLE)(lambda g, x, alpha: g("Elu", x, alpha=float(alpha)))
+@lowers("elu", only=SINGLE)
+def _elu(g: Emitter, x: Wire, alpha: float) -> Wire:
+    # The engine's kernel rounds small results to 0.
+    return g("Add", g("Max", x, 0), g("Mul", _expm1(g, g("Min", x, 0)), alpha))
+
+
 lowers("silu")(lambda g, x: g("Mul", x, g("Sigmoid", x)))
 
 
@@ -273,6 +356,6 @@ SCALAR_RULES.update(
     select=lambda g, test, a, b: _where(g, test, a, g.cast(b, a.dtype)),
     broadcast=lambda g, a, b: g("Where", g("Equal", a, 1), b, a),
     # As Python's, these keep the first operand unless the second is beyond it.
-    minimum=lambda g, a, b: g("Where", g("Less", b, a), b, a),
-    maximum=lambda g, a, b: g("Where", g("Greater", b, a), b, a),
+    minimum=lambda g, a, b: g.select(g("Less", b, a), b, a),
+    maximum=lambda g, a, b: g.select(g("Greater", b, a), b, a),
 )

@@ -57,6 +57,8 @@ class Model:
     users: dict[Value, list[Node]] = dataclasses.field(default_factory=dict)
     # The IR's node behind each ONNX node, by the name of the latter's first result.
     origins: dict[str, Node] = dataclasses.field(default_factory=dict)
+    # The values that are finite, unless they overflow, in any run that does not fail.
+    finite: set[Value] = dataclasses.field(default_factory=set)
     weight_names: dict[int, str] = dataclasses.field(default_factory=dict)
 
 
@@ -233,6 +235,41 @@ class Emitter:
         """Fail the run if `x` may hold a NaN, which ONNX Runtime orders at random."""
         if x.dtype.is_floating_point and not self.model.portable:
             self.fail_if(self("IsNaN", self("ReduceSum", x, keepdims=0)))
+
+    def nan_marks(self, x: Wire) -> Wire | None:
+        """For an exported model, which has to order NaN itself, return 1 at each NaN and else 0."""
+        needed = x.dtype.is_floating_point and self.model.portable
+        return self.cast(self("IsNaN", x), x.dtype) if needed else None
+
+    def nan_where(self, marks: Wire, x: Wire) -> Wire:
+        """Return `x`, with NaN where `marks` is above 0."""
+        return self("Where", self("Greater", marks, 0), np.nan, x)
+
+    def leave_non_finite_to_numpy(self, x: Wire) -> None:
+        """Fail the run if `x` may hold a NaN or an infinity."""
+        if not self.model.portable and (x.array is None or not np.isfinite(x.array).all()):
+            total = self("ReduceSum", x, keepdims=0)
+            self.fail_if(self("IsNaN", self("Sub", total, total)))
+
+    def negate(self, condition: Wire) -> Wire:
+        """`Not`, for which ONNX Runtime would swap the operands of a `select`."""
+        return self("Xor", condition, True)
+
+    def select(self, condition: Wire, x: Any, y: Any) -> Wire:
+        """`Where`, but for -0.0 too, which ONNX Runtime loses if it comes from `x`."""
+        dtype = next(z.dtype for z in (x, y) if isinstance(z, Wire))
+        x, y = self.wire(x, dtype), self.wire(y, dtype)
+        if not dtype.is_floating_point or _is_plain_number(x):
+            return self("Where", condition, x, y)
+        otherwise = self.negate(condition)
+        if _is_plain_number(y):
+            return self("Where", otherwise, y, x)
+        return self("Mul", self("Where", otherwise, 1, x), self("Where", condition, 1, y))
+
+
+def _is_plain_number(x: Wire) -> bool:
+    """Whether a wire is a constant of one element other than -0.0."""
+    return x.array is not None and x.array.size == 1 and not (x.array == 0) & np.signbit(x.array)
 
 
 def _attribute_fields(attr: Any) -> dict[str, Any]:

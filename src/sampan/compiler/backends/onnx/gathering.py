@@ -38,18 +38,20 @@ def _scatter(g: Emitter, x: Wire, values: Wire, *indices: Wire, axis: int, combi
     end = axis + len(indices)
     sizes, outer, inner = x.shape[axis:end], math.prod(x.shape[:axis]), math.prod(x.shape[end:])
     count = math.prod(values.shape[axis : len(values.shape) - len(x.shape[end:])])
+    index = g.reshape(_flat_index(g, indices, sizes), (1, count, 1))
+    index = g("Expand", index, (outer, count, inner))
+
+    def scattered(x: Wire, values: Wire, reduction: str) -> Wire:
+        rows = g.reshape(x, (outer, math.prod(sizes), inner))
+        values = g.reshape(values, (outer, count, inner))
+        return g("ScatterElements", rows, index, values, axis=1, reduction=reduction)
+
+    result = scattered(x, values, _REDUCTIONS[combine])
     if combine in ("maximum", "minimum"):
         g.leave_nan_to_numpy(x)
         g.leave_nan_to_numpy(values)
-    index = g.reshape(_flat_index(g, indices, sizes), (1, count, 1))
-    result = g(
-        "ScatterElements",
-        g.reshape(x, (outer, math.prod(sizes), inner)),
-        g("Expand", index, (outer, count, inner)),
-        g.reshape(values, (outer, count, inner)),
-        axis=1,
-        reduction=_REDUCTIONS[combine],
-    )
+        if (old := g.nan_marks(x)) and (new := g.nan_marks(values)):
+            result = g.nan_where(scattered(old, new, "max"), result)
     return g.reshape(result, x.shape)
 
 

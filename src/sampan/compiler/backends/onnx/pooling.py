@@ -1,18 +1,19 @@
 """Lowerings of pooling and its gradients."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from sampan.compiler.backends.onnx.convolution import UNPADDED, flat_pads
+from sampan.compiler.backends.onnx.convolution import UNPADDED, flat_pads, window_places
 from sampan.compiler.backends.onnx.emitter import Emitter, Unsupported, Wire, is_static
 from sampan.compiler.backends.onnx.layout import pad, transpose
 from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.pooling import covering_pads, pooled_size
-from sampan.runtime.ops.windows import Pads
+from sampan.runtime.ops.windows import Pads, padded_size
 
 
 def _native(g: Emitter, size: Shape, window: dict[str, Any], cover: bool = True) -> Any:
@@ -35,6 +36,8 @@ def _native(g: Emitter, size: Shape, window: dict[str, Any], cover: bool = True)
         agree += [(count - 1) * stride < n + before for count, stride, n, (before, _) in axes]
     if any(condition is False for condition in agree) or (ceil_mode and not cover):
         return None
+    if g.model.portable and not is_static(agree):
+        return None
     for condition in agree:
         g.require(condition)
     return {
@@ -52,37 +55,81 @@ def _require_a_window(
         g.require((length > 0) & (length + sum(pair) + stride > width))
 
 
+def _covered(g: Emitter, x: Wire, window: dict[str, Any], value: Any) -> Wire:
+    """Pad an image so that it holds all of each window."""
+    _require_a_window(g, x.shape[2:], **window)
+    return pad(g, x, (*UNPADDED, *covering_pads(x.shape[2:], **window)), value)
+
+
+def _lowest(g: Emitter) -> float:
+    return float(np.finfo(g.node.inputs[0].dtype.numpy).min)
+
+
 @lowers("max_pool", only=FLOATS)
 def _max_pool(g: Emitter, x: Wire, **window: Any) -> Wire:
-    if attrs := _native(g, x.shape[2:], window):
+    # The engine's kernels pass over NaN, and some raise -inf to the lowest number.
+    g.leave_non_finite_to_numpy(x)
+    if not g.model.portable and (attrs := _native(g, x.shape[2:], window)):
         return g("MaxPool", x, **attrs)
     if len(x.shape) > 5:
         raise Unsupported("ONNX Runtime pools over at most three axes")
-    _require_a_window(g, x.shape[2:], **window)
-    lowest = float(np.finfo(g.node.outputs[0].dtype.numpy).min)
-    covered = pad(g, x, (*UNPADDED, *covering_pads(x.shape[2:], **window)), lowest)
-    return g("MaxPool", covered, kernel_shape=window["kernel"], strides=window["strides"])
+    attrs = {"kernel_shape": window["kernel"], "strides": window["strides"]}
+    covered = _covered(g, x, window, _lowest(g))
+    result = g("MaxPool", covered, **attrs)
+    if marks := g.nan_marks(covered):
+        ranks = g("Sub", marks, g.cast(g("Equal", covered, -math.inf), x.dtype))
+        highest = g("MaxPool", ranks, **attrs)
+        return g.nan_where(highest, g("Where", g("Less", highest, 0), -math.inf, result))
+    return result
 
 
-def _maxima(g: Emitter, x: Wire, window: dict[str, Any]) -> Wire:
-    """Return the place of each window's maximum in all of `x`, flattened."""
-    attrs = _native(g, x.shape[2:], window)
+def _places_of_maxima(g: Emitter, x: Wire, window: dict[str, Any]) -> Wire:
+    """Do as the kernel of `max_pool_indices` does, for any windows."""
+    size, counts, kernel = x.shape[2:], pooled_size(x.shape[2:], **window), window["kernel"]
+    whole, total = padded_size(size, covering_pads(size, **window)), math.prod(size)
+    places = window_places(g, whole, counts, kernel, window["strides"], (1,) * len(size))
+    places = g.reshape(places, (*counts, math.prod(kernel)))
+
+    def windows(image: Wire, value: Any) -> Wire:
+        rows = g.reshape(_covered(g, image, window, value), (*image.shape[:2], math.prod(whole)))
+        return g("Gather", rows, places, axis=2)
+
+    peaks = g("Unsqueeze", _max_pool(g, x, **window), [-1])
+    # Counted from the end, so that the largest number marks the first maximum and 0 marks none.
+    ranks = windows(g.reshape(g("Range", total, 0, -1), (1, 1, *size)), 0)
+    hits = g.cast(g("Equal", windows(x, _lowest(g)), peaks), dtypes.int64)
+    best = g("ReduceMax", g("Mul", hits, ranks), [-1], keepdims=0)
+    return g("Where", g("Equal", best, 0), -1, g("Sub", total, best))
+
+
+def _maxima(g: Emitter, x: Wire, window: dict[str, Any]) -> Wire | None:
+    """Return the place of each window's maximum in all of `x`, flattened, if MaxPool can."""
+    attrs = None if g.model.portable else _native(g, x.shape[2:], window)
     if attrs is None:
-        raise Unsupported("ONNX's MaxPool cannot make these windows")
-    g.leave_nan_to_numpy(x)
+        return None
+    g.leave_non_finite_to_numpy(x)
     return g.emit("MaxPool", [x], [x.dtype, dtypes.int64], **attrs)[1]
 
 
 @lowers("max_pool_indices", only=FLOATS)
 def _max_pool_indices(g: Emitter, x: Wire, **window: Any) -> Wire:
-    return g("Mod", _maxima(g, x, window), symbolic.maximum(math.prod(x.shape[2:]), 1))
+    if maxima := _maxima(g, x, window):
+        return g("Mod", maxima, symbolic.maximum(math.prod(x.shape[2:]), 1))
+    return _places_of_maxima(g, x, window)
 
 
 @lowers("max_pool_grad", only=FLOATS)
 def _max_pool_grad(g: Emitter, grad: Wire, x: Wire, **window: Any) -> Wire:
-    zeros = g("Expand", g.wire(0, x.dtype), [math.prod(x.shape)])
-    places, values = g.reshape(_maxima(g, x, window), [-1]), g.reshape(grad, [-1])
-    return g.reshape(g("ScatterElements", zeros, places, values, reduction="add"), x.shape)
+    if maxima := _maxima(g, x, window):
+        zeros = g("Expand", g.wire(0, x.dtype), [math.prod(x.shape)])
+        places, values = g.reshape(maxima, [-1]), g.reshape(grad, [-1])
+        return g.reshape(g("ScatterElements", zeros, places, values, reduction="add"), x.shape)
+    # A spare last column takes the gradient of the windows that have no maximum.
+    rows, total = (*x.shape[:2], math.prod(grad.shape[2:])), math.prod(x.shape[2:])
+    zeros = g("Expand", g.wire(0, x.dtype), (*x.shape[:2], total + 1))
+    places, values = g.reshape(_places_of_maxima(g, x, window), rows), g.reshape(grad, rows)
+    sums = g("ScatterElements", zeros, places, values, axis=2, reduction="add")
+    return g.reshape(g("Slice", sums, [0], [-1], [2]), x.shape)
 
 
 def map_axis(g: Emitter, x: Wire, ndim: int, axis: int, matrix: Wire) -> Wire:
@@ -94,45 +141,46 @@ def map_axis(g: Emitter, x: Wire, ndim: int, axis: int, matrix: Wire) -> Wire:
     return transpose(g, g("MatMul", matrix, transpose(g, x, swap)), swap)
 
 
-def _averages(
+def _divisors(
     g: Emitter, size: Shape, exclusive: bool, dtype: dtypes.DType, window: dict[str, Any]
-) -> list[Wire]:
-    """Return, for each spatial axis, the share of each element in each window's mean."""
+) -> Iterator[tuple[Wire, Wire]]:
+    """For each spatial axis, yield where each window starts and what its sum is divided by."""
     _require_a_window(g, size, **window)
-    matrices = []
     axes = zip(
         size, pooled_size(size, **window), window["kernel"], window["strides"], window["pads"]
     )
     for length, count, width, stride, (before, after) in axes:
-        starts = g("Unsqueeze", g("Sub", g("Mul", g.range(count), stride), before), [1])
-        stops, places = g("Add", starts, width), g.range(length)
-        inside = g("And", g("LessOrEqual", starts, places), g("Less", places, stops))
+        starts = g("Sub", g("Mul", g.range(count), stride), before)
         low, high = (0, length) if exclusive else (-before, length + after)
-        divisors = g("Max", g("Sub", g("Min", stops, high), g("Max", starts, low)), 0)
-        matrices.append(g("Div", g.cast(inside, dtype), g.cast(divisors, dtype)))
-    return matrices
+        counted = g("Sub", g("Min", g("Add", starts, width), high), g("Max", starts, low))
+        yield starts, g.cast(counted, dtype)
 
 
 @lowers("avg_pool", only=FLOATS)
 def _avg_pool(g: Emitter, x: Wire, exclusive: bool, **window: Any) -> Wire:
     padded = not all(symbolic.same(n, 0) for n in flat_pads(window["pads"]))
-    counts_pads = padded and not exclusive
-    if x.dtype in SINGLE and (attrs := _native(g, x.shape[2:], window, cover=not counts_pads)):
+    counts_pads, size, kernel = padded and not exclusive, x.shape[2:], window["kernel"]
+    if x.dtype in SINGLE and (attrs := _native(g, size, window, cover=not counts_pads)):
         return g("AveragePool", x, count_include_pad=counts_pads, **attrs)
-    result = x
-    for axis, matrix in enumerate(_averages(g, x.shape[2:], exclusive, x.dtype, window), 2):
-        result = map_axis(g, result, len(x.shape), axis, matrix)
-    # The matrices would spread an infinity or a NaN beyond its windows.
-    g.leave_nan_to_numpy(result)
+    result = _covered(g, x, window, 0)
+    for axis, (starts, divisors) in enumerate(_divisors(g, size, exclusive, x.dtype, window)):
+        first = g("Unsqueeze", g("Add", starts, window["pads"][axis][0]), [1])
+        taps = g("Gather", result, g("Add", first, g.range(kernel[axis])), axis=axis + 2)
+        column = g.reshape(divisors, (-1, *[1] * (len(size) - axis - 1)))
+        result = g("Div", g("ReduceSum", taps, [axis + 3], keepdims=0), column)
     return result
 
 
 @lowers("avg_pool_grad", only=FLOATS)
 def _avg_pool_grad(g: Emitter, grad: Wire, size: Shape, exclusive: bool, **window: Any) -> Wire:
     result = grad
-    for axis, matrix in enumerate(_averages(g, size, exclusive, grad.dtype, window), 2):
-        # A window that meets no element has no mean, and passes no gradient.
-        shares = g("Transpose", g("Where", g("IsNaN", matrix), 0, matrix))
-        result = map_axis(g, result, len(grad.shape), axis, shares)
+    for axis, (starts, divisors) in enumerate(_divisors(g, size, exclusive, grad.dtype, window)):
+        offsets = g("Sub", g("Unsqueeze", g.range(size[axis]), [1]), starts)
+        inside = g(
+            "And", g("GreaterOrEqual", offsets, 0), g("Less", offsets, window["kernel"][axis])
+        )
+        shares = g("Where", inside, g("Reciprocal", divisors), 0)
+        result = map_axis(g, result, len(grad.shape), axis + 2, shares)
+    # The matrices would spread an infinity or a NaN beyond its windows.
     g.leave_nan_to_numpy(result)
     return result

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.compiler.backends.onnx.elementwise import exact_integers
-from sampan.compiler.backends.onnx.emitter import Emitter, Wire
+from sampan.compiler.backends.onnx.emitter import Emitter, Wire, describe
 from sampan.compiler.backends.onnx.schema import ENGINE_DOMAIN
 from sampan.compiler.backends.onnx.table import FLOATS, SINGLE, lowers
 from sampan.runtime import dtypes
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.reduction import Axes
+from sampan.runtime.ops.shapes import replaced
 
 # The engine adds floats one after another, and beyond this many the rounding error shows.
 _LONG_SUM = 16384
@@ -50,7 +51,7 @@ def _sum(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
     source = g.node.inputs[0]
     while source.node and source.node.op.name == "cast" and source.dtype.is_integer:
         source = source.node.inputs[0]
-    if source.dtype is dtypes.bool_ or g.model.portable:
+    if source.dtype is dtypes.bool_:
         return _reduce(g, "ReduceSum", x, axes, keepdim)
     # ReduceSum adds integers as floats. The last of the running sums from 0 is exact.
     for axis in axes:
@@ -76,10 +77,28 @@ def _mean(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
     return g("Div", _float_sum(g, x, axes, keepdim), count)
 
 
+def _wrapping_product(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
+    """Multiply integers one slice after another: ReduceProd takes them as floats."""
+    shape = x.shape
+    for axis in reversed(axes):
+        body, shape = Emitter(g.model, g), replaced(shape, axis)
+        body.node = g.node
+        factors = [body.fresh(x.dtype) for _ in range(2)]
+        for factor in factors:
+            describe(body.proto.input, factor.name, x.dtype, shape)
+        describe(body.proto.output, body("Mul", *factors).name, x.dtype, shape)
+        slices = g("Pad", x, [1, 0], 1, [axis])
+        ones = g("Gather", slices, g.scalar(0), axis=axis)
+        x = g("Scan", ones, slices, body=body, num_scan_inputs=1, scan_input_axes=[axis])
+    return g("Unsqueeze", x, axes) if keepdim and axes else x
+
+
 @lowers("prod")
 def _product(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
     if x.dtype in FLOATS:
         return _reduce(g, "ReduceProd", x, axes, keepdim)
+    if g.model.portable:
+        return _wrapping_product(g, x, axes, keepdim)
     product = _reduce(g, "ReduceProd", g.cast(x, dtypes.float64), axes, keepdim)
     return exact_integers(g, product, x.dtype)
 
@@ -87,12 +106,19 @@ def _product(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
 def _extreme(op: str, g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> Wire:
     g.require(_count(x.shape, axes) > 0)
     g.leave_nan_to_numpy(x)
-    return _reduce(g, op, x, axes, keepdim)
+    result = _reduce(g, op, x, axes, keepdim)
+    if marks := g.nan_marks(x):
+        return g.nan_where(_reduce(g, "ReduceMax", marks, axes, keepdim), result)
+    return result
 
 
 def _position(op: str, g: Emitter, x: Wire, axis: int, keepdim: bool) -> Wire:
     g.require(x.shape[axis] > 0)
     g.leave_nan_to_numpy(x)
+    if marks := g.nan_marks(x):
+        # The first NaN wins.
+        spoiled = g("Greater", g("ReduceMax", marks, [axis], keepdims=1), 0)
+        x = g("Where", spoiled, marks if op == "ArgMax" else g("Neg", marks), x)
     return g(op, x, axis=axis, keepdims=keepdim)
 
 
@@ -102,7 +128,15 @@ lowers("argmax")(functools.partial(_position, "ArgMax"))
 lowers("argmin")(functools.partial(_position, "ArgMin"))
 lowers("cumsum")(lambda g, x, axis: g("CumSum", x, g.scalar(axis)))
 lowers("softmax", only=FLOATS)(lambda g, x, axis: _along(g, "Softmax", x, axis))
-lowers("log_softmax", only=FLOATS)(lambda g, x, axis: _along(g, "LogSoftmax", x, axis))
+
+
+@lowers("log_softmax", only=FLOATS)
+def _log_softmax(g: Emitter, x: Wire, axis: int) -> Wire:
+    if x.dtype in SINGLE or not x.shape:
+        return _along(g, "LogSoftmax", x, axis)
+    # The kernel for float64 passes over NaN.
+    shifted = g("Sub", x, g("ReduceMax", x, [axis], keepdims=1))
+    return g("Sub", shifted, g("Log", g("ReduceSum", g("Exp", shifted), [axis], keepdims=1)))
 
 
 @lowers("matmul")

@@ -18,17 +18,22 @@ from sampan.runtime.ops.resize import Scales, cubic_weights, exact_factor
 @lowers("resize")
 def _resize(g: Emitter, x: Wire, size: Shape, scales: Scales, mode: str, coordinates: str) -> Wire:
     old = x.shape[2:]
-    if x.dtype in SINGLE and len(size) == 2:
+    # The engine's linear kernel gives the border's neighbours a weight of 0, which an infinity
+    # turns into NaN. An exported model cannot leave that to NumPy.
+    if x.dtype in SINGLE and len(size) == 2 and not (mode == "linear" and g.model.portable):
         attrs = {"mode": mode, "coordinate_transformation_mode": coordinates}
         factors: list[Any] = list(map(exact_factor, old, size, scales or (None, None)))
         if all(factors) and (mode == "linear" or (mode, coordinates) == ("nearest", "asymmetric")):
             for before, after, factor in zip(old, size, factors):
                 g.require((before > 0) & (before * factor == after))
+            if mode == "linear":
+                g.leave_non_finite_to_numpy(x)
             vector = constant(np.array([1, 1, *factors], np.float32))
             return g("Resize", x, None, vector, nearest_mode="floor", **attrs)
         if mode == "linear" and scales is None and coordinates != "pytorch_half_pixel":
             for length in (*old, *size):
                 g.require(length > 0)
+            g.leave_non_finite_to_numpy(x)
             return g("Resize", x, None, None, (*x.shape[:2], *size), **attrs)
     result = x
     for axis, taps in _changes(g, old, size, scales, mode, coordinates, x.dtype):
@@ -59,14 +64,14 @@ def _changes(
     """Yield each axis that may change, last first, with its taps as (source pixels, weights)."""
     if symbolic.same_shape(old, new):
         return
-    if scales and any(scale != 1 for scale in scales):
-        # An input that has the size already is copied, whatever the scales.
-        g.require(functools.reduce(operator.or_, map(operator.ne, old, new)))
+    # An input that has the size already is copied, whatever the scales.
+    copied = functools.reduce(operator.and_, map(operator.eq, old, new))
     real = dtype if mode != "nearest" else dtypes.float32
     for axis in reversed(range(len(old))):
         scale = scales[axis] if scales else None
         g.require((old[axis] > 0) & (new[axis] > 0))
-        if symbolic.same(old[axis], new[axis]) and scale in (None, 1):
+        stays = old[axis] == new[axis] if scale in (None, 1) else copied
+        if stays is True:
             continue
         positions = _positions(g, old[axis], new[axis], scale, coordinates, real)
         if (mode, coordinates) == ("nearest", "align_corners"):
@@ -74,13 +79,18 @@ def _changes(
         whole = g("Floor", positions)
         weights = _weights(g, g("Sub", positions, whole), mode)
         pixels = g.cast(whole, dtypes.int64)
-        yield (
-            axis + 2,
-            [
-                (g("Clip", g("Add", pixels, offset), 0, old[axis] - 1), weight)
-                for offset, weight in enumerate(weights, -1 if mode == "cubic" else 0)
-            ],
-        )
+        taps = [
+            (g("Clip", g("Add", pixels, offset), 0, old[axis] - 1), weight)
+            for offset, weight in enumerate(weights, -1 if mode == "cubic" else 0)
+        ]
+        if stays is not False:
+            # Each tap then reads the pixel itself, so that no weight is 0.
+            test, own, share = g.scalar(stays), g.range(new[axis]), 1 / len(taps)
+            taps = [
+                (g("Where", test, own, at), 1 if mode == "nearest" else g("Where", test, share, w))
+                for at, w in taps
+            ]
+        yield axis + 2, taps
 
 
 def _positions(g: Emitter, old: Any, new: Any, scale: Any, coordinates: str, real: Any) -> Wire:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from sampan.compiler.backends.onnx.emitter import Emitter, Unsupported, Wire, describe, is_static
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.ir.program import Node, Program, Value, scalars_in
@@ -19,6 +21,20 @@ _WIDER = dict.fromkeys((dtypes.bool_, dtypes.int8, dtypes.uint8, dtypes.int16), 
 }
 # The attributes in which lowerings expect symbols.
 _OPEN = frozenset({"shape", "size", "key", "widths", "value", "pads", "kernel", "k"})
+# These keep finite numbers finite.
+_TAME = {"conv", "conv_each", "conv_transpose", "add", "multiply", "batch_norm", "mean", "resize"}
+_TAME |= {"relu", "leaky_relu", "hardtanh", "hardswish", "silu", "gelu", "max_pool", "avg_pool"}
+_TAME |= {
+    "concat",
+    "index",
+    "reshape",
+    "transpose",
+    "pad",
+    "sigmoid",
+    "hardsigmoid",
+    "tanh",
+    "clip",
+}
 
 
 class Lowering(NamedTuple):
@@ -102,7 +118,13 @@ def lower_nodes(g: Emitter, program: Program, inputs: Sequence[Wire]) -> list[Wi
             g.model.refused[node] = str(reason)
             results = [g.fresh(value.dtype) for value in node.outputs]
         define(node.outputs, results)
+        if node.op.name in _TAME and all(_is_finite(g, x, wires[x]) for x in node.inputs):
+            g.model.finite.update(node.outputs)
     return [wires[value] for value in program.outputs]
+
+
+def _is_finite(g: Emitter, value: Value, wire: Wire) -> bool:
+    return value in g.model.finite if wire.array is None else bool(np.isfinite(wire.array).all())
 
 
 def _lower_node(g: Emitter, node: Node, inputs: list[Wire]) -> list[Wire]:

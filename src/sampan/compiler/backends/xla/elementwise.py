@@ -21,26 +21,73 @@ def direct(function: Rule) -> Rule:
     return lambda t, *inputs, **attrs: function(*map(jnp.asarray, inputs), **attrs)
 
 
+def _sealed(function: Rule) -> Rule:
+    """Keep XLA from regrouping a result with what reads it, as in `log(exp(x))` or `a / b / c`."""
+
+    def compute(*inputs: Wire) -> Wire:
+        result = function(*inputs)
+        if result.dtype.kind != "f":
+            return result
+        # Rounding to the precision that it has costs nothing, and unlike a barrier it fuses.
+        limits = jnp.finfo(result.dtype)
+        return lax.reduce_precision(result, limits.nexp, limits.nmant)
+
+    return compute
+
+
+def _summing(function: Rule) -> Rule:
+    def compute(t: Trace, *inputs: Wire) -> Wire:
+        # XLA drops a zero that it can see, though adding it changes the sign of -0.0.
+        zeros = (not is_traced(x) and x.dtype.kind == "f" and not x.any() for x in inputs)
+        hidden = (lax.optimization_barrier(x) if zero else x for x, zero in zip(inputs, zeros))
+        return direct(_sealed(function))(t, *hidden)
+
+    return compute
+
+
+# Of two zeros these take the second, as NumPy does.
+def _maximum(x: Wire, y: Wire) -> Wire:
+    return jnp.where((x > y) | (x != x), x, y)
+
+
+def _minimum(x: Wire, y: Wire) -> Wire:
+    return jnp.where((x < y) | (x != x), x, y)
+
+
+def _limited(x: Wire, low: Any, high: Any) -> Wire:
+    return _minimum(high, _maximum(low, x))
+
+
+def _leaky_relu(x: Wire, alpha: Any) -> Wire:
+    if not is_traced(alpha) and 0 < alpha <= 1:
+        return _maximum(x, x * alpha)
+    return _maximum(x, 0) + _minimum(x, 0) * alpha
+
+
 _SAME_IN_JAX = """
-    add subtract multiply divide maximum minimum negative abs sign floor ceil round where
+    negative abs floor ceil round where
     equal not_equal less less_equal greater greater_equal copysign
     bitwise_and bitwise_or bitwise_xor bitwise_not
-    exp expm1 log log1p sqrt sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
+    expm1 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
 """
 _FUNCTIONS: dict[str, Rule] = {
     **{name: getattr(jnp, name) for name in _SAME_IN_JAX.split()},
+    **{name: _sealed(getattr(jnp, name)) for name in ("multiply", "divide", "exp", "log", "sqrt")},
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "sign": lambda x: jnp.where(x == 0, abs(x), jnp.sign(x)),
     "erf": lax.erf,
     "erfinv": lax.erf_inv,
     "lgamma": special.gammaln,
     "i0e": special.i0e,
     "i1e": special.i1e,
-    "clip": lambda x, low, high: jnp.minimum(jnp.maximum(x, low), high),
+    "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
     "sigmoid": lambda x: 1 / (1 + jnp.exp(-x)),
-    "relu": lambda x: jnp.maximum(x, np.zeros((), x.dtype)),
-    "leaky_relu": lambda x, alpha: jnp.maximum(x, 0) + jnp.minimum(x, 0) * alpha,
+    "relu": lambda x: _maximum(np.zeros((), x.dtype), x),
+    "leaky_relu": _leaky_relu,
     "elu": lambda x, alpha: jnp.maximum(x, 0) + jnp.expm1(jnp.minimum(x, 0)) * alpha,
     "softplus": lambda x: jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-abs(x))),
-    "hardtanh": lambda x, low, high: jnp.clip(x, low, high),
+    "hardtanh": _limited,
     "hardsigmoid": lambda x, alpha, beta: jnp.clip(x * alpha + beta, 0, 1),
     "hardswish": lambda x: jnp.clip(x * (1 / 6) + 0.5, 0, 1) * x,
     "silu": lambda x: x / (1 + jnp.exp(-x)),
@@ -51,6 +98,8 @@ _FUNCTIONS: dict[str, Rule] = {
 for _name, _function in _FUNCTIONS.items():
     lowers(_name)(direct(_function))
 
+lowers("add")(_summing(jnp.add))
+lowers("subtract")(_summing(jnp.subtract))
 lowers("copy", "item", widens=False)(lambda t, x: x)
 
 
@@ -80,24 +129,28 @@ def _check_divisor(t: Trace, x: Wire, y: Wire) -> None:
 def _floor_divide(t: Trace, x: Wire, y: Wire) -> Wire:
     _check_divisor(t, x, y)
     whole = jnp.floor_divide(x, y)
-    return jnp.where(y == 0, jnp.divide(x, y), whole) if x.dtype.kind == "f" else whole
+    if x.dtype.kind != "f":
+        return whole
+    quotient = jnp.divide(x, y)
+    return jnp.where(y == 0, quotient, jnp.copysign(whole, quotient))
 
 
 @lowers("remainder")
 def _remainder(t: Trace, x: Wire, y: Wire) -> Wire:
     _check_divisor(t, x, y)
-    return jnp.remainder(x, y)
+    rest = jnp.remainder(x, y)
+    return jnp.copysign(rest, y) if x.dtype.kind == "f" else rest
 
 
 @lowers("power")
 def _power(t: Trace, x: Wire, y: Wire) -> Wire:
     exponent = None if is_traced(y) or y.shape else y.item()
     if exponent in (1, 2, 3):
-        return lax.integer_pow(x, int(exponent))
+        return _sealed(lambda x: lax.integer_pow(x, int(exponent)))(x)
     if x.dtype.kind != "f":
         # JAX reads only the low bits of an integer exponent.
         t.fail_if((y < 0) | (y > 63))
-    return jnp.sqrt(x) if exponent == 0.5 else jnp.power(x, y)
+    return _FUNCTIONS["sqrt"](x) if exponent == 0.5 else _sealed(jnp.power)(x, y)
 
 
 def _shift(function: Rule) -> Rule:
