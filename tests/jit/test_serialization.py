@@ -6,6 +6,7 @@ import logging
 import random
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,8 @@ from saved_models import assert_arrays, call
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ONE, ROWS = InputSpec([1]), InputSpec([None, 2])
+# The functions of these names below, as Paddle 3.3.1 and 2.6.2 save them.
+STOPS = Path(__file__).parent / "stops"
 X = np.float32([[1, -2], [3, 4]])
 
 
@@ -140,7 +143,7 @@ class Ranker(nn.Layer):
 
 def test_every_compiled_method_is_saved_and_shares_the_weights(each_format):
     net = Ranker()
-    for loaded in (reloaded(net, [ROWS]), reloaded(sampan.jit.load("net"))):
+    for loaded in (reloaded(net, [ROWS]), reloaded(sampan.jit.load("."))):
         assert len(loaded.parameters()) == 2
         assert_arrays(call(loaded.embed, [X]), call(net.eval().embed, [X]))
     loaded.parameters()[0].set_value(np.zeros([2, 2], "float32"))
@@ -183,6 +186,81 @@ def test_loaded_models_train_beside_new_layers():
     net(sampan.ones([1, 2])).sum().backward()
     sampan.optimizer.Adam(0.1, parameters=net.parameters()).step()
     np.testing.assert_allclose([p.numpy() for p in net.parameters()], 0.9, 1e-5)
+
+
+def frozen(self, x):
+    with sampan.no_grad():
+        features = self.a(x)
+    return self.b(features)
+
+
+def flagged(self, x):
+    features = self.a(x)
+    features.stop_gradient = True
+    return self.b(features)
+
+
+def shared(self, x):
+    features = self.a(x)
+    return self.b(features.detach()) + features
+
+
+def tied(self, x):
+    return self.b(x @ self.a.weight.detach()) + self.a(x)
+
+
+def overwritten(self, x):
+    features = self.a(x)
+    with sampan.no_grad():
+        features.scale_(3)
+    return self.b(features)
+
+
+def through_a_number(self, x):
+    return self.b(x) * float(self.a(x).sum())
+
+
+def in_a_branch(self, x):
+    features = self.a(x)
+    if features.sum() > 0:
+        features = features.detach() * 2 + features
+    return self.b(features)
+
+
+def in_a_loop(self, x):
+    features = self.a(x)
+    while features.sum() < 100:
+        features = self.b(features) + features.detach()
+    return features
+
+
+def gradients(net):
+    x = sampan.to_tensor(X, stop_gradient=False)
+    net(x).sum().backward()
+    leaves = [x, *sorted(net.parameters(), key=lambda p: p.name)]
+    return [leaf.grad.tolist() for leaf in leaves if leaf.grad is not None]
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [frozen, flagged, shared, tied, overwritten, through_a_number, in_a_branch, in_a_loop],
+)
+def test_the_gradient_stops_where_it_did(forward, each_format):
+    with sampan.utils.unique_name.guard():
+        net = layer_of(forward, a=ones(), b=ones())
+    assert gradients(reloaded(net, [ROWS])) == gradients(net)
+
+
+def test_a_frozen_part_takes_its_weights_directly():
+    reloaded(layer_of(frozen, a=ones(), b=ones()), [ROWS])
+    assert "1.assign" not in Path("net.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["frozen-3", "shared-3", "tied-3", "shared-2"])
+def test_the_gradient_stops_where_paddle_wrote_that_it_does(name):
+    with sampan.utils.unique_name.guard():
+        net = layer_of(globals()[name.partition("-")[0]], a=ones(), b=ones())
+    assert gradients(sampan.jit.load(STOPS / name)) == gradients(net)
 
 
 def writes(self, x):
@@ -318,6 +396,23 @@ def test_what_reaches_no_output_does_not_stop_a_save(capsys):
 def test_a_clock_or_draw_that_reaches_an_output_is_refused(forward):
     with pytest.raises(CaptureError, match="an output depends on"):
         reloaded(forward, [ONE])
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: x.squeeze(),
+        lambda self, x: x.squeeze([0, 2]),
+        lambda self, x: F.softmax(self.head(x.squeeze()) * 2),
+        lambda self, x: x.squeeze().sum(-1),
+        lambda self, x: x.squeeze().reshape([-1, 2]),
+    ],
+)
+def test_squeeze_over_an_open_size(forward):
+    net = layer_of(forward, head=nn.Linear(2, 3))
+    loaded = reloaded(net, [InputSpec([None, 2, 1])])
+    for x in (X[:, :, None], X[:1, :, None]):
+        assert_arrays(call(loaded, [x]), call(net, [x]))
 
 
 def matrix_nms(boxes, scores):

@@ -30,8 +30,7 @@ def _carrying(description: Description, flagged: Collection[str]) -> tuple[set[s
         if operation.kind == "while":
             # A turn may hand a gradient to whatever the next one reads.
             (body,) = operation.blocks
-            carried = floats([*body.arguments, *operation.exports])
-            carrying.update(name for name in carried if name not in flagged)
+            carrying.update(floats([*body.arguments, *operation.exports]))
         if operation.blocks or not carrying.isdisjoint(names_in(operation.operands)):
             for name in floats(operation.results):
                 (cuts if name in flagged else carrying).add(name)
@@ -40,6 +39,11 @@ def _carrying(description: Description, flagged: Collection[str]) -> tuple[set[s
 
 def detach_flagged(description: Description, flagged: Collection[str]) -> None:
     """Add an op that detaches each flagged variable through which a gradient would pass."""
+    flagged = {name for name in flagged if name in description.types}
+    for operation in description.body.walk():
+        # Paddle flags these for what the loop or the list started with, whatever joins it later.
+        if operation.kind == "while" or "array" in operation.kind:
+            flagged -= {*names_in(operation.results), *operation.exports}
     _, cuts = _carrying(description, flagged)
 
     def insert(block: Block) -> None:

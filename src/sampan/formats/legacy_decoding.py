@@ -4,6 +4,7 @@ from typing import Any
 
 from sampan.formats import schema
 from sampan.formats.description import Block, Description, ModelError, Operation
+from sampan.formats.gradient_stops import detach_flagged
 from sampan.formats.legacy_branches import join_branches
 from sampan.formats.operators import BY_LEGACY_NAME
 from sampan.formats.signatures import Operand, Signature
@@ -32,6 +33,8 @@ def decode(data: bytes) -> Description:
     description.input_names, description.output_names = body.arguments, body.yields
     for block in [body, *(inner for operation in body.walk() for inner in operation.blocks)]:
         join_branches(block)
+    variables = (variable for block in program.blocks for variable in block.variables)
+    detach_flagged(description, {variable.name for variable in variables if variable.stop_gradient})
     return description
 
 

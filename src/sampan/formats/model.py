@@ -96,6 +96,8 @@ def locate(path: PathLike) -> Path:
     if not found and given.is_dir():
         programs = filter(_is_program, given.glob("*.json"))
         found = [*given.glob("*.pdmodel"), *programs, *given.glob("__model__")]
+        # `net.embed.json` beside `net.json` is a method of that model.
+        found = [f for f in found if all(f.stem.rpartition(".")[0] != x.stem for x in found)]
         if len(stems := sorted({file.stem for file in found})) > 1:
             raise ModelError(
                 f"the folder holds several models ({', '.join(stems)}); name one", path

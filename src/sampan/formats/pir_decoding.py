@@ -5,8 +5,9 @@ import math
 from typing import Any
 
 from sampan.formats.description import Block, Declared, Description, ModelError, Operation
+from sampan.formats.gradient_stops import detach_flagged
 from sampan.formats.operators import OPERATORS
-from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.dtypes import DTYPES, bfloat16
 
 VERSION = 4
 _TAGS = {
@@ -28,6 +29,7 @@ NOT_FINITE = {"INF": math.inf, "-INF": -math.inf, "NaN": math.nan}
 
 # Which operand an op overwrites. Without a row, one whose name ends in "_" overwrites its first.
 _OVERWRITTEN = {"batch_norm_": None, "sync_batch_norm_": None, "assign_out_": 1, "array_pop": 0}
+_OVERWRITTEN["share_data_"] = None
 
 
 def decode(data: bytes) -> Description:
@@ -49,6 +51,7 @@ def decode(data: bytes) -> Description:
     for _, name, variable in sorted(decoder.outputs):
         description.output_names.append(name)
         body.yields.append(variable)
+    detach_flagged(description, decoder.flagged())
     return description
 
 
@@ -57,6 +60,14 @@ class _Decoder:
         self.description = description
         self.inputs: list[str] = []
         self.outputs: list[tuple[int, str, str]] = []
+        self.stops: dict[str, bool] = {}
+
+    def flagged(self) -> set[str]:
+        """Return the results that have `stop_gradient` set."""
+        types, found = self.description.types, {x for x, stop in self.stops.items() if stop}
+        halves = {x for x in self.stops if x in types and types[x].dtype is bfloat16}
+        # Sampan 0.1 sets it on every bfloat16 result, where it means nothing.
+        return found - halves if halves <= found else found
 
     def define(self, value: dict[str, Any], key: str = "%") -> str:
         name, type = f"%{value[key]}", value.get("TT") or {}
@@ -90,6 +101,9 @@ class _Decoder:
         operands: list[Any] = [f"%{value['%']}" if value["%"] else None for value in op["I"]]
         results = [self.define(value) for value in op["O"]]
         attributes = {entry["N"]: entry["AT"] for entry in op.get("A", ())}
+        for entry in op.get("OA", ()):
+            if entry["N"] == "stop_gradient":
+                self.stops.update(zip(results, _value(entry["AT"])))
         if name in ("data", "feed"):
             self.inputs.append(results[0])
             self.description.input_names.append(str(_value(attributes["name"])))

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import pickle
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sampan.compiler.backends import to_onnx
@@ -96,8 +96,13 @@ def export_of_program(
     return export
 
 
-def save_model(export: Export, prefix: PathLike, format: str) -> Path:
-    """Write the files of a Paddle model, and return that of its program."""
+def save_model(
+    export: Export, prefix: PathLike, format: str, methods: Iterable[Export] = ()
+) -> Path:
+    """Write the files of a Paddle model, and return that of its program.
+
+    Paddle 2 looks in this model's `.info` for the weights of its other `methods` too.
+    """
     prefix = os.fspath(prefix)
     if not os.path.basename(prefix):
         raise ValueError(f"expected a path like folder/name, without a suffix, but got {prefix!r}")
@@ -105,14 +110,12 @@ def save_model(export: Export, prefix: PathLike, format: str) -> Path:
     writers: dict[str, Writer] = {}
     if export.weights:
         writers[WEIGHTS] = lambda file: write_parameters(file, export.weights)
-    if export.weights and format == "legacy":
-        info = {
-            name: {
-                "stop_gradient": name not in export.trainable,
-                "trainable": name in export.trainable,
-            }
-            for name in export.weights
-        }
+    info = {
+        name: {"stop_gradient": name not in one.trainable, "trainable": name in one.trainable}
+        for one in (export, *methods)
+        for name in one.weights
+    }
+    if info and format == "legacy":
         writers[f"{WEIGHTS}.info"] = lambda file: pickle.dump(info, file, 2)
     return write_model(prefix, format, data, writers)
 

@@ -157,7 +157,7 @@ def save(
     for loss in losses:
         warnings.warn(loss, stacklevel=2)
     for name, export in exports.items():
-        save_model(export, method_prefix(path, name), format)
+        save_model(export, method_prefix(path, name), format, exports.values())
 
 
 def load(

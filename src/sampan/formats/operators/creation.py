@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from sampan import tensor
+from sampan.compiler.ir.markers import DETACH
 from sampan.formats.operators.table import add_rows, integer, integers, plain
 from sampan.runtime import dtypes, generator, ops, symbolic
+from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
 from sampan.runtime.ops.shapes import replaced
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, payload
 
 
 def _full(value: Any, shape: Any, dtype: DType, str_value: str = "", **_: Any) -> Tensor:
@@ -52,6 +54,11 @@ def _shape(x: Tensor, dtype: DType) -> Tensor:
 def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0, **_: Any) -> Tensor:
     low, high = plain(low), plain(high)
     return generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
+
+
+def _detached(x: Tensor) -> Tensor:
+    """A model is read with no tape, so the program must say where a later one ends."""
+    return apply(DETACH, x) if x.dtype.is_inexact and payload(x).known is None else x
 
 
 def _assert(condition: Tensor, *_: Any) -> tuple[()]:
@@ -106,7 +113,7 @@ add_rows(
         ),
         "assign(X) -> Out": lambda x: x,
         "assign_out_=-(X Out) -> Out": lambda x, _: x,
-        "share_data(X) -> Out": lambda x: x,
+        "share_data(X) -> Out": _detached,
         "memcpy(X) -> Out": lambda x: x,
         "assert=Assert(Cond Data*) ->": _assert,
     }

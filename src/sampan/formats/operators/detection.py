@@ -1,12 +1,11 @@
 """The ops of object detection."""
 
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from sampan.compiler.ir import loop
 from sampan.formats.operators.table import add_rows
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import dtypes, ops
 from sampan.runtime.tensor import Tensor
 
 Results = tuple[Any, ...]
@@ -15,24 +14,6 @@ Results = tuple[Any, ...]
 def _vision(name: str) -> Any:
     """Find an op late, since few models need `paddle.vision` and importing it takes time."""
     return pkgutil.resolve_name(f"sampan.vision.ops:{name}")
-
-
-def _per_image(count: Any, function: Callable[[Any], Sequence[Tensor]]) -> Results:
-    """Join the rows that `function(image)` gives for each image of a batch."""
-    first = function(0)
-    if symbolic.same(count, 1):
-        return tuple(first)
-
-    def turn(image: Tensor, *joined: Tensor) -> list[Tensor]:
-        rows = [ops.concat(pair) for pair in zip(joined, function(ops.item(image)))]
-        return [image + 1 < count, image + 1, *rows]
-
-    second = ops.scalar(1, dtypes.int64)
-    return tuple(loop(second < count, [second, *first], turn)[1:])
-
-
-def _image(x: Tensor, image: Any) -> Tensor:
-    return ops.expand_dims(x[image], 0)
 
 
 def _counts(boxes: Tensor, counts: Tensor | None) -> Tensor:
@@ -45,21 +26,13 @@ def _multiclass_nms(boxes: Tensor, scores: Tensor, counts: Tensor | None, **attr
 
 
 def _matrix_nms(boxes: Tensor, scores: Tensor, **attrs: Any) -> Results:
-    def select(image: Any) -> list[Tensor]:
-        pair = _image(boxes, image), _image(scores, image)
-        rows, count, index = _vision("matrix_nms")(*pair, return_index=True, **attrs)
-        return [rows, index + image * boxes.dims[1], count]
-
-    return _per_image(boxes.dims[0], select)
+    rows, counts, index = _vision("matrix_nms")(boxes, scores, return_index=True, **attrs)
+    return rows, index, counts
 
 
-def _proposals(*inputs: Tensor, pre_nms_top_n: int, post_nms_top_n: int, **attrs: Any) -> Results:
-    def propose(image: Any) -> Any:
-        operands = *(_image(x, image) for x in inputs[:3]), *inputs[3:]
-        limits = pre_nms_top_n, post_nms_top_n
-        return _vision("generate_proposals")(*operands, *limits, return_rois_num=True, **attrs)
-
-    return _per_image(inputs[0].dims[0], propose)
+def _proposals(*inputs: Tensor, pre_nms_top_n: int, post_nms_top_n: int, **attrs: Any) -> Any:
+    limits = pre_nms_top_n, post_nms_top_n
+    return _vision("generate_proposals")(*inputs, *limits, return_rois_num=True, **attrs)
 
 
 def _distribute(boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Results:

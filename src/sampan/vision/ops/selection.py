@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan.compiler.ir import loop
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
@@ -37,7 +38,7 @@ def _per_image(count: Any, select: Callable[[Any], Sequence[Tensor]]) -> list[Te
         rows = select(image)
         return [*rows, ops.as_tensor(rows[0].dims[:1], dtypes.int32)]
 
-    if not isinstance(count, symbolic.Sym):
+    if context.recorder is None or symbolic.same(count, 1):
         return [ops.concat(parts) for parts in zip(*map(counted, range(count)))]
 
     def turn(image: Tensor, *joined: Tensor) -> list[Tensor]:
