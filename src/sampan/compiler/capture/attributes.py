@@ -10,6 +10,7 @@ from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.objects import ABSENT, is_constant, is_python_class, is_singular
 from sampan.compiler.capture.places import Contents, Entry, Place, Slot
 from sampan.compiler.capture.recorder import active
+from sampan.compiler.capture.table import is_ours
 from sampan.compiler.capture.uncertain import Either, Indexed, Uncertain
 from sampan.runtime import symbolic
 from sampan.runtime.context import context
@@ -27,6 +28,8 @@ def class_lookup(cls: type, name: str) -> Any:
 def special_method(value: Any, name: str) -> Any:
     """Return the special method `name` bound to `value` if Python code defines it, else None."""
     cls = type(value)
+    if isinstance(value, Tensor):
+        return _patched(value, name)
     if not is_python_class(cls) or isinstance(value, _OUR_VALUES):
         return None
     found = class_lookup(cls, name)
@@ -37,8 +40,18 @@ def special_method(value: Any, name: str) -> Any:
     return _bind(found, value, cls, name)
 
 
+def _patched(tensor: Tensor, name: str) -> Any:
+    """Return an operator that other code has put in the place of Tensor's own, or None."""
+    if name in ("__getattribute__", "__getattr__", "__setattr__", "__delattr__"):
+        return None
+    found = class_lookup(type(tensor), name)
+    if type(found) is not types.FunctionType or is_ours(found):
+        return None
+    return types.MethodType(found, tensor)
+
+
 # Their methods know about captures, and are called as they are.
-_OUR_VALUES = (Tensor, Sym, Uncertain, Indexed, Size, ElementCount)
+_OUR_VALUES = (Sym, Uncertain, Indexed, Size, ElementCount)
 _NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 

@@ -39,6 +39,7 @@ from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
@@ -46,6 +47,12 @@ from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
 
 class GraphFailed(Exception):
     """The graph raised. Nothing has been changed, so the caller can run the code as Python."""
+
+
+def _fail(error: Exception) -> None:
+    if is_interruption(error):
+        raise error
+    raise GraphFailed from error
 
 
 class Unbuildable(CaptureError):
@@ -97,7 +104,7 @@ class Epilogue(Code):
         with enable_grad():
             self._define_tensors()
         # A view is taken again here, which can fail for a size or an index that was left open.
-        failure = f"except Exception as error: raise {self.constant(GraphFailed)} from error"
+        failure = f"except Exception as error: {self.constant(_fail)}(error)"
         tensors = ["try:", *(f"    {line}" for line in self.lines), failure] if self.lines else []
         lines = [*tensors, *body, *final, *changes, f"return {answer}"]
         source = "def finish(t, o):\n" + "".join(f"    {line}\n" for line in lines)
