@@ -123,3 +123,21 @@ def test_datasets_combine_and_split():
     assert sorted(io.ConcatDataset(parts)) == list(range(11))
     with pytest.raises(ValueError, match="add up to 11"):
         io.random_split(range(11), [5, 5])
+
+
+# The values are those of Paddle 3.3.1.
+@forks
+def test_a_seeded_pass_with_workers_is_paddles():
+    np.random.seed(0)
+    loader = io.DataLoader(range(8), batch_size=8, shuffle=True, num_workers=1)
+    assert values(loader) + values(loader) == [[6, 2, 1, 4, 7, 3, 0, 5], [3, 1, 2, 7, 5, 0, 6, 4]]
+    np.random.seed(0)
+    drawn = values(io.DataLoader(Made(lambda i: np.random.randint(10**6)), num_workers=2))
+    assert drawn[:4] == [[25098], [448746], [719145], [607639]]
+
+
+def test_a_pass_shuffles_when_it_starts():
+    np.random.seed(0)
+    batches = iter(io.DataLoader(range(8), batch_size=8, shuffle=True))
+    np.random.seed(5)
+    assert values(batches) == [[6, 2, 1, 7, 3, 0, 5, 4]]

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -119,28 +120,28 @@ class DataLoader:
         if isinstance(self.dataset, IterableDataset):
             return itertools.repeat(self._passes)
         if self.batch_sampler is not None:
-            return iter(self.batch_sampler)
+            # A sampler shuffles on its first step, which belongs to the start of the pass.
+            batches = iter(self.batch_sampler)
+            return itertools.chain(list(itertools.islice(batches, 1)), batches)
         count = len(self.dataset)
         return iter(np.random.permutation(count).tolist() if self._shuffle else range(count))
 
-    def _read_here(self) -> Iterator[Any]:
-        for answer in itertools.takewhile(len, map(_Reader(self), self._requests())):
-            yield answer[0]
+    def _start_pass(self) -> Iterator[Any]:
+        if not self.num_workers:
+            answers = itertools.takewhile(len, map(_Reader(self), self._requests()))
+            return (answer[0] for answer in answers)
+        # As in Paddle, the workers' seed is drawn before the shuffle.
+        workers, self._idle_workers = self._idle_workers or self._start_workers(), []
+        return self._read_in_workers(workers, self._requests())
 
     def _start_workers(self) -> list[Worker]:
-        seed, count = int(np.random.randint(2**31)), self.num_workers
+        seed, count = int(np.random.randint(sys.maxsize, dtype=np.int64)), self.num_workers
         return [
-            Worker(
-                WorkerInfo(index, count, self.dataset, seed + index),
-                _Reader(self),
-                self.worker_init_fn,
-            )
+            Worker(WorkerInfo(index, count, self.dataset, seed), _Reader(self), self.worker_init_fn)
             for index in range(count)
         ]
 
-    def _read_in_workers(self) -> Iterator[Any]:
-        requests = self._requests()
-        workers, self._idle_workers = self._idle_workers or self._start_workers(), []
+    def _read_in_workers(self, workers: list[Worker], requests: Iterator[Any]) -> Iterator[Any]:
         turns: collections.deque[Worker] = collections.deque()
 
         def ask(worker: Worker) -> None:
@@ -166,7 +167,7 @@ class DataLoader:
 class _Pass:
     def __init__(self, loader: DataLoader) -> None:
         self._loader = loader
-        self._batches = loader._read_in_workers() if loader.num_workers else loader._read_here()
+        self._batches = loader._start_pass()
 
     def __iter__(self) -> "_Pass":
         return self

@@ -31,6 +31,7 @@ class WorkerInfo:
     id: int
     num_workers: int
     dataset: Any
+    # That of the pass. With `id` it gives the worker's own seeds.
     seed: int
 
 
@@ -100,9 +101,10 @@ def _serve(
     _this_worker = info
     parent_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    random.seed(info.seed)
-    np.random.seed(info.seed)
-    generator.set_state(generator.state_for(info.seed))
+    # These are the seeds of Paddle's workers, so that a seeded run augments its data alike.
+    random.seed(info.seed + info.id)
+    np.random.seed(np.random.SeedSequence([info.id, info.seed]).generate_state(4))
+    generator.set_state(generator.state_for(info.seed + info.id))
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     # Reading in a thread keeps both sides from blocking on full pipes at once.
     threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
