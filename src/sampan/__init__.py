@@ -81,6 +81,7 @@ _NOT_AT_THE_TOP = """
     add_ ceil_ clamp_ clip_ create_tensor erfinv_ exp_ exponential_ fill_constant fill_diagonal_
     fill_diagonal_tensor fill_diagonal_tensor_ floor_ gaussian lerp_ mul_ put_along_axis_ random_
     reciprocal_ repeat round_ rsqrt_ scale_ sigmoid_ split_with_sizes sqrt_ top_p_sampling uniform_
+    array_length array_read array_write create_array tensor_array_to_tensor
 """
 for _name in _NOT_AT_THE_TOP.split():
     del globals()[_name]

@@ -13,20 +13,11 @@ from sampan import nn, static
 from sampan.framework import in_pir_mode
 from sampan.pir_utils import IrGuard, OldIrGuard, test_with_pir_api
 from saved_models import FOLDER, assert_arrays, recorded
+from static_programs import run
 
 X = np.random.default_rng(0).standard_normal((6, 4), "float32")
 Y = X[:, :1] * 2 - X[:, 1:2]
 FLAGS = ["FLAGS_enable_pir_api", "FLAGS_enable_pir_in_executor"]
-
-
-@pytest.fixture
-def main():
-    with IrGuard(), static.program_guard(static.Program(), static.Program()):
-        yield static.default_main_program()
-
-
-def run(*args, **kwargs):
-    return static.Executor(sampan.CPUPlace()).run(*args, **kwargs)
 
 
 def test_feeding_and_fetching(main):
@@ -42,7 +33,7 @@ def test_feeding_and_fetching(main):
         with pytest.raises(ValueError, match=message):
             run(main, feed, [y])
     with pytest.raises(ValueError, match="another program"):
-        run(static.Program(), {"x": X}, [y])
+        run(static.Program(), {}, [y])
     with pytest.raises(RuntimeError, match="in static mode"):
         y.numpy()
 
@@ -94,7 +85,8 @@ def test_gradients(main):
     (first,) = static.gradients((x**3).sum(), x)
     (second,) = static.gradients([first], [x], [x])
     assert_arrays(run(main, {"x": X}, [first, second]), [3 * X**2, 6 * X**2])
-    ((weight, gradient),) = static.append_backward(static.nn.fc(x, 1, bias_attr=False).sum())
+    ((weight, _),) = static.append_backward(static.nn.fc(x, 1, bias_attr=False).sum())
+    run(static.default_startup_program())
     assert_arrays(run(main, {"x": X}, [f"{weight.name}@GRAD"]), [X.sum(0)[:, None]])
 
 
@@ -149,6 +141,7 @@ def test_the_active_ir_decides_names_and_format(guard, suffix, name, tmp_path):
         y = static.nn.fc(nn.functional.dropout(image), 2, activation="softmax")
         assert name in str(main) and name in [op.name() for op in main.global_block().ops]
         sampan.optimizer.SGD().minimize(y[:, 0].mean())
+        run(static.default_startup_program())
         feed = {"ids": np.arange(12).reshape(2, 2, 3) % 5}
         run(main, feed)
         static.save_inference_model(tmp_path / "net", ids, y, None)
@@ -205,6 +198,7 @@ def test_checkpoints_are_saved_and_loaded_between_runs(main, tmp_path):
     layer = nn.Linear(4, 1)
     y = layer(static.data("x", [None, 4]))
     sampan.optimizer.SGD(0.1).minimize(y.mean())
+    run(static.default_startup_program())
     for owner in (main, layer):
         sampan.save(owner.state_dict(), tmp_path / "state.pdparams")
         before, after = (run(main, {"x": X}, [y]) for _ in range(2))

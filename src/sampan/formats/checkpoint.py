@@ -93,7 +93,7 @@ def save(obj: Any, path: Any, protocol: int = 4, **configs: Any) -> None:
     A path keeps its old content unless the whole write succeeds.
     """
     if program := static_program():
-        return program.now(lambda: save(obj, path, protocol, **configs))
+        return program.now(lambda: save(program.held(obj), path, protocol, **configs))
     eager_only("paddle.save")
     _check_configs("save", configs, {"pickle_protocol"}, {"use_binary_format", "safetensors"})
     protocol = configs.get("pickle_protocol") or protocol

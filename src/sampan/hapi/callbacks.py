@@ -2,13 +2,14 @@
 
 import math
 import os
+import time
 import warnings
 from typing import Any
 
 import numpy as np
 
 from sampan.optimizer import lr
-from sampan.tensor.checks import one_of
+from sampan.runtime import world
 
 __all__ = [
     "Callback",
@@ -27,6 +28,9 @@ class Callback:
 
     model: Any = None
     params: Logs = {}
+
+    def __init__(self) -> None:
+        self.model, self.params = None, {}
 
     def set_params(self, params: Logs) -> None:
         self.params = params
@@ -56,26 +60,68 @@ class ProgBarLogger(Callback):
     def __init__(self, log_freq: int = 1, verbose: int = 2) -> None:
         self.log_freq, self.verbose = log_freq, verbose
 
-    def _show(self, title: str, logs: Logs) -> None:
+    def _say(self, text: str) -> None:
+        if self.verbose and world.rank() == 0:
+            print(text, flush=True)
+
+    def _begin(self, title: str, steps: int | None) -> None:
+        self._say(title)
+        self._steps, self._started = steps, time.perf_counter()
+        self._taken = self._shown = self._samples = 0
+
+    def _count(self, logs: Logs) -> None:
+        self._taken += 1
+        self._samples += logs.get("batch_size", 1)
+        if self.verbose > 1 and self._taken % self.log_freq == 0:
+            self._show(logs)
+
+    def _show(self, logs: Logs) -> None:
+        if self._shown == self._taken:
+            return
+        self._shown, seconds = self._taken, (time.perf_counter() - self._started) / self._taken
         scores = [
             f"{name}: {' '.join(f'{number:.4f}' for number in np.ravel(logs[name]))}"
             for name in self.params["metrics"]
             if name in logs
         ]
-        if self.verbose:
-            print(" - ".join([title, *scores]))
+        step = f"step {self._taken}" + (f"/{self._steps}" if self._steps else "")
+        self._say(" - ".join([step, *scores, f"{seconds * 1000:.0f}ms/step"]))
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.epochs = self.params["epochs"]
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch, self.steps, self.train_step = epoch, self.params["steps"], 0
+        self._begin(f"Epoch {epoch + 1}/{self.params['epochs']}", self.steps)
 
     def on_train_batch_end(self, step: int, logs: Any = None) -> None:
-        if self.verbose > 1 and (step + 1) % self.log_freq == 0:
-            self._show(f"step {step + 1}", logs)
-
-    on_eval_batch_end = on_predict_batch_end = on_train_batch_end
+        self.train_step = step + 1
+        self._count(logs)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._show(f"Epoch {epoch + 1}/{self.params['epochs']}", logs)
+        self._show(logs)
+
+    def on_eval_begin(self, logs: Any = None) -> None:
+        self.eval_steps, self.eval_step, self.evaled_samples = logs["steps"], 0, 0
+        self._begin("Eval begin...", self.eval_steps)
+
+    def on_eval_batch_end(self, step: int, logs: Any = None) -> None:
+        self._count(logs)
+        self.eval_step, self.evaled_samples = step + 1, self._samples
 
     def on_eval_end(self, logs: Any = None) -> None:
-        self._show("Eval", logs)
+        self._show(logs)
+        self._say(f"Eval samples: {self._samples}")
+
+    def on_predict_begin(self, logs: Any = None) -> None:
+        self._begin("Predict begin...", logs["steps"])
+
+    def on_predict_batch_end(self, step: int, logs: Any = None) -> None:
+        self._count(logs)
+
+    def on_predict_end(self, logs: Any = None) -> None:
+        self._show(logs)
+        self._say(f"Predict samples: {self._samples}")
 
 
 class ModelCheckpoint(Callback):
@@ -87,6 +133,9 @@ class ModelCheckpoint(Callback):
     def _save(self, name: object) -> None:
         if self.save_dir:
             self.model.save(os.path.join(self.save_dir, str(name)))
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = epoch
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if epoch % self.save_freq == 0:
@@ -118,38 +167,30 @@ class LRScheduler(Callback):
 
 
 class _Monitor(Callback):
-    """Counts the evaluations since a score last improved."""
+    """Follows one score of the evaluations."""
 
-    def __init__(self, monitor: str, mode: str, min_delta: float, baseline: Any = None) -> None:
-        one_of(mode, ("auto", "min", "max"), "mode")
-        self.monitor, self.min_delta, self.baseline = monitor, abs(min_delta), baseline
+    def __init__(self, monitor: str, mode: str, min_delta: float) -> None:
+        if mode not in ("auto", "min", "max"):
+            warnings.warn(f'the mode {mode!r} is unknown, so "auto" is used', stacklevel=3)
+            mode = "auto"
+        self.monitor, self.mode, self.min_delta = monitor, mode, min_delta
         self._sign = 1 if mode == "max" or (mode == "auto" and "acc" in monitor) else -1
-        self._reset()
 
-    def _reset(self) -> None:
-        self.best_value = -self._sign * math.inf if self.baseline is None else self.baseline
-        self.wait = 0
+    def _score(self, logs: Logs | None) -> float | None:
+        if logs and self.monitor in logs:
+            return float(np.ravel(logs[self.monitor])[0])
+        warnings.warn(f"cannot monitor {self.monitor!r} among {[*(logs or ())]}", stacklevel=3)
+        return None
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        self._reset()
-
-    def on_eval_end(self, logs: Any = None) -> None:
-        if self.monitor not in logs:
-            warnings.warn(f"cannot monitor {self.monitor!r}: there is only {[*logs]}", stacklevel=2)
-            return
-        value = float(np.ravel(logs[self.monitor])[0])
-        if self._sign * (value - self.best_value) > self.min_delta:
-            self.best_value, self.wait = value, 0
-        else:
-            self.wait += 1
-        self._react()
-
-    def _react(self) -> None:
-        raise NotImplementedError
+    def _improves(self, score: float, best: float) -> bool:
+        return self._sign * score - self.min_delta > self._sign * best
 
 
 class EarlyStopping(_Monitor):
-    """Ends training after `patience` evaluations without improvement, saving "best_model"."""
+    """Ends training after `patience` evaluations without improvement, saving "best_model".
+
+    As in Paddle, a patience of 0 ends it at the first evaluation.
+    """
 
     def __init__(
         self,
@@ -161,17 +202,34 @@ class EarlyStopping(_Monitor):
         baseline: float | None = None,
         save_best_model: bool = True,
     ) -> None:
-        super().__init__(monitor, mode, min_delta, baseline)
-        self.patience, self.verbose, self.save_best_model = patience, verbose, save_best_model
+        super().__init__(monitor, mode, abs(min_delta))
+        self.patience, self.verbose, self.baseline = patience, verbose, baseline
+        self.save_best_model, self.stopped_epoch, self.best_weights = save_best_model, 0, None
+        # `Model.fit` sets this.
+        self.save_dir: str | None = None
+        self._reset()
 
-    def _react(self) -> None:
-        if not self.wait:
-            if self.save_best_model and self.params.get("save_dir"):
-                self.model.save(os.path.join(self.params["save_dir"], "best_model"))
-        elif self.wait >= self.patience:
+    def _reset(self) -> None:
+        self.best_value = -self._sign * math.inf if self.baseline is None else self.baseline
+        self.wait_epoch = 0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._reset()
+
+    def on_eval_end(self, logs: Any = None) -> None:
+        if (score := self._score(logs)) is None:
+            return
+        self.stopped_epoch += 1
+        if self._improves(score, self.best_value):
+            self.best_value, self.wait_epoch = score, 0
+            if self.save_best_model and self.save_dir:
+                self.model.save(os.path.join(self.save_dir, "best_model"))
+        else:
+            self.wait_epoch += 1
+        if self.wait_epoch >= self.patience:
             self.model.stop_training = True
             if self.verbose:
-                print(f"Stopping early: the best {self.monitor} was {self.best_value:.4f}")
+                print(f"Epoch {self.stopped_epoch}: Early stopping.")
 
 
 class ReduceLROnPlateau(_Monitor):
@@ -192,18 +250,36 @@ class ReduceLROnPlateau(_Monitor):
             raise ValueError(f"ReduceLROnPlateau: factor must be below 1, but got {factor}")
         super().__init__(monitor, mode, min_delta)
         self.factor, self.patience, self.verbose = factor, patience, verbose
-        self.cooldown, self.min_lr = cooldown, min_lr
+        self.cooldown, self.min_lr, self.epoch = cooldown, min_lr, 0
+        self._reset()
 
     def _reset(self) -> None:
-        super()._reset()
-        self.cooldown_counter = 0
+        self.best, self.wait, self.cooldown_counter = -self._sign * math.inf, 0, 0
 
-    def _react(self) -> None:
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._reset()
+
+    def in_cooldown(self) -> bool:
+        """Whether evaluations are not being counted, after a reduction."""
+        return self.cooldown_counter > 0
+
+    def on_eval_end(self, logs: Any = None) -> None:
+        if (score := self._score(logs)) is None:
+            return
         optimizer = self.model._optimizer
-        if self.cooldown_counter:
+        if optimizer is None or isinstance(optimizer._learning_rate, lr.LRScheduler):
+            message = "ReduceLROnPlateau needs an optimizer whose learning rate is a number"
+            warnings.warn(message, stacklevel=2)
+            return
+        self.epoch += 1
+        if self.in_cooldown():
             self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0
-        elif self.wait >= max(self.patience, 1) and optimizer.get_lr() > self.min_lr:
-            optimizer.set_lr(max(optimizer.get_lr() * self.factor, self.min_lr))
-            self.cooldown_counter, self.wait = self.cooldown, 0
-            if self.verbose:
-                print(f"Reducing the learning rate to {optimizer.get_lr():g}")
+        if self._improves(score, self.best):
+            self.best, self.wait = score, 0
+        elif not self.in_cooldown():
+            self.wait += 1
+            if self.wait >= self.patience and optimizer.get_lr() > self.min_lr:
+                optimizer.set_lr(rate := max(optimizer.get_lr() * self.factor, self.min_lr))
+                self.cooldown_counter, self.wait = self.cooldown, 0
+                if self.verbose:
+                    print(f"Epoch {self.epoch}: ReduceLROnPlateau lowers the rate to {rate:g}.")

@@ -82,6 +82,6 @@ class TranslatedLayer(Layer):
 
     def program(self, method_name: str = "forward") -> Any:
         """Return a method as a static program."""
-        from sampan.static.io import as_program
+        from sampan.static.inference import program_of
 
-        return as_program(self._graph_of(method_name), self._weights(method_name))[0]
+        return program_of(self._graph_of(method_name).model, self._weights(method_name))[0]

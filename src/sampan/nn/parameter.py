@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.names import unique_name
+from sampan.runtime.op import TensorType
 from sampan.runtime.parameter import Parameter
 
 
@@ -67,13 +69,11 @@ def new_parameter(
     default_initializer: Any,
 ) -> Any:
     """Make a parameter named after `owner`, or return None if `attr` is False."""
-    if program := static_program():
-        arguments = owner, shape, attr, dtype, is_bias, default_initializer
-        return program.at_startup(lambda: new_parameter(*arguments))
     attr = ParamAttr._to_attr(attr)
     if attr is False:
         return None
-    eager_only("creating a parameter")
+    if not (program := static_program()):
+        eager_only("creating a parameter")
     sizes = ops.as_ints(shape)
     if any(size < 0 for size in sizes):
         raise invalid(ValueError, f"a parameter's sizes cannot be negative, but got {list(sizes)}")
@@ -82,11 +82,25 @@ def new_parameter(
     initializer = initializer or default_initializer or (Constant() if is_bias else None)
     if initializer is None and not dtype.is_floating_point:
         raise invalid(TypeError, f"a parameter of dtype {dtype.label} needs an initializer")
-    lazy = defaults.lazy_depth > 0
+    name = attr.name or unique_name(f"{owner}.{'b' if is_bias else 'w'}")
+    make = functools.partial(_made, name, sizes, dtype, attr, initializer)
+    if program:
+        return program.declare(name, lambda: make(lazy=False), TensorType(tuple(sizes), dtype))
+    return make(lazy=defaults.lazy_depth > 0)
+
+
+def _made(
+    name: str,
+    sizes: Sequence[int],
+    dtype: dtypes.DType,
+    attr: ParamAttr,
+    initializer: Any,
+    lazy: bool,
+) -> Parameter:
     parameter = Parameter(
         ops.full(sizes, math.nan if lazy and dtype.is_inexact else 0, dtype),
         attr.trainable,
-        name=attr.name or unique_name(f"{owner}.{'b' if is_bias else 'w'}"),
+        name=name,
         learning_rate=attr.learning_rate,
         regularizer=attr.regularizer,
         need_clip=attr.need_clip,

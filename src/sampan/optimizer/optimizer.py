@@ -3,21 +3,22 @@
 A step is written in ops and keeps its counters in tensors, so that it can join a graph.
 """
 
+import contextlib
 import functools
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sampan.framework import mode
 from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L2Decay, WeightDecayRegularizer
 from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
 from sampan.runtime.context import ahead_of_graph, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.names import unique_name
 from sampan.runtime.op import show_shape
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, type_of
 
 LearningRate = float | LRScheduler
 Parameters = Iterable[Any] | None
@@ -64,6 +65,8 @@ class Optimizer:
     _multi_precision = False
     # Whether the initial state is the same whenever the first step is taken.
     _starts_alike = True
+    # In static mode, the variable of the learning rate.
+    _rate_variable: Any = None
     # A graph takes these as inputs from the start.
     _varying_numbers = ("_learning_rate",)
 
@@ -140,8 +143,8 @@ class Optimizer:
 
     def _default_parameters(self) -> list[Tensor]:
         """Return what to train when `parameters` was None, which only static mode allows."""
-        if mode.static:
-            return list(static_program().all_parameters())
+        if program := static_program():
+            return list(program.all_parameters())
         raise ValueError(
             f"{type(self).__name__} was made without parameters; pass parameters=model.parameters()"
         )
@@ -202,6 +205,8 @@ class Optimizer:
         held = self._held_gradients(chosen)
         if held:
             return held
+        if program := static_program():
+            return list(program.gradient_pairs(loss, chosen, list(no_grad_set or ())))
         return held_gradient.paired([loss], chosen, backward.gradients([loss], chosen, [None]))
 
     def minimize(
@@ -211,14 +216,24 @@ class Optimizer:
         parameters: Parameters = None,
         no_grad_set: Iterable[Any] | None = None,
     ) -> tuple[Any, Pairs]:
-        """Take a step that lowers `loss`, and return no ops and the pairs that were applied."""
-        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        self.apply_gradients(pairs)
-        return None, pairs
+        """Take a step that lowers `loss`. Return its updates in static mode, and the pairs."""
+        program = static_program()
+        with program.extending(loss, startup_program) if program else contextlib.nullcontext():
+            pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+            return self.apply_gradients(pairs), pairs
 
-    def apply_gradients(self, params_grads: Pairs) -> None:
-        """Clip and apply (parameter, gradient) pairs, group by group."""
-        ahead_of_graph(self._prepare, [each for each, grad in params_grads if grad is not None])
+    def apply_gradients(self, params_grads: Pairs) -> Any:
+        """Clip and apply (parameter, gradient) pairs. In static mode, return the updates."""
+        parameters = [each for each, grad in params_grads if grad is not None]
+        if program := static_program():
+            with program.optimizing(self._declare(parameters)) as update:
+                self._apply_groups(params_grads)
+            return [update]
+        ahead_of_graph(self._prepare, parameters)
+        self._apply_groups(params_grads)
+        return None
+
+    def _apply_groups(self, params_grads: Pairs) -> None:
         if not self._has_groups():
             self._apply_group(params_grads, self._options({}))
             return
@@ -244,21 +259,42 @@ class Optimizer:
         with no_grad():
             if options["grad_clip"] is not None:
                 pairs = options["grad_clip"](pairs)
-            rate = self._prepare_static(pairs, options) if mode.static else self.get_lr()
+            rate = ops.item(self._rate_variable) if static_program() else self.get_lr()
             for parameter, gradient in pairs:
                 if gradient is not None:
                     self._apply(parameter, gradient, rate, options)
 
-    def _prepare_static(self, pairs: Pairs, options: Options) -> Any:
-        """Make the state that lasts between a program's runs, and return its learning rate."""
+    def _declare(self, parameters: list[Tensor]) -> list[Tensor]:
+        """Add to a static program the variables that a step needs, and return what it writes."""
+        program, written = static_program(), list(parameters)
+        if self._rate_variable is None:
+            dtype = functools.reduce(dtypes.promote, map(working_dtype, parameters), dtypes.float32)
+            self._rate_variable = program.learning_rate(
+                unique_name("learning_rate"),
+                lambda: (self.get_lr(), isinstance(self._learning_rate, LRScheduler)),
+                dtypes.float64 if dtype is dtypes.float64 else dtypes.float32,
+            )
+        groups = self._param_groups if self._has_groups() else []
+        settings = {each.name: group for group in groups for each in group["params"]}
+        for parameter in parameters:
+            name = parameter.name
+            if name not in self._state:
+                self._state[name] = self._declared(parameter, self._options(settings.get(name, {})))
+            written += self._state[name].values()
+        return written
+
+    def _declared(self, parameter: Tensor, options: Options) -> State:
+        def make(kind: str) -> Tensor:
+            return self._initial_state(parameter, options)[kind]
+
         program = static_program()
-        for parameter, _ in pairs:
-            if parameter.name not in self._state:
-                make = functools.partial(self._initial_state, parameter, options)
-                self._state[parameter.name] = state = program.at_startup(make)
-                for kind, tensor in state.items():
-                    tensor.name = _saved_key(parameter.name, kind, False)
-        return program.number(self.get_lr)
+        return {
+            kind: program.declare(
+                unique_name(f"{parameter.name}_{kind}"), functools.partial(make, kind), type
+            )
+            for kind, tensor in program.now(self._initial_state, parameter, options).items()
+            for type in [program.now(type_of, tensor)]
+        }
 
     def _apply(self, parameter: Tensor, gradient: Tensor, rate: Any, options: Options) -> None:
         dtype, name = working_dtype(parameter), parameter.name

@@ -74,8 +74,10 @@ class TensorAttributes:
     @name.setter
     def name(self, name: str) -> None:
         self._name = name
-        if program := static_program():
-            program.variables[name] = self
+        # A static program finds its variables by name, whichever program is the main one now.
+        scope: Any = getattr(getattr(getattr(self, "_storage", None), "held", None), "scope", None)
+        if hasattr(scope, "note_name"):
+            scope.note_name(self)
 
     @property
     def shape(self: Tensor) -> Size:
@@ -154,10 +156,18 @@ class TensorAttributes:
             else:
                 mutation.rebind(self, lambda former: ops.copy(value))
 
-    def set_value(self: Tensor, value: Any) -> None:
+    def get_value(self: Tensor, scope: Any = None) -> Tensor:
+        """In static mode, return what a scope has for a parameter or another stored variable."""
+        if not (program := static_program()):
+            raise invalid(RuntimeError, "scopes belong to static mode")
+        return program.get_value(self, scope)  # type: ignore[no-any-return]
+
+    def set_value(self: Tensor, value: Any, scope: Any = None) -> None:
         """Replace the elements by those of a tensor or array of the same shape and dtype."""
-        if (program := static_program()) and program.set_value(self, value):
+        if (program := static_program()) and program.set_value(self, value, scope):
             return
+        if scope is not None:
+            raise invalid(ValueError, "only a stored variable of static mode is set in a scope")
         with no_grad():
             value = ops.as_tensor(value)
             fits = value.ndim == self.ndim and not any(map(symbolic.differ, value.dims, self.dims))

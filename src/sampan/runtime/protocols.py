@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import dtypes, ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array
 from sampan.runtime.printing import describe
-from sampan.runtime.tensor import Tensor, adopt, extend_tensor, wrap
+from sampan.runtime.tensor import Tensor, adopt, extend_tensor, is_real, wrap
 
 _NOT_COPIED = ("_grad", "_hooks", "_former")
 
@@ -86,6 +86,9 @@ class TensorProtocols:
         return _rebuild, (type(self), array, self.stop_gradient), _attributes(self)
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+        if (program := static_program()) and is_real(self):
+            twin = memo[id(self)] = program.twin_of(self, memo)
+            return twin
         with no_grad():
             twin = memo[id(self)] = _rebuild(type(self), ops.copy(self), self.stop_gradient)
         vars(twin).update(copy.deepcopy(_attributes(self), memo))

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sampan.compiler.errors import CaptureError
-from sampan.runtime import backward
+from sampan.runtime.context import static_program
 from sampan.runtime.tensor import Tensor
 from sampan.static.program import default_main_program
 
@@ -15,8 +14,10 @@ def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, (list, tuple, set)) else [items]
 
 
-def _resolved(items: Iterable[Tensor | str]) -> list[Tensor]:
-    return [default_main_program().var(item) if isinstance(item, str) else item for item in items]
+def _extending(variable: Tensor, api: str) -> Any:
+    if not static_program():
+        raise RuntimeError(f"paddle.static.{api} needs static mode; eager code has paddle.grad")
+    return static_program().extending(variable, None)
 
 
 def gradients(
@@ -30,18 +31,9 @@ def gradients(
     seeds = [None] * len(outputs) if target_gradients is None else _listed(target_gradients)
     if len(seeds) != len(outputs):
         raise ValueError(f"{len(seeds)} target_gradients were given for {len(outputs)} targets")
-    options: dict[str, Any] = {"retain_graph": True, "blocked": _resolved(no_grad_set or ())}
-    try:
-        found = backward.gradients(outputs, sources, seeds, create_graph=True, **options)
-    except CaptureError as error:
-        # A loop has a first derivative, but that cannot be differentiated again.
-        if error.kind != "loop-gradient":
-            raise
-        found = backward.gradients(outputs, sources, seeds, **options)
-    for source, gradient in zip(sources, found):
-        if gradient is not None:
-            gradient.name = f"{source.name}@GRAD"
-    return list(found)
+    with _extending(outputs[0], "gradients"):
+        blocked = list(no_grad_set or ())
+        return list(static_program().gradients(outputs, sources, seeds, blocked, again=True))
 
 
 def append_backward(
@@ -50,7 +42,10 @@ def append_backward(
     no_grad_set: Iterable[Tensor | str] | None = None,
 ) -> list[tuple[Tensor, Tensor]]:
     """Return (parameter, gradient) for each trainable parameter that `loss` depends on."""
-    chosen = _resolved(parameter_list or default_main_program().all_parameters())
-    chosen = [parameter for parameter in chosen if not parameter.stop_gradient]
-    pairs = zip(chosen, gradients(loss, chosen, None, no_grad_set))
+    with _extending(loss, "append_backward"):
+        program = default_main_program()
+        given = parameter_list or program.all_parameters()
+        chosen = [program.var(each) if isinstance(each, str) else each for each in given]
+        program._recorder.contents.loss = loss
+        pairs = zip(chosen, gradients(loss, chosen, None, no_grad_set))
     return [(parameter, gradient) for parameter, gradient in pairs if gradient is not None]

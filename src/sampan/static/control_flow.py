@@ -1,9 +1,10 @@
-"""Paddle's explicit control flow. It is plain Python, which a capture converts like the user's."""
+"""Paddle's explicit control flow: blocks in static mode, and else Python to run or capture."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.runtime.context import call_user
+from sampan.runtime.context import call_user, static_program
+from sampan.static import blocks
 
 Branch = Callable[[], Any]
 
@@ -16,7 +17,7 @@ def cond(
     return_names: Sequence[str] | None = None,
 ) -> Any:
     """Return `true_fn()` if `pred` holds, and else `false_fn()`. A missing function gives None."""
-    return call_user(_first_true, [(pred, true_fn or _nothing)], false_fn or _nothing)
+    return case([(pred, true_fn or _nothing)], false_fn or _nothing)
 
 
 def case(
@@ -25,7 +26,13 @@ def case(
     name: str | None = None,
 ) -> Any:
     """Call the function of the first true predicate; with none, `default` or else the last one."""
-    return call_user(_first_true, pred_fn_pairs, default or pred_fn_pairs[-1][1])
+    if default is None:
+        pred_fn_pairs, default = pred_fn_pairs[:-1], pred_fn_pairs[-1][1]
+    if not static_program():
+        return call_user(_first_true, pred_fn_pairs, default)
+    if not pred_fn_pairs:
+        return default()
+    return blocks.branch(*pred_fn_pairs[0], lambda: case(pred_fn_pairs[1:], default))
 
 
 def switch_case(
@@ -47,6 +54,8 @@ def while_loop(
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds, and return them."""
     if not isinstance(loop_vars, (list, tuple)) or not loop_vars:
         raise ValueError("while_loop: loop_vars must be a list or tuple that is not empty")
+    if static_program():
+        return blocks.repeat(cond, lambda *values: _turn(body, values), list(loop_vars))
     return call_user(_repeat, cond, body, list(loop_vars))
 
 
@@ -62,11 +71,15 @@ def _first_true(pairs: Sequence[tuple[Any, Branch]], default: Branch) -> Any:
 
 def _repeat(test: Callable[..., Any], body: Callable[..., Any], values: list[Any]) -> list[Any]:
     while test(*values):
-        results = body(*values)
-        results = list(results) if isinstance(results, (list, tuple)) else [results]
-        if len(results) != len(values):
-            raise ValueError(
-                f"while_loop: body gives {len(results)} values for {len(values)} loop_vars"
-            )
-        values = results
+        values = _turn(body, values)
     return values
+
+
+def _turn(body: Callable[..., Any], values: Sequence[Any]) -> list[Any]:
+    results = body(*values)
+    results = list(results) if isinstance(results, (list, tuple)) else [results]
+    if len(results) != len(values):
+        raise ValueError(
+            f"while_loop: body gives {len(results)} values for {len(values)} loop_vars"
+        )
+    return results

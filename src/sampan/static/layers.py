@@ -7,6 +7,7 @@ from sampan import nn
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import static_program
 from sampan.runtime.names import unique_name
+from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
 
 
@@ -32,12 +33,19 @@ def fc(
     attrs = weight_attr if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
     owner, terms = nn.Layer(name or "fc", inputs[0].dtype), []
     for each, attr in zip(inputs, attrs, strict=True):
-        width = math.prod(each.dims[num_flatten_dims:])
-        rows = ops.reshape(each, (*each.dims[:num_flatten_dims], width))
-        terms.append(ops.matmul(rows, owner.create_parameter([width, size], attr)))
-    total = sum(terms[1:], terms[0])
+        shape = (*each.dims[:num_flatten_dims], math.prod(each.dims[num_flatten_dims:]))
+        rows = each if each.ndim == len(shape) else ops.reshape(each, shape)
+        terms.append(ops.matmul(rows, owner.create_parameter([shape[-1], size], attr)))
+
+    def named(result: Tensor) -> Tensor:
+        result.name = unique_name(f"{owner.full_name()}.tmp")
+        return result
+
+    terms = list(map(named, terms))
+    total = terms[0] if len(terms) == 1 else named(sum(terms[1:], terms[0]))
     bias = owner.create_parameter([size], bias_attr, is_bias=True)
-    return _activated(total if bias is None else total + bias, activation)
+    total = total if bias is None else named(total + bias)
+    return total if activation is None else named(_activated(total, activation))
 
 
 def _convolution(layer: Any, layout: str) -> Any:
@@ -151,11 +159,13 @@ def create_global_var(
     name: str | None = None,
 ) -> Tensor:
     """Make a tensor that keeps its value between runs."""
+    name = name or unique_name("global_var")
+    type = TensorType(tuple(ops.as_ints(shape)), dtypes.as_dtype(dtype))
 
     def make() -> Tensor:
-        return ops.full(ops.as_ints(shape), value, dtypes.as_dtype(dtype))
+        return ops.full(type.shape, value, type.dtype)
 
     program = static_program()
-    variable: Tensor = make() if program is None else program.at_startup(make)
-    variable.name, variable.persistable = name or unique_name("global_var"), persistable
+    variable: Tensor = make() if program is None else program.declare(name, make, type)
+    variable.name, variable.persistable = name, persistable
     return variable

@@ -39,12 +39,15 @@ class Listing:
     """All the ops of a program, as they would be saved."""
 
     def __init__(self, program: Program) -> None:
-        nodes, tensors, data = program._nodes(), program._tensors(), program._recorder.data
+        tensors, data = program._tensors(), program._feeds()
+        with program._shown() as recorder:
+            nodes = recorder.top.nodes
         used = {value for node in nodes for value in node.inputs}
         ends = [x for node in nodes for x in node.outputs if x not in used and x.known is None]
+        ends = ends if program._interface is None else program._interface[1]
         extract = program._extract(ends, list(data))
         sources = list(enumerate(extract.sources))
-        inputs = {i: data.get(x, f"number_{i}") for i, x in sources if x not in tensors}
+        inputs = {i: data[x] for i, x in sources if x not in tensors}
         stored = {i: tensors[x].name for i, x in sources if x in tensors}
         outputs = [f"output_{position}" for position in range(len(ends))]
         self._description = describe(extract.program, inputs, stored, outputs)

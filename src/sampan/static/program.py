@@ -4,134 +4,214 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from sampan.compiler import ir
+from sampan.compiler.capture.inputs import eagerly
 from sampan.device import set_device
 from sampan.framework import mode
-from sampan.runtime import dtypes, generator, symbolic
+from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.context import context
-from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.op import Op, TensorType
-from sampan.runtime.tensor import Tensor, payload
+from sampan.runtime.names import unique_name
+from sampan.runtime.op import TensorType
+from sampan.runtime.parameter import Parameter
+from sampan.runtime.tensor import Tensor, is_real, payload, type_of
+from sampan.static.declarations import Declaration, Startup, declaration_of
+from sampan.static.extraction import Extract, extract
+from sampan.static.host import TURN
 from sampan.static.listing import Listing
-from sampan.static.recorder import TRAIN_OR_TEST, Initialization, StaticRecorder
-
-
-class Extract(NamedTuple):
-    """The part of a static program that some results need, with what each input stands for."""
-
-    program: ir.Program
-    sources: list[ir.Value]
-
-
-class _Chooser(ir.Builder):
-    def __init__(self, for_test: bool) -> None:
-        super().__init__()
-        self._for_test = for_test
-
-    def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[ir.Value]:
-        if op is TRAIN_OR_TEST:
-            return [self.value_of(inputs[self._for_test])]
-        return super().record(op, inputs, attrs)
+from sampan.static.recorder import StaticRecorder, constant_of
+from sampan.static.scope import Scope, Slot, chosen
 
 
 class Program:
     """A graph that ops are added to while it is the main program, and that an Executor runs."""
 
     def __init__(self) -> None:
-        self._recorder = StaticRecorder()
-        self._initializations: list[Initialization] = []
+        self._recorder = StaticRecorder(self)
+        self._contents, self._startup = self._recorder.contents, Startup()
         self._for_test = False
-        # A clone keeps the updates and the length that its original had.
-        self._cloned: tuple[dict[ir.Value, ir.Value], int] | None = None
-        self._runners: dict[Any, Any] = {}
+        # Set on a program that is cut down for inference: the names of its inputs, and its outputs.
+        self._interface: tuple[dict[ir.Value, str], list[ir.Value]] | None = None
+        self._plans: dict[Any, Any] = {}
+        # Unless it is 0, what a startup program draws its values from.
+        self.random_seed = 0
 
     def clone(self, for_test: bool = False) -> Program:
         """Return a copy that later ops do not reach. It shares variables and parameters.
 
-        With `for_test`, dropout and batch norm act as in eval mode, and no parameter is updated.
+        With `for_test`, dropout and batch norm act as in eval mode, and optimizers do nothing.
         """
-        twin, updates = copy.copy(self), self._updates()
-        if for_test:
-            state = self._recorder.lifted.get(id(generator.STATE))
-            updates = {old: new for old, new in updates.items() if state and old is state.value}
-        twin._for_test, twin._runners = for_test or self._for_test, {}
-        twin._cloned = updates, len(self._nodes())
+        twin = copy.copy(self)
+        with self._shown():
+            twin._contents = self._recorder.show(self._contents).copy()
+        twin._startup = copy.copy(self._startup)
+        twin._startup.declarations = dict(self._startup.declarations)
+        twin._for_test, twin._plans = for_test or self._for_test, {}
         return twin
 
-    def _updates(self) -> dict[ir.Value, ir.Value]:
-        return self._recorder.updates() if self._cloned is None else self._cloned[0]
+    @contextlib.contextmanager
+    def _shown(self) -> Iterator[StaticRecorder]:
+        """Make the recorder show this program, and not one of its clones, for a while."""
+        recorder = self._recorder
+        with recorder.lock:
+            former = recorder.contents
+            if former is not self._contents:
+                recorder.show(self._contents)
+            try:
+                yield recorder
+            finally:
+                if former is not self._contents:
+                    recorder.show(former)
 
-    def _nodes(self) -> list[ir.Node]:
-        return self._recorder.top.nodes[: self._cloned and self._cloned[1]]
+    def _as_main(self, startup: Program | None) -> contextlib.AbstractContextManager[None]:
+        main = default_main_program()
+        return program_guard(main if main._recorder is self._recorder else self, startup)
+
+    def _start(self, scope: Scope, only_missing: bool = False) -> None:
+        with eagerly():
+            self._startup.run(scope, self.random_seed, only_missing)
+
+    def _size(self) -> int:
+        return len(self._contents.values)
 
     def _value(self, variable: Tensor | str) -> ir.Value:
         variable = self.var(variable) if isinstance(variable, str) else variable
         if not isinstance(variable, Tensor):
             raise TypeError(f"expected a variable or its name, but got a {type(variable).__name__}")
-        with self._recorder:
-            value: ir.Value = payload(variable)
-        if value.scope is not self._recorder.top:
+        with self._shown() as recorder:
+            value = recorder.value_in_program(variable)
+        if value is None:
             raise ValueError(f"the variable {variable.name!r} belongs to another program")
         return value
 
-    def _extract(self, outputs: Sequence[ir.Value], kept: Sequence[ir.Value] = ()) -> Extract:
-        """Return what computes `outputs`. Its inputs are `kept`, and the others that it needs."""
-        top = self._recorder.top
-        whole = ir.Program(top.inputs, ir.program.live_nodes(top.nodes, outputs), list(outputs))
-        with _Chooser(self._for_test) as builder, no_grad():
-            inputs = [builder.add_input(value.type) for value in top.inputs]
-            for old, new in zip(top.inputs, builder.top.inputs):
-                new.binds = old.binds
-            program = builder.finish(ir.replay(whole, inputs))
-        used = {value for node in program.nodes for value in node.inputs} | set(program.outputs)
-        pairs = dict(zip(top.inputs, program.inputs))
-        program.inputs = [new for old, new in pairs.items() if new in used or old in kept]
-        free = {unknown.serial for unknown in program.free_symbols()}
-        used.update(x for x in pairs.values() if any(s.serial in free for _, s in x.binds))
-        sources = [*kept, *(old for old, new in pairs.items() if new in used and old not in kept)]
-        program.inputs = [pairs[old] for old in sources]
-        return Extract(program, sources)
+    def _feeds(self) -> dict[ir.Value, str]:
+        """Return the name of each input."""
+        if self._interface is not None:
+            return self._interface[0]
+        return {x: name for x, name in self._recorder.data.items() if x in self._contents.values}
 
     def _tensors(self) -> dict[ir.Value, Tensor]:
         return {lifted.value: lifted.tensor for lifted in self._recorder.lifted.values()}
 
-    def list_vars(self) -> list[Tensor]:
-        """Return the parameters, the other stored tensors, and the variables that have a name."""
+    def _lasting(self, fetched: Sequence[Tensor]) -> list[Tensor]:
+        """Return the results of ops that were marked `persistable`, which runs leave in a scope."""
+        if self._interface is not None:
+            return []
         recorder = self._recorder
-        stored = (x for x in self._tensors().values() if x is not generator.STATE)
-        return list(dict.fromkeys([*recorder.created, *stored, *recorder.variables.values()]))
+        known = [*fetched, *(x for named in recorder.names.values() for x in named)]
+        known += [use.tensor for uses in recorder.taping.uses.values() for use in uses]
+        marked = dict.fromkeys(x for x in known if x.persistable and not is_real(x))
+        return [x for x in marked if recorder.value_in_program(x) is not None]
+
+    def _extract(
+        self,
+        outputs: Sequence[ir.Value],
+        given: Sequence[ir.Value],
+        *,
+        updates: bool = False,
+        steps: Collection[int] = (),
+        prune: bool = False,
+    ) -> Extract:
+        """Return what computes `outputs` from the `given` inputs and the stored tensors.
+
+        If there are `steps`, those of other optimizers are left out.
+        """
+
+        def trains(step: int) -> bool:
+            return not self._for_test and (not step or not steps or step in steps)
+
+        with self._shown() as recorder:
+            whole = ir.Program(recorder.top.inputs, recorder.top.nodes, list(outputs))
+            written = recorder.updates() if updates and self._interface is None else {}
+            absent = [value for value in recorder.data if value not in given]
+            turn = None if updates else recorder.lifted.get(id(TURN))
+            return extract(whole, trains, written, absent, given, prune, turn and turn.value)
+
+    def _stored(self) -> dict[str, Tensor]:
+        started = (declaration.tensor for declaration in self._startup.declarations.values())
+        return {x.name: x for x in (*started, *self._contents.stored.values())}
+
+    @property
+    def vars(self) -> dict[str, Tensor]:
+        """The parameters, the other stored tensors, and the variables that have a name."""
+        with self._shown() as recorder:
+            named = {name: recorder.find(name) for name in recorder.names}
+        return self._stored() | {name: x for name, x in named.items() if x is not None}
+
+    def list_vars(self) -> list[Tensor]:
+        """Return the values of `vars`."""
+        return list(self.vars.values())
 
     def var(self, name: str) -> Tensor:
-        """Return the variable of a name."""
-        for variable in reversed(self.list_vars()):
-            if vars(variable).get("_name") == name:
-                return variable
-        raise ValueError(f"the program has no variable named {name!r}")
+        """Return the variable of a name. `x@GRAD` is the gradient of the latest loss for `x`."""
+        with self._shown() as recorder:
+            found, loss = recorder.find(name), self._contents.loss
+            source = recorder.find(name.removesuffix("@GRAD"))
+            if found is None and source is not None and loss is not None:
+                with recorder:
+                    (found,) = recorder.gradients([loss], [source], [None], (), again=False)
+        found = self._stored().get(name) if found is None else found
+        if found is None:
+            raise ValueError(f"the program has no variable named {name!r}")
+        return found
+
+    def has_var(self, name: str) -> bool:
+        """Whether there is a variable of a name."""
+        return name in self.vars
+
+    def create_var(
+        self,
+        name: str | None = None,
+        shape: Sequence[int | None] = (),
+        dtype: dtypes.DTypeLike = "float32",
+        persistable: bool = False,
+    ) -> Tensor:
+        """Add a variable that an op such as `py_func` fills, or with `persistable` the scope."""
+        name = name or unique_name("_generated_var")
+        with self._shown() as recorder:
+            if not persistable:
+                return _input(recorder, name, shape, dtype)
+            with eagerly():
+                variable = ops.full(ops.as_ints(shape), 0, dtypes.as_dtype(dtype))
+                variable.name, variable.persistable = name, True
+                recorder.add_stored(Declaration(variable, None))
+            return variable
 
     def all_parameters(self) -> list[Tensor]:
         """Return the parameters."""
-        return self._recorder.all_parameters()
+        return [x for x in self._stored().values() if isinstance(x, Parameter)]
 
-    def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Tensor]:
-        """Return the stored tensors by name: "param", "opt" (the others) or "all"."""
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Tensor]:
+        """Return what a scope has for the stored tensors: "param", "opt" (the others) or "all"."""
         if mode not in ("param", "opt", "all"):
             raise ValueError(f'mode must be "param", "opt" or "all", but got {mode!r}')
-        parameters = set(self.all_parameters())
-        stored = dict.fromkeys([*self._recorder.created, *self.all_parameters()])
-        return {x.name: x for x in stored if mode in ("all", "param" if x in parameters else "opt")}
+        return {
+            name: self._recorder.get_value(x, scope)
+            for name, x in self._stored().items()
+            if mode in ("all", "param" if isinstance(x, Parameter) else "opt")
+        }
 
-    def set_state_dict(self, state_dict: dict[str, Any], scope: Any = None) -> None:
-        """Set the stored tensors that `state_dict` names."""
-        for name, tensor in self.state_dict().items():
-            if name in state_dict:
-                self._recorder.set_value(tensor, state_dict[name])
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
+        """Set the stored tensors that `state_dict` names. Nothing changes unless all fit."""
+        scope = chosen(scope)
+        with eagerly():
+            stored = [x for name, x in self._stored().items() if name in state_dict]
+            values = [_fitted(x, self._recorder.held(state_dict[x.name])) for x in stored]
+            for x, value in zip(stored, values):
+                if declaration := declaration_of(x):
+                    declaration.write(scope, value)
+                else:
+                    x.set_value(value)
 
     def global_block(self) -> Program:
         """Return the outermost block, for which the program itself stands."""
         return self
+
+    current_block = global_block
 
     @property
     def ops(self) -> list[Any]:
@@ -142,6 +222,19 @@ class Program:
         return Listing(self).text()
 
     __repr__ = __str__
+
+
+def _fitted(variable: Tensor, given: Any) -> Tensor:
+    if isinstance(given, Tensor) and not is_real(given):
+        given = constant_of(given)
+    value = ops.as_tensor(np.asarray(given) if isinstance(given, Slot) else given)
+    # Files mix up the shapes [] and [1].
+    if value.dims in ((), (1,)) and variable.dims in ((), (1,)):
+        value = ops.reshape(value, variable.dims)
+    if not type_of(value).same(type_of(variable)):
+        types = f"a {type_of(variable)}, but got a {type_of(value)}"
+        raise ValueError(f"the variable {variable.name!r} is {types}")
+    return value
 
 
 class _Defaults:
@@ -161,7 +254,9 @@ def default_startup_program() -> Program:
 def switch(static: bool, main: Program, startup: Program) -> None:
     """Set the mode and the default programs."""
     mode.static, _Defaults.main, _Defaults.startup = static, main, startup
-    main._recorder.startup, main._recorder.sealed = startup._initializations, bool(main._cloned)
+    main._recorder.startup = startup._startup
+    with main._recorder.lock:
+        main._recorder.show(main._contents)
     context.recorder = main._recorder if static else None
 
 
@@ -219,8 +314,14 @@ def data(
         )
     if not isinstance(name, str) or not isinstance(shape, (list, tuple)):
         raise TypeError(f"paddle.static.data takes a name and a shape, but got {name!r}, {shape!r}")
+    return _input(_Defaults.main._recorder, name, shape, dtype or dtypes.default_dtype())
+
+
+def _input(
+    recorder: StaticRecorder, name: str, shape: Sequence[int | None], dtype: dtypes.DTypeLike
+) -> Tensor:
     sizes = tuple(symbolic.open_size() if n is None or n < 0 else int(n) for n in shape)
-    recorder, dtype = _Defaults.main._recorder, dtypes.as_dtype(dtype or dtypes.default_dtype())
-    variable = recorder.variables[name] = recorder.add_input(TensorType(sizes, dtype), name=name)
-    variable.name, recorder.data[payload(variable)] = name, name
+    with recorder, recorder.inside(recorder.top):
+        variable = recorder.add_input(TensorType(sizes, dtypes.as_dtype(dtype)), name=name)
+        variable.name, recorder.data[payload(variable)] = name, name
     return variable

@@ -1,5 +1,6 @@
 """Hooks that compute a layer's weight from other parameters before each call."""
 
+import functools
 from typing import Any, TypeVar
 
 from sampan.nn import functional as F
@@ -9,8 +10,10 @@ from sampan.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspo
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.norm import as_matrix, power_iteration
 from sampan.runtime import mutation, ops
+from sampan.runtime.context import static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.generator import draw
+from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
 
 L = TypeVar("L", bound=Layer)
@@ -98,8 +101,15 @@ def spectral_norm(
     delattr(layer, name)
     layer.add_parameter(f"{name}_orig", weight)
     setattr(layer, name, ops.copy(weight))
+    program, dtype = static_program(), weight.dtype
+
+    def direction(size: int) -> Tensor:
+        return F.normalize(draw("normal", (size,), dtype), axis=0, epsilon=eps)
+
     for suffix, size in zip("uv", sizes):
-        vector = F.normalize(draw("normal", (size,), weight.dtype), axis=0, epsilon=eps)
+        make, type = functools.partial(direction, size), TensorType((size,), dtype)
+        # In static mode the estimate has to last between runs.
+        vector = program.declare(f"{weight.name}_{suffix}", make, type) if program else make()
         layer.register_buffer(f"{name}_{suffix}", vector)
     layer.register_forward_pre_hook(_SpectralNorm(name, n_power_iterations, eps, dim))
     return layer
