@@ -1,8 +1,11 @@
 """A program that can be called on tensors: it runs on an engine and takes part in autograd."""
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
 
 from sampan.compiler.backends import Executable, compile_program
 from sampan.compiler.backends.choice import GPU_BACKENDS
@@ -11,14 +14,14 @@ from sampan.compiler.differentiation import Derivative
 from sampan.compiler.ir import Program, replay
 from sampan.compiler.ir.control import IF, WHILE
 from sampan.runtime import ops
-from sampan.runtime.backward import history
+from sampan.runtime.backward import gradients, history
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad, no_grad
 from sampan.runtime.interruptions import shielded
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array, Op
 from sampan.runtime.residence import mirror_of
-from sampan.runtime.tape import Missing
+from sampan.runtime.tape import Missing, Step
 from sampan.runtime.tensor import Storage, Tensor, payload, tape, wrap, wrap_mirror
 
 # How many sets of parameters one graph keeps baked into an engine.
@@ -26,6 +29,27 @@ MAX_BAKED = 4
 # How many choices of the inputs that need gradients it keeps compiled, and for each of those, how
 # many choices of the results that have them.
 MAX_DERIVATIVES = 8
+
+
+class Retrace(Protocol):
+    """What a caller can put in the attributes of a call's step, to take its gradient eagerly.
+
+    `ends` says which results have gradients and which inputs want them.
+    """
+
+    def is_needed(self, ends: Hashable, has_inputs: bool) -> bool:
+        """Whether the compiled backward pass will not do. Inputs may have been overwritten."""
+
+    def replay(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Compute the results again, op by op."""
+
+    def succeeded(self, ends: Hashable) -> None:
+        """Learn that the eager backward pass raised nothing."""
+
+
+def step_of(outputs: Sequence[Tensor]) -> Step | None:
+    """Return the step on the tape that stands for the call which gave these results."""
+    return next((output._edge[0] for output in outputs if output._edge), None)
 
 
 class _Baked:
@@ -213,7 +237,13 @@ class _Trainer:
         results: list[Tensor | None] = [None] * len(inputs)
         for position, array in zip(reached, arrays):
             results[position] = self._wrap(array)
-        if self._branches and not all(array.any() for array in arrays):
+        if not self._branches or not _are_intact(inputs):
+            return results
+        if any(np.isnan(_elements(result)).any() for result in results if result is not None):
+            # The zeros that a graph sends along a path not taken may have met an infinity.
+            needed = [result is not None for result in results]
+            return _retraced(functools.partial(replay, self._program), grads, inputs, needed)
+        if not all(array.any() for array in arrays):
             self._drop_unreached(results, inputs, used)
         return results
 
@@ -230,11 +260,7 @@ class _Trainer:
 
         A graph can only give them zeros, which an optimizer would take for a gradient.
         """
-        if any(isinstance(x._storage.held, Missing) for x in inputs):
-            return
-        leaves = [x.detach() for x in inputs]
-        for leaf, result in zip(leaves, results):
-            leaf.stop_gradient = result is None
+        leaves = _leaves(inputs, [result is not None for result in results])
         with enable_grad():
             reached = history(itertools.compress(replay(self._program, leaves), used))
         results[:] = [y if id(leaf) in reached else None for leaf, y in zip(leaves, results)]
@@ -244,10 +270,52 @@ def _elements(x: Tensor) -> Array:
     return ops.elements(x, "backward()")
 
 
-def _gradient(
-    grads: Any, outputs: Any, inputs: Any, needed: Any, trainer: _Trainer, residuals: Any
+def _are_intact(inputs: Sequence[Tensor]) -> bool:
+    return not any(isinstance(x._storage.held, Missing) for x in inputs)
+
+
+def _leaves(inputs: Sequence[Tensor], needed: Sequence[bool]) -> list[Tensor]:
+    leaves = [x.detach() for x in inputs]
+    for leaf, wanted in zip(leaves, needed):
+        leaf.stop_gradient = not wanted
+    return leaves
+
+
+def _retraced(
+    function: Callable[[Sequence[Tensor]], list[Tensor]],
+    grads: Sequence[Tensor | None],
+    inputs: Sequence[Tensor],
+    needed: Sequence[bool],
 ) -> list[Tensor | None]:
+    """Take the gradient of `function` eagerly."""
+    leaves, used = _leaves(inputs, needed), [grad is not None for grad in grads]
+    with enable_grad():
+        outputs = list(itertools.compress(function(leaves), used))
+    return gradients(outputs, leaves, list(itertools.compress(grads, used)))
+
+
+def _gradient(
+    grads: Any,
+    outputs: Any,
+    inputs: Any,
+    needed: Any,
+    trainer: _Trainer,
+    residuals: Any,
+    retrace: Retrace | None = None,
+) -> list[Tensor | None]:
+    if retrace is not None:
+        ends = tuple([grad is not None for grad in grads]), tuple(needed)
+        if retrace.is_needed(ends, _are_intact(inputs)):
+            found = _retraced(retrace.replay, grads, inputs, needed)
+            retrace.succeeded(ends)
+            return found
     return trainer.gradient(grads, inputs, residuals)
+
+
+def _expand(
+    *inputs: Tensor, trainer: _Trainer, residuals: Any = None, retrace: Retrace | None = None
+) -> list[Tensor]:
+    return retrace.replay(inputs) if retrace else replay(trainer._program, inputs)
 
 
 # Only ever taped, never applied.
@@ -258,5 +326,5 @@ _GRAPH = Op(
     _gradient,
     "inputs",
     multiple=True,
-    expand=lambda *inputs, trainer, residuals=None: replay(trainer._program, inputs),
+    expand=_expand,
 )

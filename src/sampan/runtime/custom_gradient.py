@@ -16,7 +16,7 @@ def attach_gradient(
     """Return copies of `outputs` whose gradients `rule` maps to those of `inputs`.
 
     `rule` gets one gradient per output, None for an unused one, and returns a tensor or None
-    per input. Under capture it is called once, at once, and recorded.
+    per input. A capture also calls it at once, and records what it does.
     """
     if not context.grad_enabled or all(tensor.stop_gradient for tensor in inputs):
         return list(outputs)
@@ -24,8 +24,13 @@ def attach_gradient(
         return context.recorder.attach_gradient(outputs, inputs, rule)
     with no_grad():
         results = [ops.copy(output) for output in outputs]
-    tape(_CUSTOM, {"rule": rule}, [current(tensor) for tensor in inputs], results)
+    tape_rule(rule, inputs, results)
     return results
+
+
+def tape_rule(rule: GradientRule, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    """Make `rule` the history of `results`, in place of any that they have."""
+    tape(_CUSTOM, {"rule": rule}, [current(tensor) for tensor in inputs], list(results))
 
 
 def filled(grads: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:

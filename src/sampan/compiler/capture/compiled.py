@@ -5,8 +5,11 @@ import traceback
 from typing import Any
 
 from sampan.compiler.capture.epilogue import Epilogue, GraphFailed
+from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.recorder import Capture, Restart
-from sampan.compiler.graph import Graph
+from sampan.compiler.capture.retracing import Retrace, Retracer, drop_notes, prune
+from sampan.compiler.capture.unused import check_unused
+from sampan.compiler.graph import Graph, step_of
 from sampan.runtime import ops
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
@@ -19,28 +22,39 @@ class Compiled:
     `guard` takes `parameters`. It returns what `run` takes, or an int for `reason`.
     """
 
-    def __init__(self, capture: Capture, result: Any, parameters: str, backend: str) -> None:
+    def __init__(
+        self, capture: GradientCapture, result: Any, parameters: str, backend: str
+    ) -> None:
         epilogue = Epilogue(capture)
         self.finish = epilogue.build(result)
         with enable_grad():
             program = capture.finish(epilogue.outputs)
         if capture.refusal is not None:
             raise capture.refusal
-        _guard_writes(capture, epilogue.written)
+        _guard_writes(capture, list(epilogue.written.values()))
         if capture.outside.identity_matters:
             capture.outside.require_distinct()
-        needs = "".join(f"{expression}, " for expression in epilogue.needs)
+        self._tracked = any(value.tracked for value in program.outputs)
+        retracer = Retracer(program, capture.rules) if self._tracked else None
+        self._retracer = retracer if retracer and retracer.matters else None
+        drop_notes(program)
+        check_unused(program)
+        prune(program)
+        self._owners = slice(len(epilogue.needs), None)
+        needs = "".join(f"{name}, " for name in (*epilogue.needs, *capture.rules.owners))
         self.guard = capture.guards.build(parameters, f"[{', '.join(capture.feeds)}], ({needs})")
         self._reasons, self._sites = capture.guards.reasons, capture.guards.sites
         positions = {value: position for position, value in enumerate(capture.top.inputs)}
-        self._written = [positions[capture.lifted[id(x)].value] for x in epilogue.written]
+        # The position of each input that is written, by that of the output for it.
+        self._written = {
+            index: positions[capture.lifted[id(x)].value] for index, x in epilogue.written.items()
+        }
         self._woken = [
             positions[value]
             for tensor, stand_in, value in capture.lifted.values()
             if tensor._stop_gradient and not stand_in._stop_gradient and stand_in._edge is None
         ]
-        self._tracked = any(value.tracked for value in program.outputs)
-        steady = sorted(set(capture.parameters) - set(self._written))
+        steady = sorted(set(capture.parameters) - set(self._written.values()))
         self.graph = Graph(program, steady, backend) if program.nodes or program.outputs else None
 
     def reason(self, verdict: int) -> str:
@@ -55,12 +69,14 @@ class Compiled:
         """Run the graph, then commit its effects and return the result."""
         if self.graph is None:
             return self.finish((), needs)
+        targets: dict[int, Tensor] = {}
         enabled, context.grad_enabled = context.grad_enabled, self._tracked
         try:
             if self._tracked:
                 for position in self._woken:
                     inputs[position].stop_gradient = False
-                for position in self._written:
+                for index, position in self._written.items():
+                    targets[index] = inputs[position]
                     # The backward graph may need the elements that are about to be overwritten.
                     inputs[position] = ops.copy(inputs[position])
             outputs = self.graph(inputs)
@@ -70,7 +86,14 @@ class Compiled:
             raise GraphFailed from error
         finally:
             context.grad_enabled = enabled
-        return self.finish(outputs, needs)
+        if self._retracer is None:
+            return self.finish(outputs, needs)
+        step = step_of(outputs)
+        result = self.finish(outputs, needs)
+        if step is not None:
+            holders = [targets.get(index, output) for index, output in enumerate(outputs)]
+            step.attrs["retrace"] = Retrace(self._retracer, holders, needs[self._owners])
+        return result
 
 
 def _is_interruption(error: Exception) -> bool:

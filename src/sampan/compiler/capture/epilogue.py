@@ -77,7 +77,8 @@ class Epilogue(Code):
         self.outputs: list[Tensor] = []
         # The guard's expressions for the items of `o`.
         self.needs: dict[str, int] = {}
-        self.written: list[Tensor] = []
+        # The outside tensors that are written, by the position of their new elements in `t`.
+        self.written: dict[int, Tensor] = {}
         self._made: dict[int, str | None] = {}
         self._tensors: dict[int, tuple[Tensor, str]] = {}
         # For each list of tensors with an open length, the expressions for its items and marks.
@@ -364,7 +365,7 @@ class Epilogue(Code):
         capture, lines = self.capture, []
         for tensor, stand_in, value in list(capture.lifted.values()):
             if stand_in._storage.data is not value:
-                self.written.append(tensor)
+                self.written[len(self.outputs)] = tensor
                 capture.guard_density(capture.lifted[id(tensor)])
                 taped = (
                     stand_in._edge is not None

@@ -2,10 +2,11 @@
 
 import functools
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.compiler.capture import carrying
+from sampan.compiler.capture import carrying, rules
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.operations import narrowed
@@ -16,6 +17,7 @@ from sampan.compiler.ir.builder import Lifted
 from sampan.compiler.ir.control import IF, WHILE
 from sampan.runtime import dtypes, ops
 from sampan.runtime.backward import history
+from sampan.runtime.context import GradientRule
 from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
 from sampan.runtime.op import TensorType
 from sampan.runtime.tape import Step
@@ -59,6 +61,15 @@ class GradientCapture(Capture):
     def __init__(self, history: History | None = None) -> None:
         super().__init__(history)
         self._grads_read: set[int] = set()
+        self.rules = rules.Rules()
+
+    def attach_gradient(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
+    ) -> list[Tensor]:
+        # A plain function is the rule of a program that is being replayed, and reads no state.
+        if not self.serves_calls or type(rule) is types.FunctionType:
+            return super().attach_gradient(outputs, inputs, rule)
+        return rules.attach(self, self.rules, outputs, inputs, rule)
 
     def before_change(self, tensor: Tensor, field: str) -> None:
         if field != "grad":
@@ -171,6 +182,8 @@ class GradientCapture(Capture):
         behind = history(
             alias(outputs[0]._storage, None, edge) for x in steps for edge in x.parents
         )
+        if steps and self.rules.nested and self.rules.outdated():
+            self.fail(RuntimeError("a PyLayer's backward in a tensor branch or loop needs Python"))
         tests = []
         for tensor, gradient in found if self.serves_calls else ():
             tensor = current(tensor)

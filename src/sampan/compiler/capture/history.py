@@ -14,6 +14,8 @@ class History:
     woken: set[str] = dataclasses.field(default_factory=set)
     # The code writes to memory that several inputs share, so views enter through their bases.
     through_bases: bool = False
+    # The lines that apply a custom gradient whose rule has effects, or raises.
+    effectful_rules: set[Any] = dataclasses.field(default_factory=set)
 
     def varies(self, label: str, part: Any, value: Any) -> bool:
         """Note a value, and return whether it has ever differed from the one before."""

@@ -5,11 +5,12 @@ expression that finds it again. Containers and arrays are guarded only as far as
 """
 
 import collections
+import contextlib
 import dis
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,10 +62,27 @@ class Outside:
         self._inherited: dict[tuple[Any, str], Any] = {}
         # Outside objects must be told apart, since the code changes or compares some.
         self.identity_matters = False
+        self._read: list[Any] | None = None
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[list[Any]]:
+        """Collect the outside objects that a block uses, and the places of dicts and cells."""
+        outer, read = self._read, list[Any]()
+        self._read, self._inherited = read, {}
+        try:
+            yield read
+        finally:
+            self._read = outer
+
+    def _note_read(self, item: Any) -> None:
+        if self._read is not None:
+            self._read.append(item)
 
     def source_of(self, value: Any) -> Source | None:
         """Return where an outside object is found, and None for one made by the captured code."""
         known = self.objects.get(id(value))
+        if known and self._read is not None:
+            self._read.append(value)
         return known and known[1]
 
     def pin(self, value: Any, label: str) -> Source:
@@ -149,6 +167,7 @@ class Outside:
         exact = type(mapping) in (dict, types.MappingProxyType)
         value = mapping.get(key, ABSENT) if exact else dict.get(mapping, key, ABSENT)
         source = self.source_of(mapping)
+        self._note_read(Entry(mapping, key))
         if not source or id(mapping) in self.whole or Entry(mapping, key).key in self.journal:
             symbolic.require(value is ABSENT or presence(value), KeyError("an entry is not set"))
             return value
@@ -163,6 +182,7 @@ class Outside:
     def has_key(self, mapping: Any, key: Any) -> Any:
         """Return whether a dict has a constant key, without guarding its value."""
         present, source = dict.__contains__(mapping, key), self.source_of(mapping)
+        self._note_read(Entry(mapping, key))
         if source and id(mapping) not in self.whole and Entry(mapping, key).key not in self.journal:
             self._guard_presence(mapping, key, present, source)
         return present and presence(dict.__getitem__(mapping, key))
@@ -208,6 +228,7 @@ class Outside:
     def cell(self, cell: types.CellType, expression: str, label: str) -> types.CellType:
         """Return the stand-in for a closure cell from outside."""
         source = self.guards.bind(expression, label)
+        self._note_read(Slot(cell, CELL))
         if id(cell) in self.cells:
             if (first := self.cells[id(cell)][1].name) != source.name:
                 self.guards.require(f"{source.name} is {first}", f"{label} is no longer shared")
@@ -288,6 +309,8 @@ class Outside:
             if mapping
             else [*base.__iter__(container)]
         )
+        if isinstance(container, dict):
+            self._note_read(Contents(container))
         if (choice := pending(container)) is not None:
             choice.refuse()
         for item in now if mapping else ():

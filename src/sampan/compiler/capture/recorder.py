@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import InputRecorder
 from sampan.compiler.capture.places import Derivation, Journal, Payload, Place
+from sampan.compiler.capture.unused import may_fail
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.program import Value
+from sampan.compiler.ir.replay import REPLAYERS
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.expressions import in_order
+from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.numpy_scalars import NumPyScalar
+from sampan.runtime.op import Op
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Storage, Tensor
 
@@ -41,6 +46,17 @@ def active() -> Capture:
     if not isinstance(context.recorder, Capture):
         raise RuntimeError("a value from a capture was used after that capture had ended")
     return context.recorder
+
+
+def _replay_overwrite(x: Tensor) -> list[Tensor]:
+    if context.recorder is None:
+        x._storage.version += 1
+    return []
+
+
+# A note that a tensor is written in place, which spoils what the tape has saved of it.
+OVERWRITE = Op("overwrite", lambda x: [], NotImplemented, multiple=True)
+REPLAYERS[OVERWRITE] = _replay_overwrite
 
 
 class Capture(InputRecorder):
@@ -75,6 +91,8 @@ class Capture(InputRecorder):
         # On which runs an edge of the tape needs a gradient, and whether any does on only some.
         self.needs: dict[tuple[int, int | None], tuple[Any, Any]] = {}
         self.has_doubts = False
+        # Whether any op so far is one that a gradient can pass.
+        self._tapes = False
         self.twins: dict[int, list[tuple[Place, Any]]] = {}
         self.stale: dict[int, tuple[Storage, CaptureError]] = {}
         # The first refusal stands even if the user's code catches it.
@@ -177,6 +195,18 @@ class Capture(InputRecorder):
 
     # Tensors.
 
+    def emit(self, op: Op, inputs: list[Value], attrs: dict[str, Any]) -> list[Value]:
+        outputs, node = super().emit(op, inputs, attrs), self.scope.nodes[-1]
+        node.insists = self.serves_calls and may_fail(node)
+        self._tapes = self._tapes or any(value.tracked for value in outputs)
+        return outputs
+
+    def note(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> None:
+        """Add a node that only a replay for a backward pass acts on; see `retracing`."""
+        with enable_grad():
+            self.emit(op, [self.value_of(tensor) for tensor in inputs], attrs)
+        self.scope.nodes[-1].insists = True
+
     def value_of(self, tensor: Tensor) -> Value:
         self.check_fresh(tensor)
         return super().value_of(tensor)
@@ -189,6 +219,9 @@ class Capture(InputRecorder):
 
     def before_write(self, tensor: Tensor) -> None:
         self.tensor_writes += 1
+        # In a loop, an op further down may have saved the tensor on the turn before.
+        if self.serves_calls and (self._tapes or self.turns):
+            self.note(OVERWRITE, [tensor], {})
         self.touch_tensor(Payload(tensor, label="a tensor"))
         for other in self.entangled.get(id(tensor._storage), {}).values():
             error = super().refuse(

@@ -60,6 +60,8 @@ class Node:
     attrs: dict[str, Any]
     outputs: list[Value] = dataclasses.field(default_factory=list)
     location: Location | None = None
+    # While a call is captured: it stays although nothing uses its results.
+    insists: bool = False
 
     @property
     def blocks(self) -> list[Program]:
@@ -69,8 +71,10 @@ class Node:
     @property
     def has_effect(self) -> bool:
         """Whether the node must run even if nothing uses its results."""
-        return self.op.name == "check" or any(
-            node.has_effect for block in self.blocks for node in block.nodes
+        return (
+            self.op.name == "check"
+            or self.insists
+            or any(node.has_effect for block in self.blocks for node in block.nodes)
         )
 
     def symbols(self) -> list[Sym]:
@@ -168,7 +172,7 @@ def copied(inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Val
             for name, attr in node.attrs.items()
         }
         new = Node(node.op, [twins[value] for value in node.inputs], attrs, [], node.location)
-        new.outputs = [twin(value, new) for value in node.outputs]
+        new.outputs, new.insists = [twin(value, new) for value in node.outputs], node.insists
         program.nodes.append(new)
     program.outputs = [twins[value] for value in outputs]
     return program

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sampan.compiler.ir.markers import CHECK, ITEM
+from sampan.compiler.ir.markers import CHECK, DETACH, ITEM
 from sampan.compiler.ir.program import Program, Value, map_scalars
 from sampan.runtime import ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Op
 from sampan.runtime.tensor import Tensor
@@ -29,7 +30,11 @@ def _check(condition: Tensor, error: type[Exception], message: str) -> list[Tens
 
 
 # Ops that are replayed by a function of their own, which gets a Block for each nested program.
-REPLAYERS: dict[Op, Callable[..., list[Tensor]]] = {CHECK: _check, ITEM: lambda x: [x.detach()]}
+REPLAYERS: dict[Op, Callable[..., list[Tensor]]] = {
+    CHECK: _check,
+    ITEM: lambda x: [x.detach()],
+    DETACH: lambda x: [x.detach() if context.recorder is None else apply(DETACH, x)],
+}
 
 
 def replay(

@@ -12,32 +12,44 @@ from sampan.runtime.symbolic import Sym, symbols_in
 
 def remove_dead_code(program: Program) -> None:
     """Edit `program` in place. Its own inputs and outputs stay."""
-    dependencies = _Dependencies()
-    dependencies.add(program, ())
-    live: set[Node | Value] = set()
-    pending: list[Node | Value] = [*program.outputs, *dependencies.effects]
-    while pending:
-        item = pending.pop()
-        if item not in live:
-            live.add(item)
-            pending += dependencies.needs[item]
-    _keep(program, live)
+    _keep(program, _Dependencies(program).live)
+
+
+def unneeded(program: Program, nodes: Sequence[Node]) -> list[Node]:
+    """Return those of `nodes` that neither the program nor an earlier one of them depends on."""
+    dependencies, found = _Dependencies(program), []
+    for node in nodes:
+        if node not in dependencies.live:
+            found.append(node)
+            dependencies.require([*dependencies.owners[node], node])
+    return found
 
 
 class _Dependencies:
     """What each node and value needs, across the borders of blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Program) -> None:
         self.needs: dict[Node | Value, list[Any]] = {}
         self.effects: list[Node] = []
         self._binders: dict[int, Value] = {}
         self._unknowns: dict[int, list[int]] = {}
+        self.owners: dict[Node, tuple[Node, ...]] = {}
+        self.live: set[Node | Value] = set()
+        self.add(program, ())
+        self.require([*program.outputs, *self.effects])
+
+    def require(self, pending: list[Node | Value]) -> None:
+        while pending:
+            item = pending.pop()
+            if item not in self.live:
+                self.live.add(item)
+                pending += self.needs[item]
 
     def add(self, program: Program, owners: tuple[Node, ...]) -> None:
         self._define(program.inputs, [])
         for node in program.nodes:
             needs = self.needs[node] = self._binding(scalars_in(node.attrs)) if node.attrs else []
-            blocks = node.blocks
+            blocks, self.owners[node] = node.blocks, owners
             for block in blocks:
                 self.add(block, (*owners, node))
             self._define(node.outputs, [node])
