@@ -3,6 +3,7 @@
 import importlib.util
 import math
 
+import numpy as np
 import pytest
 
 import sampan as paddle
@@ -249,7 +250,7 @@ def _scales_and_schedules(loss, optimizer, schedule):
 
 def _steps_regardless(loss, optimizer, schedule):
     optimizer.clear_grad(set_to_zero=False)
-    if math.isfinite(loss.item()):
+    if np.isfinite(loss.item()):
         loss.backward()
     optimizer.step()
 

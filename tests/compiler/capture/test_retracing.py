@@ -246,3 +246,15 @@ def test_a_gradient_inside_takes_only_the_path_of_the_call(function):
         steps, (report,) = observe(case, full_graph=True)
     assert steps == observe(case)[0]
     assert sum(graph.calls for graph in report.graphs) == 1
+
+
+def test_a_gradient_inside_is_refused_after_an_overwrite_behind_a_branch():
+    @paddle.jit.to_static(full_graph=True)
+    def function(x):
+        y = x.exp() if x > 0 else x * 2
+        z = y + 1
+        y[0] = 0
+        return paddle.grad(z, x)[0]
+
+    with pytest.raises(RuntimeError, match="overwritten in place"):
+        function(leaf(1.0))

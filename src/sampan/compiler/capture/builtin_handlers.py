@@ -166,6 +166,19 @@ _DOMAINS: dict[Any, Handler] = {
 HANDLERS |= {pair[0]: functools.partial(_of_number, *pair) for pair in _DOMAINS.items()}
 
 
+def _classify(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's `isnan` and its like, of a number that only the graph knows."""
+    if len(args) != 1 or kwargs or not is_unknown(args[0]):
+        return NotImplemented
+    return numpy_scalars.typed(_FORMULAS[function](args[0]), np.bool_)
+
+
+HANDLERS |= {
+    getattr(np, test.__name__): functools.partial(_classify, test)
+    for test in (math.isnan, math.isinf, math.isfinite)
+}
+
+
 @_handles(pow)
 def _pow(*args: Any, **kwargs: Any) -> Any:
     return operations.binary("pow", *args) if len(args) == 2 and not kwargs else NotImplemented

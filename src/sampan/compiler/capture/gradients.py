@@ -12,9 +12,11 @@ from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.operations import narrowed
 from sampan.compiler.capture.places import Gradient
 from sampan.compiler.capture.recorder import Capture
+from sampan.compiler.capture.retracing import spoiled_in_control
 from sampan.compiler.capture.uncertain import Either
 from sampan.compiler.ir.builder import Lifted
 from sampan.compiler.ir.control import IF, WHILE
+from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, ops
 from sampan.runtime.backward import history
 from sampan.runtime.context import GradientRule
@@ -61,6 +63,8 @@ class GradientCapture(Capture):
     def __init__(self, history: History | None = None) -> None:
         super().__init__(history)
         self._grads_read: set[int] = set()
+        # How many nodes each scope had at the end of its latest backward pass.
+        self._walked: dict[Scope, int] = {}
         self.rules = rules.Rules()
 
     def attach_gradient(
@@ -184,6 +188,10 @@ class GradientCapture(Capture):
         )
         if steps and self.rules.nested and self.rules.outdated():
             self.fail(RuntimeError("a PyLayer's backward in a tensor branch or loop needs Python"))
+        # The tape of a capture has one step for a branch or a loop, and sees no write in it.
+        start, self._walked[self.scope] = self._walked.get(self.scope, 0), len(self.scope.nodes)
+        if steps and spoiled_in_control(self.scope.nodes[start:]):
+            self.fail(RuntimeError("a tensor that a gradient needs may have been overwritten"))
         tests = []
         for tensor, gradient in found if self.serves_calls else ():
             tensor = current(tensor)

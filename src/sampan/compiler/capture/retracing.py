@@ -5,7 +5,7 @@ Eager code refuses to pass an op whose saved tensor has been overwritten, and ru
 the backward pass replays that program eagerly and walks the tape of the replay.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sampan.compiler.capture.recorder import OVERWRITE
@@ -41,12 +41,15 @@ class _Memory:
     def __init__(self, program: Program) -> None:
         self._joined: dict[Value, Value] = {}
         self._saved: set[Value] = set()
-        # Whether something that is saved may be overwritten later.
-        self.spoiled = False
+        # The values that are overwritten after an op may have saved them.
+        self.spoiled: list[Value] = []
         self._visit(program)
 
     def is_saved(self, value: Value) -> bool:
         return self._root(value) in self._saved
+
+    def is_among(self, value: Value, others: Iterable[Value]) -> bool:
+        return self._root(value) in map(self._root, others)
 
     def _root(self, value: Value) -> Value:
         while value in self._joined:
@@ -62,7 +65,7 @@ class _Memory:
     def _visit(self, program: Program) -> None:
         for node in program.nodes:
             if node.op is OVERWRITE:
-                self.spoiled |= self.is_saved(node.inputs[0])
+                self.spoiled += filter(self.is_saved, node.inputs)
             elif node.op in (IF, WHILE):
                 self._join(block_inputs(node), node.inputs[1:])
                 self._visit_blocks(node)
@@ -82,16 +85,30 @@ class _Memory:
 
 
 def _saved_by(node: Node) -> list[Value]:
+    """Return the values whose elements the gradient of a node may read."""
     if node.op is RULE:
         return node.inputs[node.attrs["counts"][0] :]
     if node.op.name in ("multiply", "matmul"):
         return [value for value, other in zip(node.inputs, node.inputs[::-1]) if other.tracked]
     if node.op.name == "divide" and not node.inputs[1].tracked:
         return node.inputs[1:]
+    if node.op.name in ("gather", "take_along_axis"):
+        return node.inputs[1:]
+    if node.op.name == "scatter" and node.attrs["combine"] in ("assign", "add"):
+        return node.inputs[2:]
     saves = node.op.saves
     return node.inputs * (saves in ("inputs", "both")) + node.outputs * (
         saves in ("outputs", "both")
     )
+
+
+def spoiled_in_control(nodes: list[Node]) -> bool:
+    """Whether a saved tensor that a tensor branch or loop knows may have been overwritten."""
+    program = Program(nodes=nodes)
+    memory = _Memory(program)
+    control = (node for node in program.walk() if node.op in (IF, WHILE) and memory.spoiled)
+    inner = [value for node in control for block in node.blocks for value in block.values()]
+    return any(memory.is_among(value, inner) for value in memory.spoiled)
 
 
 class Retracer:
@@ -100,7 +117,7 @@ class Retracer:
     def __init__(self, program: Program, rules: Rules) -> None:
         self.program = copied(program.inputs, program.nodes, program.outputs)
         memory, ops = _Memory(self.program), {node.op for node in self.program.walk()}
-        self.spoiled, self.outdated = memory.spoiled, rules.outdated()
+        self.spoiled, self.outdated = bool(memory.spoiled), rules.outdated()
         # The results that the caller must not overwrite either.
         self.saved = [i for i, value in enumerate(self.program.outputs) if memory.is_saved(value)]
         self.reads = [(position, type(place), place.part) for position, place, _ in rules.reads]
