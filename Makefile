@@ -5,7 +5,7 @@ DEMO := .venv-demo
 CAPTURE ?= .venv-capture
 LOWEST := .venv-lowest
 
-.PHONY: test test-all test-capture test-lowest lint format demo bench parity clean
+.PHONY: test test-all test-capture test-lowest fuzz lint format demo bench parity clean
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest -m "not slow" $(ARGS)
@@ -27,6 +27,10 @@ LOWEST_TESTS ?= $(addprefix tests/, runtime tensor utils cli recorded/test_recor
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest -m "not slow" $(LOWEST_TESTS) $(ARGS)
+
+# Compares compiled with eager code on generated programs: make fuzz ARGS="--count 100000"
+fuzz: $(DEV)/installed
+	PYTHONPATH=tests $(DEV)/bin/python -m fuzz $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

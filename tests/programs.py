@@ -108,14 +108,14 @@ class Writer:
         tail = self.pick([], [], lambda: ["else:", *self.block(0, in_loop)])
         return [*head, *self.block(depth - 1, True), *tail]
 
-    def function(self):
+    def function(self, body=None):
         start = [
             "a, b, c = x * 1, w * 1, x + w",
             "m, n = 0, 1",
             'rows, box = [x * 2], {"t": w * 2}',
         ]
         end = 'return a + b * 2 + c * 3 + box["t"] + paddle.stack(rows).sum(0), m + n * 10'
-        body = [*self.block(2, False), *self.block(2, False)]
+        body = body or [*self.block(2, False), *self.block(2, False)]
         return "\n".join(
             ["def f(x, w, state):", *(f"    {x}" for x in start), *body, f"    {end}\n"]
         )
@@ -129,9 +129,10 @@ def helper(t):
 """
 
 
-def define(source):
+def define(source, **names):
     """Run source that `inspect` can find, as a notebook does, and return its namespace."""
     file, namespace = f"<program {next(_serials)}>", {"paddle": paddle, "__name__": "program"}
+    namespace |= names
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     exec(compile(source, file, "exec"), namespace)
     return namespace

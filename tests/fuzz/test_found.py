@@ -1,0 +1,30 @@
+"""Programs that `make fuzz` found to differ, as it shrank them."""
+
+import pytest
+
+from fuzz.cases import ENGINES, Case
+from fuzz.judging import check
+
+CARRIED = """
+def f(x, w):
+    v1 = x.argmax(-1)
+    v3, i = (v1, 0)
+    while v3 < 0.37:
+        v3, i = (v3.flip(0), i)
+    return (v3, v1)
+"""
+FOUND = {
+    "a loop of no turns gives its tensor back": Case(CARRIED, ((5,),)),
+    "a saved detach stops the gradient": Case(
+        "def f(x, w):\n    return x.detach()\n", ((1, 1),), "legacy", gradients=True
+    ),
+    "an exported triu keeps the signs of zeros": Case(
+        "def f(x, w):\n    return w.triu(-1)\n", ((9, 5),), "onnx", special=0.5, signs=True
+    ),
+}
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name != "xla"])
+@pytest.mark.parametrize("name", FOUND)
+def test_it_agrees(name, engine):
+    check(FOUND[name]._replace(engine=engine))
