@@ -1,4 +1,3 @@
-import argparse
 import collections
 import io
 import os
@@ -75,8 +74,10 @@ def test_a_file_cannot_run_code(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    with pytest.raises(ValueError, match="mkdir.*could run code"):
-        loaded(pickle.dumps({"w": MakesFolder()}))
+    with pytest.warns(UserWarning, match="placeholders.*mkdir"):
+        content = loaded(pickle.dumps({"w": np.ones(1), "call": MakesFolder()}))
+    assert content["w"].item() == 1
+    pickle.loads(saved(content))
     assert not (tmp_path / "made").exists()
 
 
@@ -87,8 +88,7 @@ def test_a_file_cannot_run_code(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (b"<!DOCTYPE html>", "web page"),
         (b"some text", "not a checkpoint"),
-        (pickle.dumps(np.array([None])), "array of object"),
-        (b"\x80\x04]\x94h\x00a.", "contains itself"),
+        (pickle.dumps(np.ones(3)).replace(b"K\x03\x85", b"K\x04\x85"), "damaged"),
     ],
 )
 def test_other_files_are_explained(tmp_path, data, message):
@@ -111,8 +111,3 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
         paddle.save([paddle.zeros([1]), paddle.nn.Linear(1, 1)], path)
     assert paddle.load(path).item() == 1
     assert list(path.parent.iterdir()) == [path]
-
-
-def test_saving_what_cannot_be_loaded_warns():
-    with pytest.warns(UserWarning, match="Namespace"):
-        saved({"args": argparse.Namespace(rate=1)})

@@ -4,15 +4,15 @@ import contextlib
 import os
 import pickle
 import warnings
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from sampan.formats import safe_pickle
-from sampan.runtime import dtypes, ops
+from sampan.formats.unpickling import Builder, Parts, Placeholder, UnreadableError, read_records
+from sampan.runtime import dtypes, generator, ops
 from sampan.runtime.context import eager_only, static_program
 from sampan.runtime.files import write_atomically
 from sampan.runtime.op import Array
@@ -35,14 +35,10 @@ class _Pickler(pickle.Pickler):
             return tuple, ((value.name, _stored(value)),)
         if isinstance(value, Size):
             return list, (tuple(value),)
-        if isinstance(value, type | FunctionType):
-            if not safe_pickle.allows(value.__module__, value.__qualname__):
-                warnings.warn(
-                    f"paddle.save: paddle.load will refuse this file, since it holds a "
-                    f"{value.__qualname__}; save tensors, arrays and plain Python data",
-                    stacklevel=3,
-                )
-        elif hasattr(type(value), "set_state_dict"):
+        if isinstance(value, Placeholder):
+            # As data, so that no reader of this file runs what the first file asked for.
+            return dict, ({"placeholder": value.pickled_name, **value.pickled_parts._asdict()},)
+        if hasattr(type(value), "set_state_dict"):
             kind = type(value).__name__
             raise ValueError(f"paddle.save: a {kind} cannot be saved; save its state_dict()")
         return NotImplemented
@@ -54,7 +50,7 @@ def _holds(value: Any, wanted: Callable[[Any], bool]) -> bool:
         item = stack.pop()
         if wanted(item):
             return True
-        if isinstance(item, (dict, list, tuple)) and id(item) not in seen:
+        if (isinstance(item, dict) or type(item) in (list, tuple)) and id(item) not in seen:
             seen.add(id(item))
             stack += item.values() if isinstance(item, dict) else item
     return False
@@ -133,11 +129,18 @@ def load(path: Any, **configs: Any) -> Any:
         )
     with open(path, "rb") if named else contextlib.nullcontext(path) as file:
         try:
-            return _restored(
-                safe_pickle.load(file), **{k: configs[k] for k in configs.keys() - refused}
-            )
-        except safe_pickle.UnreadableError as error:
+            options = {key: configs[key] for key in configs.keys() - refused}
+            content, missing = _restored(read_records(file), **options)
+        except UnreadableError as error:
             raise ValueError(f"paddle.load: {label} {error}") from None
+    if missing:
+        listed = f"{', '.join(sorted(missing)):.300}"
+        warnings.warn(
+            f"paddle.load: {label} holds objects that only their own code could rebuild, "
+            f"which are loaded as placeholders: {listed}",
+            stacklevel=2,
+        )
+    return content
 
 
 def _is_named_array(value: Any) -> bool:
@@ -145,15 +148,51 @@ def _is_named_array(value: Any) -> bool:
     return pair and isinstance(value[0], str) and isinstance(value[1], np.ndarray)
 
 
-def _restored(content: Any, return_numpy: bool = False, keep_name_table: bool = False) -> Any:
+def _generator_state(parts: Parts) -> Array:
+    """Map a state of Paddle's generator to one of ours: its seed, and a place that is its own."""
+    _, seed, offset, *engine = parts.state
+    place = zlib.crc32(repr([offset, engine]).encode()) << 24 if offset or engine else 0
+    return generator.state_for(seed).numpy() + np.array([0, place])
+
+
+def _dense_tensor(parts: Parts) -> Any:
+    # Paddle writes the tensors of static programs as `eval("data", {"data": array})`.
+    text, variables = parts.args
+    return {"data": variables["data"]}[text]
+
+
+def _restored(
+    records: Any, return_numpy: bool = False, keep_name_table: bool = False
+) -> tuple[Any, set[str]]:
+    """Return the content of a file, and the names of what became placeholders."""
+    marked = False
+
     def tensor(name: Any, array: Array) -> Any:
-        if return_numpy or array.dtype not in dtypes.DTYPES:
+        if return_numpy or type(array) is not np.ndarray or array.dtype not in dtypes.DTYPES:
             return array
         made = ops.as_tensor(array)
         if isinstance(name, str):
             made.name = name
         return made
 
+    def pair(parts: Parts) -> Any:
+        nonlocal marked
+        (items,) = parts.args
+        if not _is_named_array(items):
+            return tuple(tuple.__iter__(items))
+        marked = True
+        return tensor(*items)
+
+    builder = Builder(
+        {
+            "builtins.tuple": pair,
+            "builtins.eval": _dense_tensor,
+            "paddle.base.libpaddle.GeneratorState": lambda x: tensor(None, _generator_state(x)),
+            "paddle.base.libpaddle.Size": lambda parts: list(tuple.__iter__(parts.args[0])),
+            "sampan.runtime.dtypes.as_dtype": lambda parts: dtypes.DTYPES[parts.args[0]],
+        }
+    )
+    content = builder.content(records)
     if isinstance(content, dict) and _SLICE_TABLE in content:
         _join_slices(content)
     if isinstance(content, dict) and isinstance(content.get(NAME_TABLE), dict):
@@ -161,13 +200,37 @@ def _restored(content: Any, return_numpy: bool = False, keep_name_table: bool = 
         for key, name in names.items():
             if isinstance(content.get(key), np.ndarray):
                 content[key] = tensor(name, content[key])
-        return content
-    if _holds(content, _is_named_array):
-        return safe_pickle.replaced(content, _is_named_array, lambda pair: tensor(*pair))
-    # The oldest files mark no tensors, so every array is one.
-    return safe_pickle.replaced(
-        content, lambda item: isinstance(item, np.ndarray), lambda array: tensor(None, array)
-    )
+    elif marked or _holds(content, _is_named_array):
+        content = _replaced(content, _is_named_array, lambda pair: tensor(*pair))
+    else:
+        # The oldest files mark no tensors, so every array is one.
+        content = _replaced(content, lambda x: type(x) is np.ndarray, lambda x: tensor(None, x))
+    return content, builder.missing
+
+
+def _replaced(value: Any, chosen: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
+    """Convert the chosen items in a nest of containers. What was shared stays shared."""
+    # Each old item is kept too, so that no other takes its id.
+    done: dict[int, tuple[Any, Any]] = {}
+
+    def visit(item: Any) -> Any:
+        if id(item) not in done:
+            done[id(item)] = item, item
+            if chosen(item):
+                done[id(item)] = item, convert(item)
+            elif type(item) is tuple:
+                done[id(item)] = item, tuple(map(visit, item))
+            elif isinstance(item, (list, dict)):
+                for key in range(len(item)) if isinstance(item, list) else list(item):
+                    item[key] = visit(item[key])
+        return done[id(item)][1]
+
+    try:
+        return visit(value)
+    except RecursionError:
+        raise UnreadableError("is nested too deeply") from None
+    finally:
+        done.clear()  # the function is in a cycle, which would keep every array alive
 
 
 def _join_slices(content: dict[Any, Any]) -> None:
@@ -177,4 +240,4 @@ def _join_slices(content: dict[Any, Any]) -> None:
             parts = [content.pop(part) for part in entry["slices"]]
             content[key] = np.concatenate(parts).reshape(entry["OriginShape"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise safe_pickle.UnreadableError(f"has a damaged table of slices: {error!r}") from None
+        raise UnreadableError(f"has a damaged table of slices: {error!r}") from None
