@@ -26,6 +26,24 @@ def test_stop_gradient_counts_as_it_stands_at_minimize(main, early, late, of_wei
     assert [held("w"), held("v")] == approx([1 if late else 0.8, 1.8])
 
 
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("looped", [False, True])
+def test_a_late_flag_reaches_into_blocks(main, late, looped):
+    x, _ = summed()
+    weight, h = main.var("w"), x * dense(x, 0.5, "v")
+    weight.stop_gradient = not late
+    if looped:
+        start_of = [sampan.zeros([1]), h[:, :1]]
+        _, y = static.nn.while_loop(lambda i, y: i < 1, lambda i, y: (i + 1, h @ weight), start_of)
+    else:
+        y = static.nn.cond(h.sum() > 0, lambda: h @ weight, lambda: -h @ weight)
+    weight.stop_gradient = late
+    SGD(0.1).minimize(y.sum())
+    start()
+    run(main, FEED)
+    assert [held("w"), held("v")] == approx([1 if late else 0.9, 0.3])
+
+
 def test_an_input_gets_a_gradient_after_its_use(main):
     x, y = summed()
     loss = (y * y).sum()

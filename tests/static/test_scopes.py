@@ -58,6 +58,14 @@ def test_parameters_of_one_name_are_one(main):
     assert firsts(run(test, FEED, [tested])) == approx([1.4])
 
 
+def test_a_layers_name_names_its_parameters(main):
+    x = static.nn.conv2d(static.data("x", [None, 2, 4, 4]), 2, 1, name="c")
+    x = static.nn.layer_norm(static.nn.batch_norm(x, name="b"), name="l")
+    static.nn.fc(static.nn.conv2d(x, 2, 1, bias_attr=False), 2, name="f")
+    expected = "c.w_0 c.b_0 b.w_0 b.b_0 b.w_1 b.w_2 l.w_0 l.b_0 conv2d_0.w_0 f.w_0 f.b_0"
+    assert [parameter.name for parameter in main.all_parameters()] == expected.split()
+
+
 def test_a_program_runs_unstarted_in_the_default_scope():
     with IrGuard(), static.program_guard(static.Program(), static.Program()):
         y = dense(static.data("x", [None, 2]), 3.0, "never_started")

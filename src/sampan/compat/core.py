@@ -15,6 +15,7 @@ from sampan.runtime import dtypes
 from sampan.runtime.dtypes import DType as DataType
 from sampan.runtime.place import CPUPlace, Place
 from sampan.runtime.tensor import Tensor
+from sampan.static.scope import Scope
 
 __all__ = [
     "CPUPlace",
@@ -22,6 +23,7 @@ __all__ = [
     "CUDAPlace",
     "DataType",
     "Place",
+    "Scope",
     "VarDesc",
     "XPUPlace",
     "eager",

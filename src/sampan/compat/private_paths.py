@@ -54,6 +54,7 @@ PRIVATE_PATHS: dict[str, str] = {
     "io.dataloader.worker": "sampan.io.workers",
     "distributed.communication.group": "sampan.distributed.groups",
     **_homes("amp.casting", "amp", "auto_cast"),
+    "base.executor": "sampan.static",
     "static.amp": "sampan.compat.static_amp",
     "nn.loss": "sampan.nn.layer.loss",
     "nn.modules": "sampan.nn",

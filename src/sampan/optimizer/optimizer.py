@@ -160,6 +160,10 @@ class Optimizer:
         rate = self._learning_rate
         return rate() if isinstance(rate, LRScheduler) else rate
 
+    def _global_learning_rate(self) -> Any:
+        """Return the variable of the learning rate, once a static program has a step."""
+        return self._rate_variable
+
     def set_lr(self, value: float) -> None:
         """Set the learning rate of an optimizer that has no scheduler."""
         if not isinstance(value, (float, int, numbers.Real)):

@@ -1,14 +1,18 @@
 """Functions that add a layer, with parameters of its own, to the main program."""
 
+import contextlib
+import copy
 import math
 from typing import Any
 
 from sampan import nn
+from sampan.nn.parameter import ParamAttr
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import static_program
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
+from sampan.utils.unique_name import guard
 
 
 def _activated(x: Tensor, activation: str | None) -> Tensor:
@@ -17,6 +21,24 @@ def _activated(x: Tensor, activation: str | None) -> Tensor:
 
 def _channels(x: Tensor, data_format: str) -> int:
     return x.dims[-1 if data_format.endswith("C") else 1]
+
+
+def _after(name: str | None, attr: Any, kind: str) -> Any:
+    """Name a parameter `name.w_0` or `name.b_0`, if there is a name and it has none of its own."""
+    attr = copy.copy(ParamAttr._to_attr(attr))
+    if attr and name and not attr.name:
+        attr.name = unique_name(f"{name}.{kind}")
+    return attr
+
+
+def _attrs(name: str | None, weight: Any, bias: Any) -> dict[str, Any]:
+    return {"weight_attr": _after(name, weight, "w"), "bias_attr": _after(name, bias, "b")}
+
+
+def _made(name: str | None, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Make a layer. One with a name takes no number from those without."""
+    with guard() if name else contextlib.nullcontext():
+        return layer(*args, **kwargs)
 
 
 def fc(
@@ -31,19 +53,21 @@ def fc(
     """A linear layer over the axes from `num_flatten_dims` on. Several inputs are summed."""
     inputs = list(x) if isinstance(x, (list, tuple)) else [x]
     attrs = weight_attr if isinstance(weight_attr, (list, tuple)) else [weight_attr] * len(inputs)
-    owner, terms = nn.Layer(name or "fc", inputs[0].dtype), []
+    owner, terms = _made(name, nn.Layer, "fc", inputs[0].dtype), []
     for each, attr in zip(inputs, attrs, strict=True):
         shape = (*each.dims[:num_flatten_dims], math.prod(each.dims[num_flatten_dims:]))
         rows = each if each.ndim == len(shape) else ops.reshape(each, shape)
-        terms.append(ops.matmul(rows, owner.create_parameter([shape[-1], size], attr)))
+        terms.append(
+            ops.matmul(rows, owner.create_parameter([shape[-1], size], _after(name, attr, "w")))
+        )
 
     def named(result: Tensor) -> Tensor:
-        result.name = unique_name(f"{owner.full_name()}.tmp")
+        result.name = unique_name(f"{name or owner.full_name()}.tmp")
         return result
 
     terms = list(map(named, terms))
     total = terms[0] if len(terms) == 1 else named(sum(terms[1:], terms[0]))
-    bias = owner.create_parameter([size], bias_attr, is_bias=True)
+    bias = owner.create_parameter([size], _after(name, bias_attr, "b"), is_bias=True)
     total = total if bias is None else named(total + bias)
     return total if activation is None else named(_activated(total, activation))
 
@@ -66,8 +90,8 @@ def _convolution(layer: Any, layout: str) -> Any:
     ) -> Tensor:
         """A convolution layer."""
         sizes = _channels(input, data_format), num_filters, filter_size, stride, padding, dilation
-        options = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_format}
-        return _activated(layer(*sizes, groups or 1, **options)(input), act)
+        options = {**_attrs(name, param_attr, bias_attr), "data_format": data_format}
+        return _activated(_made(name, layer, *sizes, groups or 1, **options)(input), act)
 
     return convolve
 
@@ -92,11 +116,14 @@ def batch_norm(
     use_global_stats: bool = False,
 ) -> Tensor:
     """A batch norm layer."""
-    layer = nn.BatchNorm(
+    attrs = _attrs(name, param_attr, bias_attr).values()
+    layer = _made(
+        name,
+        nn.BatchNorm,
         _channels(input, data_layout),
-        *(act, is_test, momentum, epsilon, param_attr, bias_attr, input.dtype, data_layout),
-        moving_mean_name=moving_mean_name,
-        moving_variance_name=moving_variance_name,
+        *(act, is_test, momentum, epsilon, *attrs, input.dtype, data_layout),
+        moving_mean_name=_after(name, moving_mean_name, "w").name,
+        moving_variance_name=_after(name, moving_variance_name, "w").name,
         use_global_stats=use_global_stats,
     )
     return layer.train(not is_test)(input)
@@ -114,10 +141,9 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """A layer norm over the axes from `begin_norm_axis` on."""
-    attrs: dict[str, Any] = {"weight_attr": scale and param_attr, "bias_attr": shift and bias_attr}
-    return _activated(
-        nn.LayerNorm(list(input.dims[begin_norm_axis:]), epsilon, **attrs)(input), act
-    )
+    attrs = _attrs(name, scale and param_attr, shift and bias_attr)
+    layer = _made(name, nn.LayerNorm, list(input.dims[begin_norm_axis:]), epsilon, **attrs)
+    return _activated(layer(input), act)
 
 
 def group_norm(
@@ -131,8 +157,8 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """A group norm layer."""
-    attrs = {"weight_attr": param_attr, "bias_attr": bias_attr, "data_format": data_layout}
-    layer = nn.GroupNorm(groups, _channels(input, data_layout), epsilon, **attrs)
+    attrs = {**_attrs(name, param_attr, bias_attr), "data_format": data_layout}
+    layer = _made(name, nn.GroupNorm, groups, _channels(input, data_layout), epsilon, **attrs)
     return _activated(layer(input), act)
 
 

@@ -15,6 +15,7 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Builder, Node, Value
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import mutation, ops
+from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad
@@ -302,6 +303,15 @@ class StaticRecorder(SourceCapture):
         if self.scope is self.top:
             self.contents.values.add(value)
         return value
+
+    def _capture(self, tensor: Tensor, data: Value, edge: Any) -> Value:
+        if edge is None and self.blocks and context.grad_enabled:
+            # A block must be able to pass a gradient to what may be unfrozen later.
+            lifted = self._lifted_as(tensor)
+            if lifted and isinstance(lifted.tensor, Parameter):
+                self.taping.note_flag(tensor)
+            edge = self.taping.flagged_edge(tensor)
+        return super()._capture(tensor, data, edge)
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         if declaration := declaration_of(tensor):

@@ -58,6 +58,10 @@ class Taping:
         if tensor.dtype.is_inexact:
             self._flagged[_key(_edge(tensor))] = tensor
 
+    def flagged_edge(self, tensor: Tensor) -> Edge | None:
+        """Return where the gradient of a tensor goes if its flag lets it, if that was noted."""
+        return _edge(tensor) if _key(_edge(tensor)) in self._flagged else None
+
     def gradients(
         self,
         targets: Sequence[Tensor],
