@@ -4,6 +4,7 @@ Python runs a handler between any two instructions of the main thread, also insi
 an exception for the failure of an attempt, and just before the end of a `with` block.
 """
 
+import contextlib
 import functools
 import gc
 import signal
@@ -42,6 +43,15 @@ def _set_modes(modes: dict[str, Any]) -> None:
     vars(context).update(modes)
 
 
+def _end_blocks(error: BaseException) -> None:
+    """End a `contextmanager` that was cut short, which would otherwise set a mode when freed."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals is vars(contextlib):
+            block = getattr(frame.f_locals.get("self"), "gen", None)
+            if type(block) is types.GeneratorType:
+                block.close()
+
+
 def keeps_modes(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function that raises leave the recorder, the grad mode and the device as they were."""
 
@@ -50,7 +60,8 @@ def keeps_modes(function: Callable[P, R]) -> Callable[P, R]:
         modes, collects = vars(context).copy(), gc.isenabled()
         try:
             return function(*args, **kwargs)
-        except BaseException:
+        except BaseException as error:
+            _end_blocks(error)
             _set_modes(modes)
             if collects:
                 gc.enable()
@@ -119,9 +130,10 @@ def shielded(function: Callable[P, R]) -> Callable[P, R]:
             finally:
                 shield.is_up, _Shield.current = False, None
                 see_through(shield.remove)
-        except BaseException:
+        except BaseException as error:
             if shield.error is None:
                 raise
+            _end_blocks(error)
         if shield.error is not None:
             raise shield.error
         return result

@@ -14,6 +14,7 @@ from sampan.formats.description import Declared
 from sampan.runtime import mutation, ops
 from sampan.runtime.context import context, on_gpu
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.op import show_shape
 from sampan.runtime.place import gpu_named, place_of_gpu
@@ -50,6 +51,7 @@ class Executor:
     def close(self) -> None:
         """Do nothing: compiled code belongs to its program."""
 
+    @keeps_modes
     def run(
         self,
         program: Program | CompiledProgram | None = None,
@@ -128,7 +130,7 @@ class _Plan:
         self._lasting = [x.name for x in lasting]
         self._names, self._tensors = program._feeds(), program._tensors()
         if unknown := [name for name in feed if name not in self._names.values()]:
-            warnings.warn(f"the program has no inputs named {unknown}", stacklevel=4)
+            warnings.warn(f"the program has no inputs named {unknown}", stacklevel=5)
         given = [value for value, name in self._names.items() if name in feed]
         outputs = [program._value(x) for x in (*leaves, *lasting)]
         try:

@@ -1,7 +1,5 @@
 """The outcome of a capture, ready to serve later calls: guard, graph and epilogue."""
 
-import signal
-import traceback
 from typing import Any
 
 from sampan.compiler.capture.epilogue import Epilogue, GraphFailed
@@ -13,6 +11,7 @@ from sampan.compiler.graph import Graph, step_of
 from sampan.runtime import ops
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
+from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.tensor import Tensor
 
 
@@ -81,7 +80,7 @@ class Compiled:
                     inputs[position] = ops.copy(inputs[position])
             outputs = self.graph(inputs)
         except Exception as error:
-            if _is_interruption(error):
+            if is_interruption(error):
                 raise
             raise GraphFailed from error
         finally:
@@ -94,13 +93,6 @@ class Compiled:
             holders = [targets.get(index, output) for index, output in enumerate(outputs)]
             step.attrs["retrace"] = Retrace(self._retracer, holders, needs[self._owners])
         return result
-
-
-def _is_interruption(error: Exception) -> bool:
-    """Whether a signal handler raised, which no other code of the user's can do inside a graph."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.Signals}
-    return any(frame.f_code in handlers for frame in frames)
 
 
 def _guard_writes(capture: Capture, written: list[Tensor]) -> None:

@@ -135,6 +135,7 @@ class Outside:
                 )
                 self.fetch(getattr(value, attribute), f"{name}.{attribute}", own, may_open=False)
             if kind is types.FunctionType:
+                self.guards.require_code(value, source)
                 home = guards.constant(value.__globals__)
                 guards.require(f"{name}.__globals__ is {home}", changed)
 
@@ -215,7 +216,12 @@ class Outside:
     def _search(self, classes: tuple[type, ...], name: str) -> Any:
         for cls in classes:
             names = vars(cls)
-            if cls is not Tensor and native_base(cls) is not cls:
+            if cls is Tensor and _is_own_member(names.get(name)):
+                # Toolkits patch Tensor. For what they have not yet, this is the cheapest check.
+                owner, held = map(self.guards.constant, (Tensor, names[name]))
+                self.guards.require(f"{owner}.{name} is {held}", f"Tensor.{name} changed")
+                return names[name]
+            if cls is Tensor or native_base(cls) is not cls:
                 key = f"class {id(cls)}"
                 names = self._loaded.setdefault(key, names)
                 self.pin(names, f"{cls.__qualname__}.")
@@ -281,6 +287,7 @@ class Outside:
         if _is_library(function.__globals__):
             return []
         source, home = self.pin(function, function.__qualname__), function.__globals__
+        self.guards.require_code(function, source)
         names = _loaded_names(function.__code__, ("LOAD_ATTR", "LOAD_METHOD"))
         found = [
             self.entry(self.namespace(home), name)
@@ -383,6 +390,13 @@ class Outside:
                 )
 
 
+def _is_own_member(member: Any) -> bool:
+    function = member.fget if type(member) is property else member
+    if type(function) is types.FunctionType:
+        return _is_library(function.__globals__)
+    return type(function) is types.MemberDescriptorType
+
+
 def _is_library(names: dict[str, Any]) -> bool:
     """Whether these are the globals of a module whose functions read no state of the user's."""
     package = str(names.get("__name__")).partition(".")[0]
@@ -414,7 +428,6 @@ _VIEWS = {
 }
 # The attributes that say which function an object is.
 _IDENTIFYING: dict[type, tuple[str, ...]] = {
-    types.FunctionType: ("__code__",),
     types.MethodType: ("__func__", "__self__"),
     types.BuiltinMethodType: ("__name__", "__self__"),
     types.MethodWrapperType: ("__name__", "__self__"),
