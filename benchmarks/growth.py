@@ -117,6 +117,17 @@ def unbinding(rows):
     return lambda: _doubled_rows(x).sum().backward(), None
 
 
+def writing_rows(rows):
+    def step():
+        doubled = paddle.zeros_like(x)
+        for t in range(rows):
+            doubled[t] = x[t] * 2
+        doubled.sum().backward()
+
+    x = paddle.ones([rows, 512], requires_grad=True)
+    return step, None
+
+
 def compiled_unbinding(rows):
     compiled = paddle.jit.to_static(_doubled_rows, full_graph=True)
     x = paddle.ones([rows, 8192], requires_grad=True)
@@ -130,6 +141,7 @@ CASES = {
     "appending in a compiled loop": (400, appending),
     "training a GRU loop that appends": (40, training_appended),
     "training a GRU loop that writes rows": (40, training_written),
+    "writing rows eagerly, and the gradient": (400, writing_rows),
     "unbind and its gradient": (400, unbinding),
     "unbind and its gradient, compiling and the first call": (50, compiled_unbinding),
 }

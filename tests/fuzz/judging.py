@@ -122,6 +122,9 @@ def _observe(case, function, space, nudge=1):
                 _stop_if_refused(error)
                 results, seen["error"] = (), error
             results = list(results) if isinstance(results, (tuple, list)) else [results]
+            if case.route not in COMPILING:
+                # A file has each tensor as an output once.
+                results = list({id(y): y for y in results}.values())
             seen |= {f"result {at}": _plain(y) for at, y in enumerate(results)}
             if case.route in COMPILING:
                 seen |= _effects(results, {"x": x, "w": w}, space, printed.getvalue())

@@ -88,6 +88,27 @@ def test_the_work_is_linear(name, monkeypatch):
     assert (work(48) < 4 * work(16)).all()
 
 
+def test_writing_rows_copies_the_whole_once(monkeypatch):
+    x, out = paddle.ones([30, 2], requires_grad=True), paddle.zeros([30, 2])
+    monkeypatch.setattr(OPS["index_update"], "eager_kernel", None)
+    for t in range(60):
+        out[t // 2] = x[t // 2] * t
+    seed = paddle.ones([30, 2])
+    out.backward(seed)
+    assert out[:, 0].tolist() == x.grad[:, 1].tolist() == list(range(1, 60, 2))
+    assert seed.all()
+
+
+def test_a_hook_between_two_writes_keeps_its_gradient():
+    x, seen = paddle.ones([2], requires_grad=True), []
+    out = x * 1
+    out[0] = x[1] * 2
+    out.register_hook(seen.append)
+    out[1] = x[0] * 3
+    out.sum().backward()
+    assert (seen[0].tolist(), x.grad.tolist()) == ([1, 0], [3, 2])
+
+
 def test_a_hook_on_a_view_sees_its_whole_gradient():
     x, seen = paddle.ones([2, 3], requires_grad=True), []
     view = x.T

@@ -3,6 +3,7 @@
 import functools
 import heapq
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
@@ -10,10 +11,10 @@ from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
-from sampan.runtime.ops.layout import Piece
+from sampan.runtime.ops.layout import INDEX_UPDATE, Key, Piece
 from sampan.runtime.pieces import VIEWS, Pieces
 from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
-from sampan.runtime.tensor import Tensor, alias, current, edge_of, type_of, wrap
+from sampan.runtime.tensor import Tensor, alias, current, edge_of, payload, type_of, wrap
 
 _Key = tuple[int, int]
 
@@ -91,6 +92,8 @@ class _Walk:
         self.pending: dict[int, dict[int, Tensor | Pieces]] = {}
         self.queue: list[tuple[int, Step]] = []
         self.leaves: list[Tensor] = []
+        # The gradients on their way that nothing but this walk has seen, by where they go.
+        self.private: dict[_Key, Tensor] = {}
 
     def find_useful(self, outputs: Iterable[Tensor]) -> None:
         assert self.useful is not None
@@ -186,7 +189,11 @@ class _Walk:
         inputs = _restored_inputs(step)
         outputs = [_restore(step, saved, (step, i)) for i, saved in enumerate(step.outputs)]
         assert step.op.gradient is not None
-        results = step.op.gradient(grads, outputs, inputs, needed, **step.attrs)
+        results: Sequence[Tensor | Piece | None]
+        if step.op is INDEX_UPDATE and needed[0] and not (context.recorder or self.create_graph):
+            results = self.unwrite(step, grads[0], step.attrs["key"])
+        else:
+            results = step.op.gradient(grads, outputs, inputs, needed, **step.attrs)
         for edge, wanted, saved, result in zip(
             step.parents, needed, step.inputs, results, strict=False
         ):
@@ -203,6 +210,18 @@ class _Walk:
             unused = (grad is None for grad, x in zip(grads, outputs) if x.dtype.is_inexact)
             if step.op.saves and not (step.op.expand and any(unused)):
                 step.release()
+
+    def unwrite(self, step: Step, grad: Any, key: Key) -> list[Tensor]:
+        """Take the gradient of a write in place, so that a run of writes copies the whole once."""
+        seen = step.hooks or (id(step), 0) in self.observers
+        if self.private.pop((id(step), 0), None) is not grad or seen:
+            grad = wrap(payload(grad).copy())
+        part = payload(grad)[(*key, ...)]
+        written = wrap(part.copy())
+        part[...] = 0
+        if (edge := step.parents[0]) and edge[1] != LEAF and edge[0].op is INDEX_UPDATE:
+            self.private[_key(edge)] = grad
+        return [grad, written]
 
     def expand(self, step: Step, arrived: dict[int, Tensor | Pieces]) -> None:
         """Tape the ops of a composite step one by one, and walk those instead."""

@@ -15,6 +15,7 @@ from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
+from sampan.runtime.ops.layout import INDEX, INDEX_UPDATE
 from sampan.runtime.tensor import (
     Tensor,
     adopt,
@@ -23,6 +24,7 @@ from sampan.runtime.tensor import (
     hold,
     payload,
     resident_mirror,
+    tape,
     view_chain,
 )
 
@@ -44,7 +46,11 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
     )
     if taped:
         _refuse_leaves(chain)
-    if taped or recorder is not None:
+    if taped and recorder is None and len(chain) == 2 and (own := target._view) and own.op is INDEX:
+        # Only the tape needs the new version of the whole, so a loop that writes rows copies none.
+        tape(INDEX_UPDATE, own.attrs, [base, value], [whole := alias(storage)])
+        base._edge, base._stop_gradient = whole._edge, whole._stop_gradient
+    elif taped or recorder is not None:
         with set_grad_enabled(taped):
             if len(chain) == 1:
                 # Hooks on `value` and on the target must stay apart.
