@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sampan.compiler.capture.compiled import Compiled
+from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.objects import slot_value
 from sampan.compiler.capture.places import CELL, Elements
-from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.report import MAX_KEPT, Event, Report
 from sampan.compiler.capture.switches import SWITCHES, log
 from sampan.compiler.errors import Location
@@ -20,7 +20,9 @@ MAX_VARIANTS = 16
 class Variant(Compiled):
     """A capture's outcome. If it changes what outlives the call, threads take turns at it."""
 
-    def __init__(self, capture: Capture, result: Any, parameters: str, backend: str) -> None:
+    def __init__(
+        self, capture: GradientCapture, result: Any, parameters: str, backend: str
+    ) -> None:
         super().__init__(capture, result, parameters, backend)
         outside = capture.outside
         self.stateful = bool(

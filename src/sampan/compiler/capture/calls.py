@@ -15,7 +15,6 @@ from sampan.compiler.capture.builtin_handlers import HANDLERS
 from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
-from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.natives import Args, Kwargs
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, MUTABLE, is_constant, is_singular
 from sampan.compiler.capture.operations import about_to_change, with_certain
@@ -58,9 +57,9 @@ class CallingCapture(GradientCapture):
         result = dispatch(function, args, kwargs)
         return self.follow(*result) if type(result) is Follow else result
 
-    def callers(self) -> list[tracebacks.Caller]:
-        """Return callers that pose as the functions being followed, the innermost first."""
-        raise NotImplementedError
+    def defer(self, function: Any, args: Args, kwargs: Kwargs) -> None:
+        """Have a call made after the graph has run."""
+        self.effects.append((function, args, tuple(kwargs.items())))
 
 
 def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -239,14 +238,7 @@ def _effect(function: Any, args: Args, kwargs: Kwargs) -> None:
     named = {**snapshot({**kwargs, "file": None}), "file": file}
     if file is None:
         del named["file"]
-    given = tuple(map(snapshot, args))
-    if table.home_of(function) in ("logging", "_warnings", "warnings"):
-        # These cite their caller, or one further up.
-        callers = cast(CallingCapture, capture).callers()
-        for held in (tracebacks.call_from, callers):
-            capture.outside.pin(held, "")
-        function, given, named = tracebacks.call_from, (callers, function, given, named), {}
-    capture.effects.append((function, given, tuple(named.items())))
+    cast(CallingCapture, capture).defer(function, tuple(map(snapshot, args)), named)
 
 
 def _query(function: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -43,7 +43,17 @@ class SourceCapture(calls.CallingCapture):
             self._generators.add(result)
         return result
 
-    def callers(self) -> list[tracebacks.Caller]:
+    def defer(self, function: Any, args: Args, kwargs: Kwargs) -> None:
+        if table.home_of(function) in ("logging", "_warnings", "warnings"):
+            # These cite their caller, or one further up.
+            callers = self._callers()
+            for held in (tracebacks.call_from, callers):
+                self.outside.pin(held, "")
+            function, args, kwargs = tracebacks.call_from, (callers, function, args, kwargs), {}
+        super().defer(function, args, kwargs)
+
+    def _callers(self) -> list[tracebacks.Caller]:
+        """Return callers that pose as the functions being followed, the innermost first."""
         found = [tracebacks.caller(x.frames[-1], {}) for x in self.machines[-1:] if x.frames]
         begins = True
         for frame, _ in traceback.walk_stack(sys._getframe()):
