@@ -282,9 +282,14 @@ def appends(self, x):
     return sampan.add_n(self.past)
 
 
-@pytest.mark.parametrize("forward", [writes, rebinds, starts_empty, appends])
+def counts(self, x):
+    self.calls += 1
+    return x * self.calls
+
+
+@pytest.mark.parametrize("forward", [writes, rebinds, starts_empty, appends, counts])
 def test_state_that_a_file_cannot_update_is_reported(forward):
-    net = layer_of(forward, total=sampan.zeros([1]), state=None, past=[])
+    net = layer_of(forward, total=sampan.zeros([1]), state=None, past=[], calls=0)
     with pytest.warns(UserWarning, match="does not update the buffer"):
         assert numbers(reloaded(net, [ONE]), 5) == [5]
     assert (net.total.item(), net.state, net.past) == (0, None, [])
@@ -298,6 +303,25 @@ def test_a_cache_is_no_state():
         return self.last
 
     assert numbers(reloaded(layer_of(forward, table=None), [ONE]), 2) == [6]
+
+
+def test_a_count_of_calls_is_no_state():
+    def forward(self, x):
+        self.calls += 1
+        return self.inner(x)
+
+    assert_arrays(
+        call(reloaded(layer_of(forward, calls=0, inner=ones()), [ROWS]), [X]), [X @ np.ones_like(X)]
+    )
+
+
+def test_a_hook_on_a_gradient_is_reported():
+    def forward(x):
+        x.register_hook(lambda grad: -grad)
+        return x * 2
+
+    with pytest.warns(UserWarning, match="custom gradient of a tensor's hook"):
+        assert numbers(reloaded(forward, [ONE]), 1) == [2]
 
 
 def test_a_custom_gradient_is_reported():

@@ -23,6 +23,7 @@ from sampan.runtime import generator, ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import see_through, shielded
+from sampan.runtime.members import HookHandle
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor, is_real, payload
 
@@ -75,8 +76,11 @@ class _ExportCapture(SourceCapture):
         method = getattr(function, "__func__", None)
         if method is _APPLY:
             return self._without_backward(function.__self__, args, kwargs)
-        if method is Tensor.numpy and self._awaits_graph(function.__self__):
-            return self._for_display(function.__self__)
+        if method is Tensor.register_hook:
+            self.custom_gradients.append("of a tensor's hook")
+            return HookHandle({}, *args, **kwargs)
+        if method in (Tensor.numpy, Tensor.tolist) and self._awaits_graph(function.__self__):
+            return self._for_display(function.__self__, function.__name__)
         if function is warnings.catch_warnings:
             return contextlib.nullcontext([] if kwargs.get("record") else None)
         if incidentals.is_message(function):
@@ -99,9 +103,9 @@ class _ExportCapture(SourceCapture):
     def _awaits_graph(self, x: Tensor) -> bool:
         return self.scope is self.top and payload(x).known is None
 
-    def _for_display(self, x: Tensor) -> Tensor:
+    def _for_display(self, x: Tensor, action: str) -> Tensor:
         """Let a tensor stand for its array, which is good enough for a message and no more."""
-        reason = "numpy() needs a tensor's elements, which exist only when the graph runs"
+        reason = f"{action}() needs a tensor's elements, which exist only when the graph runs"
         error = CaptureError("tensor-data", reason, USE_BYTECODE, self.locate())
         self._arrays_shown[payload(y := ops.copy(x.detach())).node] = error
         return y
@@ -166,6 +170,13 @@ class _ExportCapture(SourceCapture):
         places = self.outside.journal.values()
         return [(place, old) for place, old in places if _holds_new(place.get())]
 
+    def counters(self) -> list[Place]:
+        """Return the outside places whose number has changed."""
+        places = self.outside.journal.values()
+        return [
+            place for place, old in places if type(old) in (int, float) and place.get() is not old
+        ]
+
 
 def _holds_new(state: Any) -> bool:
     items = state.values() if isinstance(state, dict) else state
@@ -192,6 +203,7 @@ def trace_for_export(
     with capture.running():
         outputs = capture.run(target, arguments)
         program, rebound = capture.program(outputs), capture.rebound()
+        counters = capture.counters()
         loose = loose_axes(capture.top.nodes, capture.squeezed)
         squeezed = {i: loose[payload(y)] for i, y in enumerate(outputs) if payload(y) in loose}
         stored = [x for x in capture.lifted.values() if x.tensor is not generator.STATE]
@@ -199,8 +211,13 @@ def trace_for_export(
         updates = [x.value.name for x in stored if x.written or id(x.tensor) in replaced]
     if capture.varying:
         _refuse_varying(program, target, arguments, branches, capture.varying)
-    if rebound and not updates and _remembers(target, arguments, branches):
-        updates = [place.label or str(place.part) for place, _ in rebound]
+    state = [place for place, _ in rebound] or counters
+    if (
+        state
+        and not updates
+        and _remembers(target, arguments, branches, None if rebound else program)
+    ):
+        updates = [place.label or str(place.part) for place in state]
     tensors = {lifted.value: lifted.tensor for lifted in capture.lifted.values()}
     kept = [
         (value, tensors.get(source))
@@ -231,8 +248,13 @@ def _refuse_varying(
         raise CaptureError("unknown-call", reason, hint, next(iter(calls.values())))
 
 
-def _remembers(target: Any, arguments: Arguments, branches: Branches | None) -> bool:
-    """Whether a second call would use the inputs of the first, which a mere cache does not."""
+def _remembers(
+    target: Any, arguments: Arguments, branches: Branches | None, first: Program | None
+) -> bool:
+    """Whether a second call uses the inputs of the first, or is another program than `first`.
+
+    A cache of tensors does not do the one, though it may reorder the program.
+    """
     capture = _ExportCapture(branches)
     try:
         with capture.running():
@@ -241,4 +263,6 @@ def _remembers(target: Any, arguments: Arguments, branches: Branches | None) -> 
     except Exception:
         # The first call has been followed before, so its state is what the second stumbles on.
         return True
+    if first is not None:
+        return not incidentals.same_program(first, program)
     return any(_used(program)[: len(arguments.names)])

@@ -35,6 +35,7 @@ _SILENCED = {
 _CLOCKS = (datetime.datetime, datetime.date)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _UNREPEATABLE = {"uuid.uuid1", "uuid.uuid4", "posix.getpid", "posix.urandom", "posix.times"}
+_UNREPEATABLE |= {"thread.get_ident", "threading.current_thread"}
 # The lowest and the highest of so many draws fall on both sides of any usual threshold.
 _SAMPLES = 1000
 
@@ -97,7 +98,9 @@ def same_program(a: Program, b: Program) -> bool:
 
 
 def _outline(program: Program) -> list[Any]:
-    numbered = {value: position for position, value in enumerate(program.inputs)}
+    read = {*program.outputs, *(value for node in program.nodes for value in node.inputs)}
+    used = [value for value in program.inputs if value in read]
+    numbered = {value: position for position, value in enumerate(used)}
     lines: list[Any] = []
     for node in program.nodes:
         # The message of a check is not written, and may well hold the time.

@@ -347,7 +347,7 @@ def _random(state: Tensor, *given: Tensor, distribution: str, shape: Any, dtype:
 def _redirect(x: Tensor, history: Tensor) -> Tensor:
     """Subtract a zero that has the gradient of `history`. Adding one would turn -0 into 0."""
     fixed = apply(DETACH, history)
-    zero = ops.where(ops.equal(fixed * 0, 0), fixed - history, 0)
+    zero = ops.where(ops.equal(fixed - fixed, 0), fixed - history, 0)
     return apply(DETACH, x) - zero  # type: ignore[no-any-return]
 
 

@@ -143,7 +143,7 @@ def matrix_nms(
 
     def select(image: Any) -> list[Tensor]:
         boxes, table = bboxes.detach()[image], scores.detach()[image]
-        found, picked = [ops.full((0, 6), 0, boxes.dtype)], [ops.iota(0)]
+        found, picked = [], []
         for label, own in enumerate(table):
             if label == background_label:
                 continue
@@ -160,6 +160,8 @@ def matrix_nms(
             score = (own[order] * ops.reduce_min(decay, 0))[:, None]
             found.append(ops.concat([ops.zeros_like(score) + label, score, boxes[order]], 1))
             picked.append(order)
+        if not found:
+            return [ops.full((0, 6), 0, boxes.dtype), ops.iota(0)]
         candidates = ops.concat(found)
         order = _best(candidates[:, 1], keep_top_k)
         order = order[candidates[order, 1] > post_threshold]
