@@ -17,7 +17,7 @@ import numpy as np
 
 from sampan.compiler.capture import table
 from sampan.compiler.capture.objects import is_constant
-from sampan.compiler.ir import Program
+from sampan.compiler.ir import Program, Value
 from sampan.compiler.ir.program import map_scalars
 from sampan.runtime import symbolic
 
@@ -35,7 +35,6 @@ _SILENCED = {
 _CLOCKS = (datetime.datetime, datetime.date)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _UNREPEATABLE = {"uuid.uuid1", "uuid.uuid4", "posix.getpid", "posix.urandom", "posix.times"}
-_UNREPEATABLE |= {"thread.get_ident", "threading.current_thread"}
 # The lowest and the highest of so many draws fall on both sides of any usual threshold.
 _SAMPLES = 1000
 
@@ -98,16 +97,19 @@ def same_program(a: Program, b: Program) -> bool:
 
 
 def _outline(program: Program) -> list[Any]:
-    read = {*program.outputs, *(value for node in program.nodes for value in node.inputs)}
-    used = [value for value in program.inputs if value in read]
-    numbered = {value: position for position, value in enumerate(used)}
+    # Inputs go by name and first use, since a second call has its own among those of the first.
+    names = {value: value.name for value in program.inputs}
+    numbered: dict[Value, Any] = {}
+
+    def number(value: Value) -> Any:
+        return numbered.setdefault(value, (len(numbered), names.get(value)))
+
     lines: list[Any] = []
     for node in program.nodes:
         # The message of a check is not written, and may well hold the time.
         attrs = {name: _shown(attr) for name, attr in node.attrs.items() if name != "message"}
-        lines.append((node.op.name, attrs, [numbered[value] for value in node.inputs]))
-        numbered.update((value, len(numbered)) for value in node.outputs)
-    return [*lines, [numbered[value] for value in program.outputs]]
+        lines.append((node.op.name, attrs, [*map(number, node.inputs + node.outputs)]))
+    return [*lines, [*map(number, program.outputs)]]
 
 
 def _shown(attr: Any) -> Any:
