@@ -28,7 +28,7 @@ def apply_legacy_op(
     attributes = [_attribute(type, *pair) for pair in attrs.items() if pair[1] is not None]
     op = {"type": type, "inputs": slots[0], "outputs": slots[1], "attributes": attributes}
     program = schema.new(
-        "Program", version={"version": legacy_encoding.VERSION}, blocks=[{"ops": [op]}]
+        "Program", version={"version": schema.WRITTEN_VERSION}, blocks=[{"ops": [op]}]
     )
     found = []
     for operation in legacy_decoding.decode(program.SerializeToString()).body.operations:

@@ -11,7 +11,6 @@ from sampan.formats.operators import OPERATORS
 from sampan.formats.signatures import Operand, natural_type
 from sampan.runtime import dtypes
 
-VERSION = 2_006_002
 # Paddle's `jit.load` finds an output of such a name only if a `scale` op computes it.
 SCALED_OUTPUT = "save_infer_model/scale_"
 Slots = Mapping[str, Sequence[str]]
@@ -33,7 +32,7 @@ def attribute(name: str, type: str, value: Any) -> Any:
 class _Encoder:
     def __init__(self, description: Description) -> None:
         self.description, self.types = description, dict(description.types)
-        self.program = schema.new("Program", version={"version": VERSION})
+        self.program = schema.new("Program", version={"version": schema.WRITTEN_VERSION})
         self.block = self.program.blocks.add(index=0, parent=-1)
         self.declared: set[str] = set()
         self.stopped = stopped_in(description)

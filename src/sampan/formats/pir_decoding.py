@@ -7,9 +7,12 @@ from typing import Any
 from sampan.formats.description import Block, Declared, Description, ModelError, Operation
 from sampan.formats.gradient_stops import detach_flagged
 from sampan.formats.operators import OPERATORS
+from sampan.formats.releases import FOLLOWED, mark_habits
 from sampan.runtime.dtypes import DTYPES, bfloat16
 
 VERSION = 4
+# The release that brought each earlier version of the format.
+_RELEASES = {0: (3, 0), 1: (3, 0), 2: (3, 1), 3: (3, 2)}
 _TAGS = {
     "bool": "bool",
     "i8": "int8",
@@ -51,6 +54,7 @@ def decode(data: bytes) -> Description:
     for _, name, variable in sorted(decoder.outputs):
         description.output_names.append(name)
         body.yields.append(variable)
+    mark_habits(description, _RELEASES.get(header["version"], FOLLOWED))
     detach_flagged(description, decoder.flagged())
     return description
 

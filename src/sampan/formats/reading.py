@@ -113,6 +113,10 @@ class _Reader:
 
     def apply(self, operation: Operation, variables: Variables) -> None:
         kind, attrs = operation.kind, operation.attrs
+        added = kind == "share_data" and not operation.spelling
+        if added and variables.get(operation.operands[0]) is None:
+            # Rows leave out the results that only Paddle's gradients read, which files flag too.
+            return
         if kind == "select_input":
             # Where the condition is known, only one of the two branches has assigned anything.
             options, mask = operation.operands

@@ -8,7 +8,7 @@ from sampan.runtime import dtypes
 
 # Each field is `name:number:type`, with `*` for a repeated one. Enumerations are plain integers.
 _MESSAGES = {
-    "Program": "blocks:1:Block* version:4:Version",
+    "Program": "blocks:1:Block* version:4:Version op_versions:5:bytes",
     "Version": "version:1:int64",
     "Block": "index:1:int32 parent:2:int32 variables:3:Variable* ops:4:Op*",
     "Variable": "name:1:string type:2:Type persistable:3:bool check_feed:4:bool "
@@ -30,6 +30,8 @@ ATTRIBUTE_FIELDS = (
     *("int", "float", "string", "ints", "floats", "strings", "bool", "bools", "block", "long"),
     *("blocks", "longs", "doubles", "variable", "variables", "double", "scalar", "scalars"),
 )
+# The version in the files that Sampan writes: that of Paddle 2.6.2.
+WRITTEN_VERSION = 2_006_002
 DENSE, FEED, FETCH, SCOPES = 7, 9, 10, 11
 
 _LABELS = {0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64"}

@@ -27,10 +27,7 @@ def sample_inputs(model: Model, shapes: Shapes, seed: int = 0) -> list[Array]:
     def sample(name: str, type: Declared) -> Array:
         usual = [n if n >= 0 else LENGTH if axis else BATCH for axis, n in enumerate(type.shape)]
         shape = shapes.get(name, usual)
-        # A vector of integers often holds lengths, which should not be 0.
-        least = int(len(shape) == 1 and type.dtype.numpy.kind in "iu")
-        inexact = type.dtype.is_inexact
-        values = rng.uniform(-1, 1, shape) if inexact else rng.integers(least, 2, shape)
+        values = rng.uniform(-1, 1, shape) if type.dtype.is_inexact else rng.integers(0, 2, shape)
         return np.asarray(values).astype(type.dtype.numpy)
 
     return [sample(name, type) for name, type in inputs]

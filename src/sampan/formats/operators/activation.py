@@ -12,6 +12,22 @@ def _hardswish(x: Tensor, threshold: float = 6, scale: float = 6, offset: float 
     return x * ops.clip(x + offset, 0, threshold) / scale
 
 
+def _leaky_relu(x: Tensor, negative_slope: float, takes_larger: bool = False) -> Tensor:
+    if takes_larger and negative_slope > 1:
+        return ops.maximum(x, x * negative_slope)
+    return functional.leaky_relu(x, negative_slope)
+
+
+def _mish(x: Tensor, **attrs: float) -> Tensor:
+    return x * ops.tanh(functional.softplus(x, threshold=attrs["lambda"]))
+
+
+def _hardshrink(x: Tensor, threshold: float, drops_threshold: bool = False) -> Tensor:
+    if drops_threshold:
+        return ops.where(abs(x) <= threshold, 0, x)
+    return functional.hardshrink(x, threshold)
+
+
 def _swiglu(x: Tensor, y: Tensor | None) -> Tensor:
     gate, y = x.chunk(2, -1) if y is None else (x, y)
     return functional.silu(gate) * y
@@ -32,7 +48,7 @@ add_rows(
         "hardtanh=brelu(X; t_min t_max) -> Out": lambda x, t_min, t_max: functional.hardtanh(
             x, t_min, t_max
         ),
-        "leaky_relu(X; negative_slope=alpha:double/float) -> Out": functional.leaky_relu,
+        "leaky_relu(X; negative_slope=alpha:double/float) -> Out": _leaky_relu,
         "prelu(X Alpha; data_format mode) -> Out": _prelu,
         "rrelu(X; lower upper is_test) -> Out": lambda x, lower, upper, is_test: functional.rrelu(
             x, lower, upper, not is_test
@@ -48,7 +64,7 @@ add_rows(
         "swish(X; -=beta) -> Out": lambda x, beta=1.0: (
             functional.silu(x) if beta == 1 else x * ops.sigmoid(x * beta)
         ),
-        "mish(X) -> Out": functional.mish,
+        "mish(X; lambda=threshold) -> Out": _mish,
         "hardswish=hard_swish(X; -=threshold -=scale -=offset) -> Out": _hardswish,
         "hardsigmoid=hard_sigmoid(X; slope offset) -> Out": lambda x, slope=0.2, offset=0.5: (
             functional.hardsigmoid(x, slope, offset)
@@ -56,7 +72,7 @@ add_rows(
         "softplus(X; beta:double/float threshold:double/float) -> Out": functional.softplus,
         "softsign(X) -> Out": functional.softsign,
         "softshrink(X; threshold=lambda) -> Out": functional.softshrink,
-        "hardshrink=hard_shrink(X; threshold) -> Out": functional.hardshrink,
+        "hardshrink=hard_shrink(X; threshold) -> Out": _hardshrink,
         "tanh_shrink(X) -> Out": functional.tanhshrink,
         "maxout(X; groups axis) -> Out": functional.maxout,
         "swiglu=-(X Y) -> Out": _swiglu,

@@ -5,8 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from sampan import tensor
-from sampan.formats.operators.table import add_rows, plain
+from sampan.formats.operators.table import add_rows, plain, round_away
 from sampan.nn import functional
 from sampan.runtime import ops, symbolic
 from sampan.runtime.tensor import Tensor
@@ -19,17 +21,17 @@ _UNARY = (
 add_rows({f"{n}(X) -> Out": getattr(tensor, n.partition("=")[0]) for n in _UNARY.split()})
 
 
-def _aligned(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+def _aligned(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The legacy `axis` says where the operand with fewer axes starts in the other."""
 
-    def compute(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
+    def compute(x: Tensor, y: Tensor, axis: int = -1, **habits: bool) -> Tensor:
         rank = max(x.ndim, y.ndim)
         if axis >= 0:
             x, y = (
                 ops.expand_dims(t, *range(t.ndim, rank - axis)) if 0 < t.ndim < rank - axis else t
                 for t in (x, y)
             )
-        return function(x, y)
+        return function(x, y, **habits)
 
     return compute
 
@@ -40,13 +42,21 @@ def _divide(x: Tensor, y: Tensor) -> Tensor:
     return abs(x) // abs(y) * (1 - 2 * ops.cast(ops.not_equal(x < 0, y < 0), x.dtype))
 
 
+def _floor_divide(x: Tensor, y: Tensor, truncates: bool = False) -> Tensor:
+    return _divide(x, y) if truncates and x.dtype.is_integer else ops.floor_divide(x, y)
+
+
+def _remainder(x: Tensor, y: Tensor, truncates: bool = False) -> Tensor:
+    return x - _divide(x, y) * y if truncates and x.dtype.is_integer else ops.remainder(x, y)
+
+
 _BINARY = {
     "add=elementwise_add": ops.add,
     "subtract=elementwise_sub": ops.subtract,
     "multiply=elementwise_mul": ops.multiply,
     "divide=elementwise_div": _divide,
-    "floor_divide=elementwise_floordiv": ops.floor_divide,
-    "remainder=elementwise_mod": ops.remainder,
+    "floor_divide=elementwise_floordiv": _floor_divide,
+    "remainder=elementwise_mod": _remainder,
     "elementwise_pow": ops.power,
     "maximum=elementwise_max": ops.maximum,
     "minimum=elementwise_min": ops.minimum,
@@ -62,7 +72,7 @@ _BINARY = {
 }
 add_rows({f"{name}(X Y; -=axis) -> Out": _aligned(f) for name, f in _BINARY.items()})
 
-_PAIRS = "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor equal_all dot bmm"
+_PAIRS = "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor equal_all bmm"
 add_rows({f"{name}(X Y) -> Out": getattr(tensor, name) for name in [*_PAIRS.split(), "kron"]})
 
 
@@ -78,14 +88,33 @@ def _scale(x: Tensor, scale: Any, bias: float = 0.0, bias_after_scale: bool = Tr
     return x + bias if bias and bias_after_scale else x
 
 
-def _clip(x: Tensor, low: Any, high: Any) -> Tensor:
-    # An absent limit is written as the extreme of a dtype, which may not be that of `x`.
-    extreme = 3e38 if x.dtype.is_inexact else 2**31 - 2**7
-    low, high = (
-        None if type(n) in (int, float) and abs(n) >= extreme else ops.as_tensor(n, x.dtype)
-        for n in (plain(low), plain(high))
-    )
-    return tensor.clip(x, low, high)
+def _scale_op(x: Tensor, scale: Any, shift: Tensor | None = None, **attrs: Any) -> Tensor:
+    if shift is None:
+        return _scale(x, scale, **attrs)
+    shift = ops.as_tensor(plain(shift), x.dtype)
+    return _scale(x, scale) + shift if attrs["bias_after_scale"] else _scale(x + shift, scale)
+
+
+def _limit(x: Tensor, operand: Any) -> Tensor:
+    number = plain(operand)
+    # An absent limit is written as the extreme of a dtype, which may be wider than that of `x`.
+    if type(number) in (int, float) and x.dtype.is_integer:
+        limits = np.iinfo(x.dtype.numpy)
+        number = int(min(max(number, limits.min), limits.max))
+    return ops.as_tensor(number, x.dtype)
+
+
+def _round(x: Tensor, decimals: int = 0, halves_away: bool = False) -> Tensor:
+    if not (halves_away and x.dtype.is_inexact):
+        return tensor.round(x, decimals)
+    if decimals < 0:
+        return round_away(x / 10**-decimals) * 10**-decimals
+    return round_away(x * 10**decimals) / 10**decimals if decimals else round_away(x)
+
+
+def _dot(x: Tensor, y: Tensor, keeps_axis: bool = False) -> Tensor:
+    product = tensor.dot(x, y)
+    return ops.expand_dims(product, -1) if keeps_axis else product
 
 
 def _power(x: Tensor, exponent: Tensor | None = None, y: float = 1.0) -> Tensor:
@@ -96,6 +125,14 @@ def _matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, alpha: float = 1.0
 ) -> Tensor:
     return _scale(tensor.matmul(x, y, transpose_x, transpose_y), alpha)
+
+
+def _legacy_matmul(x: Tensor, y: Tensor, turns_vectors: bool = False, **attrs: Any) -> Tensor:
+    if turns_vectors and x.ndim == 1 and attrs["transpose_x"]:
+        x = ops.expand_dims(x, 0)
+    if turns_vectors and y.ndim == 1 and attrs["transpose_y"]:
+        y = ops.expand_dims(y, 1)
+    return _matmul(x, y, **attrs)
 
 
 def _flat_product(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
@@ -120,11 +157,13 @@ def _closeness(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 add_rows(
     {
-        "scale(X scale:float<ScaleTensor; bias bias_after_scale) -> Out": _scale,
+        "scale(X scale:float<ScaleTensor BiasTensor; bias bias_after_scale) -> Out": _scale_op,
         "increment(X; value=step) -> Out": lambda x, value=1.0: _scale(x, 1, value),
-        "clip(X min:float<Min max:float<Max) -> Out": _clip,
+        "clip(X min:float<Min max:float<Max) -> Out": lambda x, low, high: tensor.clip(
+            x, _limit(x, low), _limit(x, high)
+        ),
         "pow(X FactorTensor; y=factor) -> Out": _power,
-        "round(X; decimals) -> Out": tensor.round,
+        "round(X; decimals) -> Out": _round,
         "logit(X; eps) -> Out": lambda x, eps=0.0: tensor.logit(x, eps or None),
         "stanh(X; scale_a scale_b) -> Out": tensor.stanh,
         "cast(X; dtype=out_dtype -=in_dtype) -> Out": lambda x, dtype, **_: ops.cast(x, dtype),
@@ -140,9 +179,10 @@ add_rows(
         "bilinear=bilinear_tensor_product(X Y Weight Bias) -> Out": functional.bilinear,
         "matmul=matmul_v2(X Y; transpose_x=trans_x transpose_y=trans_y) -> Out": _matmul,
         "legacy_matmul=matmul(X Y; transpose_x=transpose_X transpose_y=transpose_Y alpha) -> Out": (
-            _matmul
+            _legacy_matmul
         ),
         "matmul_with_flatten=mul(X Y; x_num_col_dims y_num_col_dims) -> Out": _flat_product,
+        "dot(X Y) -> Out": _dot,
         "cross(X Y; axis=dim) -> Out": tensor.cross,
         "dist(X Y; p) -> Out": tensor.dist,
         "copysign=-(X Y) -> Out": tensor.copysign,

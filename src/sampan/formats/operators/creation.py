@@ -51,9 +51,26 @@ def _shape(x: Tensor, dtype: DType) -> Tensor:
     return ops.as_tensor(list(x.dims), dtype)
 
 
-def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0, **_: Any) -> Tensor:
+def _linspace(start: Tensor, stop: Tensor, count: Tensor, dtype: DType | None = None) -> Tensor:
+    return tensor.linspace(plain(start), plain(stop), integer(count), dtype or start.dtype)
+
+
+def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0, **attrs: Any) -> Tensor:
     low, high = plain(low), plain(high)
-    return generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
+    y = generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
+    if not attrs.get("diag_num"):
+        return y
+    places, step = ops.reshape(ops.iota(math.prod(y.dims)), y.dims), attrs["diag_step"] + 1
+    diagonal = ops.equal(places % step, 0) & (places < attrs["diag_num"] * step)
+    return ops.where(diagonal, attrs["diag_val"], y)
+
+
+def _randint(shape: Any, low: int, high: int, dtype: DType, seed: int = 0) -> Tensor:
+    if not seed:
+        return tensor.randint(low, high, integers(shape), dtype)
+    limits = (ops.scalar(limit, dtypes.int64) for limit in (low, high))
+    drawn = generator.draw("integers", integers(shape), dtypes.int64, *limits, seed=seed)
+    return ops.cast(drawn, dtype)
 
 
 def _detached(x: Tensor) -> Tensor:
@@ -89,24 +106,20 @@ add_rows(
         f"assign_value(; shape dtype values=-:doubles place=-:place {_LISTS}"
         " -=bool_values scalars=values) -> Out": _values,
         "arange=range(Start End Step; dtype=- place=-:place) -> Out": _arange,
-        "linspace(Start Stop Num; dtype) -> Out": lambda start, stop, count, dtype: tensor.linspace(
-            plain(start), plain(stop), integer(count), dtype
-        ),
+        "linspace(Start Stop Num; dtype) -> Out": _linspace,
         "eye(num_rows< num_columns<; dtype) -> Out": _eye,
         "shape(Input) -> Out": lambda x: _shape(x, dtypes.int32),
         "shape64=-(Input) -> Out": lambda x: _shape(x, dtypes.int64),
         "numel=size(Input) -> Out": lambda x: ops.scalar(math.prod(x.dims), dtypes.int64),
         "is_empty(X) -> Out": lambda x: ops.scalar(math.prod(x.dims) == 0, dtypes.bool_),
-        f"uniform=uniform_random({_SHAPE} min:float< max:float<; dtype seed place=-:place)"
-        " -> Out": _uniform,
+        f"uniform=uniform_random({_SHAPE} min:float< max:float<; dtype seed place=-:place"
+        " -=diag_num -=diag_step -=diag_val) -> Out": _uniform,
         f"gaussian=gaussian_random({_SHAPE}; mean std seed dtype place=-:place) -> Out": (
             lambda shape, mean, std, dtype, seed=0, place=None: (
                 generator.draw("normal", integers(shape), dtype, seed=seed) * std + mean
             )
         ),
-        f"randint({_SHAPE}; low high dtype) -> Out": lambda shape, low, high, dtype: tensor.randint(
-            low, high, integers(shape), dtype
-        ),
+        f"randint({_SHAPE}; low high dtype -=seed) -> Out": _randint,
         "bernoulli(X) -> Out": tensor.bernoulli,
         "multinomial(X num_samples<; replacement) -> Out": lambda x, count, replacement=False: (
             tensor.multinomial(x, integer(count), replacement)

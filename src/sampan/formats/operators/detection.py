@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.formats.operators.table import add_rows
-from sampan.runtime import dtypes, ops
+from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.tensor import Tensor
 
 Results = tuple[Any, ...]
@@ -25,6 +25,14 @@ def _multiclass_nms(boxes: Tensor, scores: Tensor, counts: Tensor | None, **attr
     return _vision("selection.multiclass_nms3")(boxes, scores, _counts(boxes, counts), **attrs)
 
 
+def _first_multiclass_nms(boxes: Tensor, scores: Tensor, **attrs: Any) -> Tensor:
+    """The first version of the op gives [[-1]] where it finds nothing."""
+    rows = _multiclass_nms(boxes, scores, None, **attrs)[0]
+    count, width = rows.dims
+    shape = symbolic.maximum(count, 1), symbolic.select(count > 0, width, 1)
+    return ops.reshape(ops.pad(rows.flatten(), [(0, 1)], -1)[: shape[0] * shape[1]], shape)
+
+
 def _matrix_nms(boxes: Tensor, scores: Tensor, **attrs: Any) -> Results:
     rows, counts, index = _vision("matrix_nms")(boxes, scores, return_index=True, **attrs)
     return rows, index, counts
@@ -42,7 +50,8 @@ def _distribute(boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Results:
 
 
 def _region_op(name: str) -> Callable[..., Tensor]:
-    def pool(x: Tensor, boxes: Tensor, counts: Tensor | None, **attrs: Any) -> Any:
+    def pool(x: Tensor, boxes: Tensor, counts: Any, starts: Any = None, **attrs: Any) -> Any:
+        counts = counts if starts is None else ops.cast(starts[1:] - starts[:-1], dtypes.int32)
         size = attrs.pop("pooled_height"), attrs.pop("pooled_width")
         return _vision(name)(x, boxes, _counts(boxes, counts), size, **attrs)
 
@@ -67,12 +76,15 @@ def _deformable(x: Tensor, offset: Tensor, weight: Tensor, mask: Any = None, **a
     return _vision("deform_conv2d")(x, offset, weight, None, *geometry, mask=mask, **attrs)
 
 
-_REGIONS = "(X ROIs RoisNum; pooled_height pooled_width spatial_scale"
+_REGIONS = "(X ROIs RoisNum RoisLod; pooled_height pooled_width spatial_scale"
 _LIMITS = "score_threshold nms_top_k keep_top_k normalized background_label"
 add_rows(
     {
-        "multiclass_nms3=multiclass_nms3|multiclass_nms2|multiclass_nms(BBoxes Scores RoisNum;"
+        "multiclass_nms3=multiclass_nms3|multiclass_nms2(BBoxes Scores RoisNum;"
         f" {_LIMITS} nms_threshold nms_eta) -> Out Index NmsRoisNum": _multiclass_nms,
+        f"multiclass_nms(BBoxes Scores; {_LIMITS} nms_threshold nms_eta) -> Out": (
+            _first_multiclass_nms
+        ),
         f"matrix_nms(BBoxes Scores; {_LIMITS} post_threshold use_gaussian gaussian_sigma)"
         " -> Out Index RoisNum": _matrix_nms,
         "nms(Boxes; threshold=iou_threshold) -> KeepBoxesIdxs": lambda boxes, threshold: _vision(

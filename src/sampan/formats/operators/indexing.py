@@ -10,6 +10,7 @@ from sampan.formats.operators.table import add_rows, integer, integers
 from sampan.nn import functional
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.ops.layout import ALL, Key
+from sampan.runtime.ops.shapes import slice_range
 from sampan.runtime.tensor import Tensor
 
 # Files write "to the end" as a large number, which differs between releases.
@@ -31,6 +32,14 @@ def _key(rank: int, axes: Any, starts: Any, ends: Any, steps: Any, dropped: Any)
     return tuple(key)
 
 
+def _ends(ends: Any, steps: Any, past_first: bool) -> Any:
+    """With `past_first`, an end of -1 in a backward slice lies before the first element."""
+    if not past_first:
+        return ends
+    pairs = zip(integers(ends), integers(steps))
+    return [symbolic.select(end == -1, -_FAR, end) if step < 0 else end for end, step in pairs]
+
+
 def _slice(
     x: Any,
     starts: Any,
@@ -39,18 +48,22 @@ def _slice(
     *,
     axes: Any,
     decrease_axis: Any = (),
+    past_first: bool = False,
+    steps_from_end: bool = False,
     **_: Any,
 ) -> Any:
+    ends = _ends(ends, steps, past_first)
     if not isinstance(x, Tensor):
         return lists.part(x, *_key(1, axes, starts, ends, steps, decrease_axis))
-    return ops.index(x, _key(x.ndim, axes, starts, ends, steps, decrease_axis))
-
-
-def _legacy_strided_slice(x: Tensor, starts: Any, ends: Any, steps: Any, **attrs: Any) -> Any:
-    # Going backwards, Paddle 2 reads an end of -1 as "past the first element".
-    pairs = zip(integers(ends), integers(steps))
-    ends = [-_FAR if step < 0 and symbolic.same(end, -1) else end for end, step in pairs]
-    return _slice(x, starts, ends, steps, **attrs)
+    key = list(_key(x.ndim, axes, starts, ends, steps, decrease_axis))
+    for axis, part in enumerate(key) if steps_from_end else ():
+        if isinstance(part, slice) and (part.step or 1) < -1:
+            # The steps are counted from the last element of the range, and not from its first.
+            first, _step, count = slice_range(slice(part.start, part.stop, -1), x.dims[axis])
+            key[axis] = slice(
+                first - symbolic.maximum(count - 1, 0) % -part.step, part.stop, part.step
+            )
+    return ops.index(x, tuple(key))
 
 
 def _crop(x: Tensor, shape: Any, offsets: Any) -> Tensor:
@@ -60,17 +73,22 @@ def _crop(x: Tensor, shape: Any, offsets: Any) -> Tensor:
 def _set_value(
     x: Tensor,
     value: Tensor | None,
-    *bounds: Any,
+    starts: Any,
+    ends: Any,
+    steps: Any,
+    *,
     axes: Any,
     decrease_axes: Any = (),
     none_axes: Any = (),
     shape: Any = (),
+    past_first: bool = False,
     **numbers: Any,
 ) -> Tensor:
     if value is None:
         values = np.array(next(filter(None, numbers.values())))
         value = ops.as_tensor(values.reshape(shape if values.size > 1 else ()), x.dtype)
-    key = _key(x.ndim, axes, *bounds, decrease_axes)  # type: ignore[call-arg]
+    ends = _ends(ends, integers(steps) or [1] * len(axes), past_first)
+    key = _key(x.ndim, axes, starts, ends, steps, decrease_axes)
     part = ops.index(x, key)
     # `none_axes` counts the axes of `x` and the new ones alike, before any is dropped.
     old = iter(range(x.ndim))
@@ -98,6 +116,14 @@ def _put(
     return tensor.put_along_axis(x, index, value, axis, reduce, include_self, broadcast=False)
 
 
+def _one_hot(
+    x: Tensor, depth: Any, dtype: Any = dtypes.float32, allow_out_of_range: bool = False
+) -> Tensor:
+    if allow_out_of_range:
+        return ops.cast(ops.equal(ops.expand_dims(x, -1), ops.iota(integer(depth))), dtype)
+    return ops.cast(functional.one_hot(x, integer(depth)), dtype)
+
+
 def _sequence_mask(x: Tensor, length: Any, out_dtype: Any) -> Tensor:
     length = integer(length, -1)
     return functional.sequence_mask(x, None if (length < 0) is True else length, out_dtype)
@@ -110,15 +136,13 @@ def _bounds(type: str, *names: str) -> str:
 
 _SET = f"{_bounds('longs', 'starts', 'ends', 'steps')}; axes:longs decrease_axes:longs"
 _SET += " none_axes:longs"
-_STRIDED = f"(Input {_bounds('ints', 'starts', 'ends', 'strides')}; axes -=infer_flags"
-_STRIDED += " -=decrease_axis) -> Out"
 _VALUES = "-=fp32_values -=fp64_values -=int32_values -=int64_values -=bool_values"
 add_rows(
     {
         f"slice(Input {_bounds('ints', 'starts', 'ends')}; axes:longs/ints"
         " infer_flags:longs/ints decrease_axis:longs/ints) -> Out": _slice,
-        f"strided_slice{_STRIDED}": _slice,
-        f"legacy_strided_slice=strided_slice{_STRIDED}": _legacy_strided_slice,
+        f"strided_slice(Input {_bounds('ints', 'starts', 'ends', 'strides')}; axes -=infer_flags"
+        " -=decrease_axis) -> Out": _slice,
         "crop=crop_tensor(X shape<Shape|ShapeTensor* offsets<Offsets|OffsetsTensor*) -> Out": _crop,
         f"set_value=-(Input {_SET} shape values) -> Out": lambda x, *bounds, **attrs: _set_value(
             x, None, *bounds, **attrs
@@ -147,9 +171,7 @@ add_rows(
         "lookup_table(Ids W; padding_idx) -> Out": lambda ids, weight, **attrs: _embedding(
             ops.drop_dims(ids, -1), weight, **attrs
         ),
-        "one_hot=one_hot_v2(X depth<depth_tensor) -> Out": lambda x, depth: functional.one_hot(
-            x, integer(depth)
-        ),
+        "one_hot=one_hot_v2(X depth<depth_tensor; -=dtype -=allow_out_of_range) -> Out": _one_hot,
         "sequence_mask(X maxlen<MaxLenTensor; out_dtype) -> Y": _sequence_mask,
         "gather_tree(Ids Parents) -> Out": functional.gather_tree,
     }

@@ -24,7 +24,7 @@ def _squeeze(x: Tensor, axes: Any) -> Tensor:
 def _expand(x: Tensor, shape: Any) -> Tensor:
     sizes = integers(shape)
     old = (*[1] * (len(sizes) - x.ndim), *x.dims)
-    return ops.broadcast_to(x, [a if symbolic.same(b, -1) else b for a, b in zip(old, sizes)])
+    return ops.broadcast_to(x, [symbolic.select(b == -1, a, b) for a, b in zip(old, sizes)])
 
 
 def _pieces(count: int) -> int:
@@ -34,7 +34,10 @@ def _pieces(count: int) -> int:
 
 
 def _split(x: Tensor, sections: Any, axis: Any, num: int = 0) -> list[Tensor]:
-    return list(tensor.split(x, _pieces(num) or integers(sections), integer(axis)))
+    axis, sizes = int(integer(axis)), integers(sections)
+    rest = x.dims[axis] - sum(sizes) - 1
+    sizes = [symbolic.select(size == -1, rest, size) for size in sizes]
+    return list(tensor.split(x, _pieces(num) or sizes, axis))
 
 
 def _unstack(x: Tensor, axis: int = 0, num: int = 0) -> list[Tensor]:
@@ -106,7 +109,7 @@ add_rows(
         ),
         "repeat_interleave(X RepeatsTensor; repeats=Repeats axis=dim) -> Out": _repeat,
         "repeat_interleave_with_tensor_index=-(X RepeatsTensor; axis) -> Out": _repeat,
-        "flip(X; axis) -> Out": tensor.flip,
+        "flip=flip|reverse(X; axis) -> Out": tensor.flip,
         "roll(X shifts<ShiftsTensor; axis) -> Out": _roll,
         "tril_triu(X; diagonal lower) -> Out": _triangle,
         "tril=-(X; diagonal) -> Out": tensor.tril,

@@ -12,7 +12,12 @@ def _cross_entropy(
     x: Tensor, label: Tensor, use_softmax: bool = True, axis: int = -1, **attrs: Any
 ) -> tuple[Tensor, Tensor]:
     if not use_softmax:
-        raise ValueError("cross entropy without softmax is not supported")
+        logs = ops.log(x)
+        if attrs["soft_label"]:
+            return x, -ops.reduce_sum(label * logs, axis, True)
+        counted = label != attrs["ignore_index"]
+        picked = ops.take_along_axis(logs, ops.where(counted, label, 0), axis)
+        return x, ops.where(counted, -picked, 0)
     loss = functional.softmax_with_cross_entropy(x, label, axis=axis, **attrs)
     return functional.softmax(x, axis), loss
 
@@ -21,7 +26,11 @@ def _logistic(
     x: Tensor, label: Tensor, pos_weight: Any, normalize: bool = False, ignore_index: int = -100
 ) -> Tensor:
     counted = ops.cast(label != ignore_index, x.dtype)
-    loss = counted * functional.binary_cross_entropy_with_logits(x, label, None, "none", pos_weight)
+    loss = functional.binary_cross_entropy_with_logits(x, label, reduction="none")
+    if pos_weight is not None:
+        # Unlike the API's argument of this name, it scales one term of the loss, for any label.
+        loss = loss + (pos_weight - 1) * functional.softplus(-abs(x))
+    loss = loss * counted
     return loss / ops.reduce_sum(counted).clip(min=1) if normalize else loss
 
 

@@ -14,6 +14,7 @@ def _batch_norm(
     variance: Tensor,
     scale: Tensor | None,
     bias: Tensor | None,
+    given_momentum: Tensor | None = None,
     is_test: bool = True,
     use_global_stats: bool = False,
     data_format: str = "NCHW",
@@ -21,7 +22,13 @@ def _batch_norm(
     **numbers: Any,
 ) -> Tensor:
     last = data_format.endswith("C")
-    x, training = ops.move_axis(x, -1, 1) if last else x, not (is_test or use_global_stats)
+    x = ops.move_axis(x, -1, 1) if last else x
+    training = not use_global_stats and (trainable_statistics or not is_test)
+    if training and is_test:
+        # Inference leaves a model as it is, and this layer never reads its running statistics.
+        mean, variance = ops.copy(mean), ops.copy(variance)
+    if given_momentum is not None:
+        numbers["momentum"] = plain(given_momentum)
     layout = format_name("NCHW", max(x.ndim - 2, 1))
     y = functional.batch_norm(
         x, mean, variance, scale, bias, training, data_format=layout, **numbers
@@ -59,13 +66,14 @@ def _dropout(
 
 
 def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, data_layout: str = "NCHW") -> Tensor:
-    axes = () if data_layout == "NHWC" else range(1, x.ndim - 1)
+    axes = range(1, x.ndim - 1) if data_layout == "NCHW" else ()
     return x * ops.expand_dims(scale, *axes) + ops.expand_dims(bias, *axes)
 
 
 _STATISTICS = (
-    "(X Mean Variance Scale Bias; is_test momentum epsilon data_format=data_layout use_global_stats"
-    " trainable_statistics) -> Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace"
+    "(X Mean Variance Scale Bias MomentumTensor; is_test momentum epsilon data_format=data_layout"
+    " use_global_stats trainable_statistics)"
+    " -> Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace"
 )
 add_rows(
     {

@@ -1,12 +1,16 @@
 """Ops that combine, order or search the elements along axes."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from sampan import tensor
 from sampan.formats.operators.table import add_rows, integer, integers
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dtypes import DType
+from sampan.runtime.ops.shapes import replaced
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.products import vector_norm
 
@@ -42,8 +46,8 @@ def _norm(
     return vector_norm(x, porder, None if asvector else axis, keepdim)
 
 
-def _frobenius(x: Tensor, axis: Any, keepdim: bool) -> Tensor:
-    return ops.sqrt(ops.reduce_sum(x * x, axis, keepdim))
+def _frobenius(x: Tensor, axes: Any, keep_dim: bool, reduce_all: bool = False) -> Tensor:
+    return ops.sqrt(_reduction(tensor.sum)(x * x, axes, keepdim=keep_dim, reduce_all=reduce_all))
 
 
 def _normalize(x: Tensor, axis: int = 1, epsilon: float = 1e-10) -> tuple[Tensor, Tensor]:
@@ -51,28 +55,33 @@ def _normalize(x: Tensor, axis: int = 1, epsilon: float = 1e-10) -> tuple[Tensor
     return x / norm, norm
 
 
-def _cumsum(
-    x: Tensor, axis: Any, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+def _scan(
+    function: Callable[[Tensor, int], Tensor],
+    first: float,
+    x: Tensor,
+    axis: Any,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
 ) -> Tensor:
-    x, axis = (tensor.flatten(x), 0) if flatten or not x.ndim else (x, integer(axis, -1))
-    x = tensor.flip(x, axis) if reverse else x
-    total = ops.cumsum(x, axis) - x if exclusive else ops.cumsum(x, axis)
-    return tensor.flip(total, axis) if reverse else total
+    """`first` is the result for no elements, with which an exclusive scan starts."""
+    if not (x.ndim or flatten):
+        return ops.full((), first, x.dtype) if exclusive else x
+    x, axis = (tensor.flatten(x), 0) if flatten else (x, int(integer(axis, -1)))
+    y = function(tensor.flip(x, axis) if reverse else x, axis)
+    if exclusive:
+        start = ops.full(replaced(y.dims, axis % y.ndim, 1), first, y.dtype)
+        y = ops.slice_axis(ops.concat([start, y], axis), axis, None, -1)
+    return tensor.flip(y, axis) if reverse else y
 
 
-def _require_forward(exclusive: bool = False, reverse: bool = False) -> None:
-    if exclusive or reverse:
-        raise ValueError("the attributes exclusive and reverse are not supported")
+def _cumprod(x: Tensor, dim: int, **attrs: bool) -> Tensor:
+    return _scan(tensor.cumprod, 1, x, dim, **attrs)
 
 
-def _cumprod(x: Tensor, dim: int, **direction: bool) -> Tensor:
-    _require_forward(**direction)
-    return tensor.cumprod(x, dim)
-
-
-def _logcumsumexp(x: Tensor, axis: int = -1, flatten: bool = False, **direction: bool) -> Tensor:
-    _require_forward(**direction)
-    return tensor.logcumsumexp(x, None if flatten else axis)
+def _logcumsumexp(x: Tensor, **attrs: Any) -> Tensor:
+    # Paddle starts from the lowest finite number.
+    return _scan(tensor.logcumsumexp, float(np.finfo(x.dtype.numpy).min), x, **attrs)
 
 
 def _with_indices(function: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
@@ -93,8 +102,20 @@ def _top(x: Tensor, k: Any, axis: int = -1, largest: bool = True, **_: Any) -> t
     return tuple(tensor.topk(x, integer(k), axis, largest))
 
 
-def _unique(x: Tensor, axis: Any = (), dtype: Any = None) -> tuple[Any, ...]:
-    return tuple(tensor.unique(x, True, True, True, axis[0] if axis else None, dtype or "int64"))
+def _unique(x: Tensor, dtype: DType, axis: Any = (), is_sorted: bool = True) -> tuple[Any, ...]:
+    found = tensor.unique(x, True, True, True, axis[0] if axis else None, dtype)
+    if is_sorted:
+        return tuple(found)
+    values, first, inverse, counts = found
+    order = ops.argsort(first, 0)
+    places = ops.cast(ops.argsort(order, 0), dtype)
+    return ops.gather(values, [order]), first[order], places[inverse], counts[order]
+
+
+def _runs(x: Tensor, dtype: DType, axis: Any = ()) -> tuple[Any, ...]:
+    # The op's default is float32, which serves only where no positions are asked for.
+    dtype = dtype if dtype.is_integer else dtypes.int64
+    return tuple(tensor.unique_consecutive(x, True, True, axis[0] if axis else None, dtype))
 
 
 _KEEP = "keepdim=keep_dim"
@@ -111,14 +132,16 @@ add_rows(
         f"amin=reduce_amin(X; axis=dim {_ALL}) -> Out": _reduction(tensor.amin),
         f"all=reduce_all(X; axis=dim {_ALL}) -> Out": _reduction(tensor.all),
         f"any=reduce_any(X; axis=dim {_ALL}) -> Out": _reduction(tensor.any),
-        f"frobenius_norm(X dim<; {_KEEP} reduce_all) -> Out": _reduction(_frobenius),
+        "frobenius_norm(X dim<; keep_dim reduce_all) -> Out": _frobenius,
         "logsumexp(X; axis keepdim reduce_all) -> Out": _reduction(tensor.logsumexp),
         "mean_all=mean(X) -> Out": ops.reduce_mean,
         "p_norm(X; porder axis keepdim asvector) -> Out": _norm,
         "norm(X; axis epsilon) -> Out Norm": _normalize,
         f"argmax=arg_max{_SEARCH}": _position(tensor.argmax),
         f"argmin=arg_min{_SEARCH}": _position(tensor.argmin),
-        "cumsum(X axis<; flatten exclusive reverse) -> Out": _cumsum,
+        "cumsum(X axis<; flatten exclusive reverse) -> Out": functools.partial(
+            _scan, ops.cumsum, 0
+        ),
         "cumprod(X; dim exclusive reverse) -> Out": _cumprod,
         "logcumsumexp(X; axis flatten exclusive reverse) -> Out": _logcumsumexp,
         "cummax(x; axis dtype) -> out indices": _with_indices(tensor.cummax),
@@ -127,12 +150,10 @@ add_rows(
         "mode(X; axis keepdim) -> Out Indices": _with_indices(tensor.mode),
         "median=-(X; axis keepdim mode) -> Out Indices": _median,
         "trace(Input; offset axis1 axis2) -> Out": tensor.trace,
-        "unique_consecutive(X; axis dtype) -> Out Index Counts": lambda x, axis, dtype: tuple(
-            tensor.unique_consecutive(x, True, True, axis[0] if axis else None, dtype)
-        ),
+        "unique_consecutive(X; axis dtype) -> Out Index Counts": _runs,
         "argsort(X; axis descending stable=-) -> Out Indices": _sort,
         "topk=top_k_v2|top_k(X k<K; axis largest sorted) -> Out Indices": _top,
-        "unique(X; axis dtype) -> Out Indices Index Counts": _unique,
+        "unique(X; axis dtype is_sorted) -> Out Indices Index Counts": _unique,
         "searchsorted(SortedSequence Values; out_int32 right) -> Out": tensor.searchsorted,
         "bincount(X Weights minlength<) -> Out": lambda x, weights, least: tensor.bincount(
             x, weights, integer(least)

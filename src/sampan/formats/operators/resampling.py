@@ -1,70 +1,118 @@
 """Ops that read an image at other positions: resizing and grids."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from sampan.formats.operators.table import add_rows, integers
+from sampan.formats.operators.table import add_rows, integers, round_away
 from sampan.nn import functional
-from sampan.runtime import ops, symbolic
+from sampan.nn.functional.arguments import along
+from sampan.nn.functional.interpolation import coordinates_of, scaled_size
+from sampan.nn.functional.vision import sample_grid
+from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.ops import resize
+from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
 
+def _scaled(length: Any, factor: Any, in_float32: bool) -> Any:
+    is_open = isinstance(factor, Sym)
+    if not is_open and (not in_float32 or (factor * 64).is_integer()):
+        return scaled_size(length, factor)
+    product = length * factor
+    if in_float32:
+        # This rounds to the 24 bits of a float32, in which 10 times 0.699999988 is 7.
+        spread = product * float(2**29 + 1)
+        product = spread - (spread - product)
+    return symbolic.build("int", product)
+
+
+def _resize_by_open_factors(
+    x: Tensor, size: Sequence[Any], factors: Sequence[Any], mode: str, coordinates: str
+) -> Tensor:
+    """The op `resize`, for factors that only a run gives."""
+    unchanged: Any = True
+    for old, new in zip(x.dims[2:], size):
+        unchanged = unchanged & (old == new)
+    for axis, (old, new, factor) in enumerate(zip(x.dims[2:], size, factors), 2):
+        step = ops.scalar(symbolic.select(unchanged, 1.0, 1 / factor), dtypes.float32)
+        shift = 0.0 if coordinates == "asymmetric" else 0.5
+        if coordinates == "pytorch_half_pixel":
+            shift = symbolic.select(new == 1, 0.0, shift)
+        positions = (ops.cast(ops.iota(new), dtypes.float32) + shift) * step - shift
+        whole = ops.floor(positions)
+        pixels, t = ops.cast(whole, dtypes.int64), along(positions - whole, axis, x.ndim)
+        if mode == "nearest":
+            x = ops.gather(x, [ops.clip(pixels, 0, old - 1)], axis)
+            continue
+        taps = enumerate(resize.cubic_weights(t), -1) if mode == "cubic" else enumerate([1 - t, t])
+        terms = [
+            ops.gather(x, [ops.clip(pixels + offset, 0, old - 1)], axis) * ops.cast(weight, x.dtype)
+            for offset, weight in taps
+        ]
+        x = sum(terms[1:], terms[0])
+    return x
+
+
 def _interpolate(
-    mode: str,
     x: Tensor,
     size: Any,
     sizes: Any,
     factors: Tensor | None,
+    *,
+    interp_method: str,
+    align_corners: bool,
+    align_mode: int,
+    data_format: str,
     scale: Any = (),
-    align_corners: bool = True,
-    align_mode: int = 1,
-    data_format: str = "NCHW",
-    interp_method: str = "",
+    in_float32: bool = False,
+    shrinks_to_first: bool = False,
     **fixed: int,
 ) -> Tensor:
-    last, new = data_format.endswith("C"), integers(sizes) or integers(size)
-    x = ops.move_axis(x, -1, 1) if last else x
+    last, rank = data_format.endswith("C"), x.ndim - 2
+    source = ops.move_axis(x, -1, 1) if last else x
     # The first version of these ops has one factor, which takes no part in the coordinates.
     first_version = isinstance(scale, float)
-    # A factor of 0.7 is stored as 0.699999988, which would make 10 pixels 6.
-    scale = [float(str(np.float32(factor))) for factor in ([scale] if first_version else scale)]
-    scale = scale if factors is None else [ops.item(f) for f in ops.reshape(factors, (-1,))]
-    if not new and any(isinstance(factor, symbolic.Sym) for factor in scale):
-        new = [symbolic.build("int", a * b) for a, b in zip(x.dims[2:], scale * x.ndim)]
-    if not new and not (scale and scale[0] > 0):
-        new = [fixed[name] for name in ("out_d", "out_h", "out_w")[2 - x.ndim :]]
-    target = {"size": new} if new else {"scale_factor": scale}
-    corners = align_corners and mode != "nearest"
-    y = functional.interpolate(
-        x,
-        mode=mode,
-        align_corners=corners,
-        align_mode=align_mode,
-        recompute_scale_factor=first_version,
-        **target,
-    )
-    if align_corners and not corners:
-        y = resize.resize(x, y.dims[2:], None, "nearest", "align_corners")
+    scale = [scale] if first_version else list(scale)
+    if factors is not None:
+        scale = [ops.item(factor) for factor in ops.reshape(factors, (-1,))]
+    elif not (scale and scale[0] > 0):
+        scale = []
+    scale = [] if integers(sizes) else scale * rank if len(scale) == 1 else scale[:rank]
+    new = integers(sizes) or integers(size)
+    new = new or [_scaled(n, factor, in_float32) for n, factor in zip(source.dims[2:], scale)]
+    new = new or [fixed[name] for name in ("out_d", "out_h", "out_w")[-rank:]]
+    mode = {"nearest": "nearest", "bicubic": "cubic"}.get(interp_method, "linear")
+    coordinates = coordinates_of(interp_method, align_corners, align_mode)
+    if shrinks_to_first and coordinates == "half_pixel":
+        coordinates = "pytorch_half_pixel"
+    source = source if mode == "nearest" else ops.as_float(source)
+    # Whole factors are the ratios of the sizes, unless those are given too.
+    whole = size is None and all(type(factor) is float and factor.is_integer() for factor in scale)
+    scales = None if first_version or align_corners or whole else tuple(scale) or None
+    if scales and any(isinstance(factor, Sym) for factor in scales):
+        y = _resize_by_open_factors(source, new, scales, mode, coordinates)
+    else:
+        y = resize.resize(source, tuple(new), scales, mode, coordinates)
+    y = ops.cast(y, x.dtype)
     return ops.move_axis(y, 1, -1) if last else y
+
+
+def _grid_sample(x: Tensor, grid: Tensor, halves_away: bool = False, **attrs: Any) -> Tensor:
+    return sample_grid(x, grid, rounding=round_away if halves_away else ops.round_even, **attrs)
 
 
 add_rows(
     {
         f"{name}_interp={name}_interp_v2|{name}_interp(X OutSize SizeTensor* Scale;"
         " data_format=data_layout out_d out_h out_w scale:doubles/floats interp_method"
-        " align_corners align_mode) -> Out": functools.partial(_interpolate, name)
+        " align_corners align_mode) -> Out": _interpolate
         for name in ("nearest", "linear", "bilinear", "trilinear", "bicubic")
     }
 )
 
 add_rows(
     {
-        "grid_sample=grid_sampler(X Grid; mode padding_mode align_corners) -> Output": (
-            functional.grid_sample
-        ),
+        "grid_sample=grid_sampler(X Grid; mode padding_mode align_corners) -> Output": _grid_sample,
         "affine_grid(Theta output_shape<OutputShape; align_corners) -> Output": (
             lambda theta, shape, align_corners=True: functional.affine_grid(
                 theta, integers(shape), align_corners

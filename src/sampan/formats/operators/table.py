@@ -47,7 +47,17 @@ def integer(operand: Any, default: int = 0) -> Any:
 
 def integers(operand: Any) -> list[Any]:
     """Return a shape or a list of axes."""
+    if isinstance(operand, list):
+        # An item is one number, but for a program that Paddle translated from the legacy format.
+        return [number for item in operand for number in ops.as_ints(item)]
     return [] if operand is None else list(ops.as_ints(operand))
+
+
+def round_away(x: Tensor) -> Tensor:
+    """Round to whole numbers, with halves going away from zero."""
+    size = abs(x)
+    whole = ops.floor(size)
+    return ops.sign(x) * (whole + ops.cast(size - whole >= 0.5, x.dtype))
 
 
 def format_name(data_format: str, rank: int) -> str:

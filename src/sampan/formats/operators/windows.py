@@ -5,7 +5,8 @@ from typing import Any
 
 from sampan.formats.operators.table import add_rows, format_name, integers
 from sampan.nn import functional
-from sampan.runtime import ops
+from sampan.nn.functional.arguments import read_padding
+from sampan.runtime import ops, symbolic
 from sampan.runtime.tensor import Tensor
 
 
@@ -27,9 +28,7 @@ def _convolve(
     return function(x, weight, data_format=layout, **geometry, **options)
 
 
-def _conv(x: Tensor, weight: Tensor, fuse_activation: str = "", **attrs: Any) -> Tensor:
-    if fuse_activation:
-        raise ValueError("this model was optimised for oneDNN; load the one that was exported")
+def _conv(x: Tensor, weight: Tensor, **attrs: Any) -> Tensor:
     return _convolve(functional.conv3d if x.ndim == 5 else functional.conv2d, x, weight, **attrs)
 
 
@@ -60,6 +59,7 @@ def _pool(
     adaptive: bool = False,
     padding_algorithm: str = "EXPLICIT",
     data_format: str = "NCHW",
+    counts_overhang: bool = False,
     **options: Any,
 ) -> Any:
     rank, window = x.ndim - 2, integers(window) or kernel_size
@@ -71,6 +71,11 @@ def _pool(
         result = function(x, 1 if global_pooling else window, **options)
     else:
         padding = paddings if padding_algorithm == "EXPLICIT" else padding_algorithm
+        if counts_overhang and pooling_type == "avg" and not exclusive:
+            pads = read_padding(padding, x.dims[2:], window, strides, False)
+            ceil = options.pop("ceil_mode")
+            widths = [(a, b + (step - 1) * ceil) for (a, b), step in zip(pads, strides)]
+            x, padding = ops.pad(x, [(0, 0), (0, 0), *widths]), 0
         options |= {"exclusive": exclusive} if pooling_type == "avg" else {}
         function = getattr(functional, f"{pooling_type}_pool{rank}d")
         result = function(x, window, strides, padding, **options)
@@ -92,11 +97,13 @@ def _unpool(
     strides: Any,
     padding: Any = 0,
     paddings: Any = None,
-    output_size: Any = None,
+    output_size: Any = (),
+    data_format: str = "NCHW",
 ) -> Tensor:
     function = functional.max_unpool3d if x.ndim == 5 else functional.max_unpool2d
-    size = integers(size) or output_size
-    return function(x, indices, ksize, strides, paddings or padding, output_size=size)
+    size, layout = integers(size) or output_size, format_name(data_format, x.ndim - 2)
+    size = None if all(symbolic.same(length, 0) for length in size) else size
+    return function(x, indices, ksize, strides, paddings or padding, layout, size)
 
 
 _GEOMETRY = "strides paddings padding_algorithm dilations groups data_format"
@@ -106,7 +113,7 @@ _INDEXED = "kernel_size=ksize strides paddings global_pooling adaptive ceil_mode
 add_rows(
     {
         **{
-            f"{name}(Input Filter; {_GEOMETRY} -=fuse_activation) -> Output": _conv
+            f"{name}(Input Filter; {_GEOMETRY}) -> Output": _conv
             for name in ("conv2d", "depthwise_conv2d", "conv3d")
         },
         **{
@@ -120,8 +127,10 @@ add_rows(
         ),
         f"pool2d(X ksize<; {_WINDOW}) -> Out": _pool,
         f"pool3d(X; kernel_size=ksize:longs/ints {_WINDOW}) -> Out": _pool,
-        "unpool(X Indices output_size<; ksize strides padding=paddings) -> Out": _unpool,
-        "unpool3d(X Indices; ksize strides paddings output_size) -> Out": _unpool,
+        "unpool(X Indices output_size<; ksize strides padding=paddings data_format) -> Out": (
+            _unpool
+        ),
+        "unpool3d(X Indices; ksize strides paddings output_size data_format) -> Out": _unpool,
         f"max_pool2d_with_index(X; {_INDEXED}) -> Out Mask": _pool_with_index,
         f"max_pool3d_with_index(X; {_INDEXED}) -> Out Mask": _pool_with_index,
     }

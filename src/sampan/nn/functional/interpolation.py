@@ -35,7 +35,8 @@ def _numbers(value: Any) -> list[Any]:
     return [ops.as_number(item) for item in (value if listed else [value])]
 
 
-def _scaled(length: int, scale: float) -> Any:
+def scaled_size(length: int, scale: float) -> Any:
+    """Return a size times a factor, rounded down."""
     # Whole numbers keep an open size comparable with others.
     if scale.is_integer():
         return length * int(scale)
@@ -55,11 +56,12 @@ def _target(old: Shape, size: Any, scale_factor: Any) -> tuple[Shape, Scales]:
     if len(scales) != len(old) or min(scales) <= 0:
         expected = f"one positive number or {len(old)}"
         raise invalid(ValueError, f"scale_factor must be {expected}, but got {list(scales)}")
-    new = per_axis(list(map(_scaled, old, scales)), len(old), "the scaled size")
+    new = per_axis(list(map(scaled_size, old, scales)), len(old), "the scaled size")
     return new, None if all(scale.is_integer() for scale in scales) else scales
 
 
-def _coordinates(mode: str, align_corners: bool, align_mode: int) -> str:
+def coordinates_of(mode: str, align_corners: bool, align_mode: int) -> str:
+    """Return what the op `resize` calls these settings."""
     if align_corners:
         return "align_corners"
     if mode == "nearest" or (align_mode == 1 and mode != "bicubic"):
@@ -120,7 +122,7 @@ def interpolate(
     else:
         kind = {"nearest": "nearest", "bicubic": "cubic"}.get(mode, "linear")
         source = source if mode == "nearest" else ops.as_float(source)
-        y = resize(source, new, scales, kind, _coordinates(mode, align_corners, align_mode))
+        y = resize(source, new, scales, kind, coordinates_of(mode, align_corners, align_mode))
     return channels_back(ops.cast(y, x.dtype), last)
 
 

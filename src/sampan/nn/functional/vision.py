@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sampan.nn.functional.arguments import along, expect_axes
@@ -12,6 +13,8 @@ from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.tensor.spellings import api
+
+Rounding = Callable[[Tensor], Tensor]
 
 
 def affine_grid(
@@ -46,10 +49,12 @@ def _pixel_position(point: Tensor, size: int, padding_mode: str, align_corners: 
     return ops.where(position <= 0, 0, ops.where(position >= size - 1, size - 1, position))
 
 
-def _neighbours(position: Tensor, size: int, step: int, mode: str) -> list[tuple[Tensor, Tensor]]:
+def _neighbours(
+    position: Tensor, size: int, step: int, nearest: Rounding | None
+) -> list[tuple[Tensor, Tensor]]:
     """List the pixels along one axis as (offset in the flat image, weight), 0 outside the image."""
-    if mode == "nearest":
-        weighted = [(ops.round_even(position), ops.scalar(1, position.dtype))]
+    if nearest:
+        weighted = [(nearest(position), ops.scalar(1, position.dtype))]
     else:
         low = ops.floor(position)
         weighted = [(low, low + 1 - position), (low + 1, position - low)]
@@ -71,6 +76,13 @@ def grid_sample(
     name: str | None = None,
 ) -> Tensor:
     """Sample `x` at the points of `grid`, whose last axis is (x, y) or (x, y, z) from -1 to 1."""
+    return sample_grid(x, grid, mode, padding_mode, align_corners, ops.round_even)
+
+
+def sample_grid(
+    x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool, rounding: Rounding
+) -> Tensor:
+    """`grid_sample`, with the function that finds the nearest pixel."""
     one_of(mode, ("bilinear", "nearest"), "mode")
     one_of(padding_mode, ("zeros", "border", "reflection"), "padding_mode")
     expect_axes(x, 4, 5)
@@ -79,10 +91,10 @@ def grid_sample(
     if grid.ndim != x.ndim or any(map(symbolic.differ, ends, (grid.dims[0], grid.dims[-1]))):
         shapes = f"{show_shape(grid.dims)} does not fit an input of {show_shape(x.dims)}"
         raise invalid(ValueError, f"a grid of shape {shapes}")
-    grid, axes = ops.cast(grid, x.dtype), []
+    grid, axes, nearest = ops.cast(grid, x.dtype), [], rounding if mode == "nearest" else None
     for axis, length in enumerate(size):
         position = _pixel_position(grid[..., -1 - axis], length, padding_mode, align_corners)
-        axes.append(_neighbours(position, length, math.prod(size[axis + 1 :]), mode))
+        axes.append(_neighbours(position, length, math.prod(size[axis + 1 :]), nearest))
     # With the channels last, each point reads one whole row.
     pixels = ops.reshape(ops.move_axis(x, 1, -1), (batch * math.prod(size), channels))
     first = along(ops.iota(batch) * math.prod(size), 0, len(size) + 1)
