@@ -263,6 +263,16 @@ def test_the_gradient_stops_where_paddle_wrote_that_it_does(name):
     assert gradients(sampan.jit.load(STOPS / name)) == gradients(net)
 
 
+@pytest.mark.parametrize("suffix", ["json", "pdmodel"])
+def test_a_file_of_the_first_release_loads_as_it_did(suffix):
+    """It returned {"z": a(x) rounded to bfloat16, "n": 3, "a": b(x.detach())}."""
+    loaded, x = sampan.jit.load(STOPS / f"release.{suffix}"), sampan.ones([1, 2])
+    x.stop_gradient = False
+    z, n, a = loaded(x=x)
+    assert (z.tolist(), n.item(), a.tolist()) == ([[2, 2]], 3, [[4, 4]])
+    assert sampan.grad(z + a, x)[0].tolist() == [[6, 6]]
+
+
 def writes(self, x):
     return sampan.assign(self.total + x, self.total)
 

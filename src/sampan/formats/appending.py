@@ -30,7 +30,7 @@ def apply_legacy_op(
     program = schema.new(
         "Program", version={"version": schema.WRITTEN_VERSION}, blocks=[{"ops": [op]}]
     )
-    found = []
+    found: list[tuple[Tensor, Any]] = []
     for operation in legacy_decoding.decode(program.SerializeToString()).body.operations:
         if not operation.kind:
             raise NotImplementedError(f"append_op: Sampan does not support the op {type!r}")

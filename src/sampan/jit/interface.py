@@ -56,7 +56,7 @@ class Arguments:
 
     def __init__(self, function: Any, input_spec: Sequence[Any] | None) -> None:
         compiled = vars(function) if isinstance(function, Transparent) else {}
-        declared = compiled.get("_input_spec")
+        declared: Any = compiled.get("_input_spec")
         if input_spec is not None or declared:
             self._args, self._kwargs = list(declared if input_spec is None else input_spec), {}
         elif compiled and compiled["_route"].latest_call:

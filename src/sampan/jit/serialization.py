@@ -25,7 +25,7 @@ from sampan.runtime.op import Array
 def _evaluating(target: Any) -> Iterator[None]:
     """Put a layer, or the layer of a method, in eval mode for a while."""
     function = target.__wrapped__ if isinstance(target, StaticFunction) else target
-    owner = function.__self__ if inspect.ismethod(function) else function
+    owner: Any = function.__self__ if inspect.ismethod(function) else function
     layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
     modes = [layer.training for layer in layers]
     try:
@@ -138,7 +138,7 @@ def save(
         skip_forward |= "forward" not in layer._keys
     elif skip_forward:
         raise ValueError("with skip_forward, jit.save needs a layer with another compiled method")
-    exports, losses = {}, []
+    exports, losses = dict[str, Export](), list[str]()
     if not skip_forward:
         exports["forward"], losses = exported(layer, input_spec, format, output_spec, names)
     for name, (method, spec) in methods.items():
@@ -184,5 +184,5 @@ def load(
 
 
 def _lacks_forward(prefix: Path) -> bool:
-    programs = [prefix, *(f"{prefix}{suffix}" for suffix in (*SUFFIXES.values(), WEIGHTS))]
+    programs = [f"{prefix}{suffix}" for suffix in ("", *SUFFIXES.values(), WEIGHTS)]
     return not any(map(os.path.exists, programs)) and bool(methods_at(prefix))
