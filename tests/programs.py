@@ -168,12 +168,10 @@ def observe(function, seed, gradients):
             try:
                 (result * paddle.arange(1, size + 1)).sum().backward()
             except RuntimeError as error:
-                # Eager code may refuse where a graph, which overwrites nothing, has the answer.
                 assert "overwritten" in str(error)
             else:
                 step |= {
-                    f"d{i}": 0 * t.numpy() if t.grad is None else t.grad.numpy()
-                    for i, t in enumerate((x, w))
+                    f"d{i}": t.grad.numpy() for i, t in enumerate((x, w)) if t.grad is not None
                 }
         seen.append(step)
     return seen
@@ -181,7 +179,7 @@ def observe(function, seed, gradients):
 
 def assert_same_observations(compiled, eager, source):
     for got, expected in zip(compiled, eager, strict=True):
-        assert got.keys() >= expected.keys(), source
+        assert got.keys() == expected.keys(), source
         for key, value in expected.items():
             if isinstance(value, np.ndarray):
                 assert got[key].shape == value.shape, source

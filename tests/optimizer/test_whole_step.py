@@ -252,6 +252,7 @@ def _steps_regardless(loss, optimizer, schedule):
     optimizer.clear_grad(set_to_zero=False)
     if np.isfinite(loss.item()):
         loss.backward()
+    nn.utils.clip_grad_norm_(optimizer._parameter_list, 0.5)
     optimizer.step()
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import symbolic
+from sampan.runtime.context import context
 from sampan.runtime.symbolic import Sym
 
 # The types whose values a Python number holds exactly. A uint16 stands for a bfloat16 in Paddle.
@@ -20,6 +21,9 @@ class NumPyScalar(Sym):
 
     cls: Any
     original: Sym
+
+    def __str__(self) -> str:
+        return str(symbolic.concrete(self)) if context.recorder else repr(self)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not hasattr(self.cls, name):

@@ -140,6 +140,12 @@ def test_numpy_scalars_are_open(function, cls, full_graph):
 
 
 @routes
+def test_a_numpy_scalar_reads_as_numpy_writes_it(full_graph):
+    calls = [[np.float32(n / 10)] for n in range(3)]
+    compare(lambda w: (str(w), repr(w), f"{w:.3f}"), calls, full_graph=full_graph)
+
+
+@routes
 def test_numpy_ints_wrap_and_numpy_bools_are_logical(full_graph):
     def function(x, n, flag):
         return x + n * np.uint8(2), n + n, ~flag, flag + flag, flag is True, x * flag

@@ -172,6 +172,15 @@ def overwritten_result(jit):
         yield gradient(y, x)
 
 
+def overwritten_argument(jit):
+    function = jit(lambda x, w: x + w if x.sum() > 0 else x * w)
+    for value in (1.0, -1.0):
+        x, w = paddle.full([1], value), leaf(2.0)
+        y = function(x, w)
+        x.zero_()
+        yield gradient(y, w)
+
+
 def infinity_on_a_path_not_taken(jit):
     @jit
     def function(x):
@@ -193,6 +202,7 @@ def infinity_on_a_path_not_taken(jit):
         overwritten_on_some_paths,
         overwritten_on_the_next_turn,
         overwritten_result,
+        overwritten_argument,
         infinity_on_a_path_not_taken,
     ],
 )

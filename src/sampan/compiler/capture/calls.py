@@ -175,6 +175,11 @@ def _graph_api(function: Any, args: Args, kwargs: Kwargs) -> Any:
         raise capture.refuse("tensor-data", reason, "Keep the value in a tensor.")
     if name in _ON_OPEN_LISTS and is_open_list(first):
         return _on_open_list(function, first, args[1:], kwargs)
+    if name in _GRADIENT_READERS:
+        given = args[0] if args else kwargs.get("parameters")
+        tensors = given if isinstance(given, (list, tuple)) else [given]
+        if (choice := cast(GradientCapture, capture).undecided_grad(tensors)) is not None:
+            return fork(choice, lambda _: _graph_api(function, args, kwargs))
     if name in _CONVERTERS and args:
         args = (as_operand(first), *args[1:])
     capture.outside.read((args, kwargs))
@@ -199,6 +204,7 @@ def _on_open_list(function: Any, items: Any, rest: Args, kwargs: Kwargs) -> Tens
 
 # The APIs that take their first argument as data alone, so that an array can be a graph input.
 _CONVERTERS = {"to_tensor", "to_variable", "as_tensor"}
+_GRADIENT_READERS = {"clip_grad_norm_", "clip_grad_value_"}
 _ON_OPEN_LISTS = {"add_n", "concat", "stack", "to_tensor"}
 
 

@@ -34,7 +34,7 @@ class Compiled:
         if capture.outside.identity_matters:
             capture.outside.require_distinct()
         self._tracked = any(value.tracked for value in program.outputs)
-        retracer = Retracer(program, capture.rules) if self._tracked else None
+        retracer = Retracer(program, capture.rules, capture.parameters) if self._tracked else None
         self._retracer = retracer if retracer and retracer.matters else None
         drop_notes(program)
         check_unused(program)
@@ -48,6 +48,7 @@ class Compiled:
         self._written = {
             index: positions[capture.lifted[id(x)].value] for index, x in epilogue.written.items()
         }
+        self._copied = {*self._written.values(), *(retracer.copied if retracer else ())}
         self._woken = [
             positions[value]
             for tensor, stand_in, value in capture.lifted.values()
@@ -68,14 +69,13 @@ class Compiled:
         """Run the graph, then commit its effects and return the result."""
         if self.graph is None:
             return self.finish((), needs)
-        targets: dict[int, Tensor] = {}
+        given = inputs.copy() if self._retracer else inputs
         enabled, context.grad_enabled = context.grad_enabled, self._tracked
         try:
             if self._tracked:
                 for position in self._woken:
                     inputs[position].stop_gradient = False
-                for index, position in self._written.items():
-                    targets[index] = inputs[position]
+                for position in self._copied:
                     # The backward graph may need the elements that are about to be overwritten.
                     inputs[position] = ops.copy(inputs[position])
             outputs = self.graph(inputs)
@@ -90,7 +90,9 @@ class Compiled:
         step = step_of(outputs)
         result = self.finish(outputs, needs)
         if step is not None:
-            holders = [targets.get(index, output) for index, output in enumerate(outputs)]
+            holders = [*outputs, *given]
+            for index, position in self._written.items():
+                holders[index] = given[position]
             step.attrs["retrace"] = Retrace(self._retracer, holders, needs[self._owners])
         return result
 

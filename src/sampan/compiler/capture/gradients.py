@@ -136,10 +136,10 @@ class GradientCapture(Capture):
         tensor.grad = state if any(x is None for x in _options(state)) else _merged(state)
         return tensor._grad
 
-    def undecided_grad(self, tensors: Sequence[Tensor]) -> Either | None:
+    def undecided_grad(self, tensors: Sequence[Any]) -> Either | None:
         """Return a `.grad` that is None on some of the paths that lead here."""
         for tensor in tensors if self.graph_control else ():
-            if type((tensor := current(tensor))._grad) is Either:
+            if isinstance(tensor, Tensor) and type((tensor := current(tensor))._grad) is Either:
                 state = self._known_state(tensor)
                 if type(state) is Either and any(x is None for x in _options(state)):
                     return state

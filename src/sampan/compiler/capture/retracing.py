@@ -114,7 +114,7 @@ def spoiled_in_control(nodes: list[Node]) -> bool:
 class Retracer:
     """A program with its notes, and what makes a backward pass through it need them."""
 
-    def __init__(self, program: Program, rules: Rules) -> None:
+    def __init__(self, program: Program, rules: Rules, parameters: Sequence[int]) -> None:
         self.program = copied(program.inputs, program.nodes, program.outputs)
         memory, ops = _Memory(self.program), {node.op for node in self.program.walk()}
         self.spoiled, self.outdated = bool(memory.spoiled), rules.outdated()
@@ -123,27 +123,38 @@ class Retracer:
         self.reads = [(position, type(place), place.part) for position, place, _ in rules.reads]
         # Without branches, a backward pass that has met nothing overwritten never will.
         self.passed: set[Any] | None = None if IF in ops or WHILE in ops else set()
+        # The gradient of a branch or a loop runs it again, and so reads inputs that eager code may
+        # let the caller overwrite. The graph gets copies of these.
+        rerun = {x for node in program.nodes if node.op in (IF, WHILE) for x in node.inputs[1:]}
+        self.copied = [
+            position
+            for position, value in enumerate(program.inputs)
+            if value in rerun and position not in parameters
+        ]
 
     @property
     def matters(self) -> bool:
-        return bool(self.spoiled or self.outdated or self.saved or self.reads)
+        return bool(self.spoiled or self.outdated or self.saved or self.reads or self.copied)
 
 
 class Retrace:
-    """The `graph.Retrace` of one call, made once its effects have happened."""
+    """The `graph.Retrace` of one call, made once its effects have happened.
+
+    `tensors` are the caller's own: those that hold the graph's results, and then its inputs.
+    """
 
     def __init__(
-        self, retracer: Retracer, outputs: Sequence[Tensor], owners: Sequence[Any]
+        self, retracer: Retracer, tensors: Sequence[Tensor], owners: Sequence[Any]
     ) -> None:
         self._retracer, self._owners = retracer, owners
-        self._saved = [(i, x := outputs[i]._storage, x.version) for i in retracer.saved]
+        count = len(retracer.program.outputs)
+        watched = [*retracer.saved, *(count + position for position in retracer.copied)]
+        self._saved = [(i, x := tensors[i]._storage, x.version) for i in watched]
         places = (kind(owners[position], part) for position, kind, part in retracer.reads)
         self._reads = [(place, place.get()) for place in places]
 
     def _overwritten(self) -> tuple[int, ...]:
-        return tuple(
-            [index for index, storage, version in self._saved if storage.version != version]
-        )
+        return tuple([i for i, storage, version in self._saved if storage.version != version])
 
     def is_needed(self, ends: Any, has_inputs: bool) -> bool:
         retracer = self._retracer
@@ -164,7 +175,8 @@ class Retrace:
             if node.op is RULE:
                 node.attrs["owners"] = self._owners.__getitem__
         # The notes count writes on storages, which must not be those of the caller's tensors.
-        outputs = replay(program, list(map(frozen, inputs)))
+        inputs = list(map(frozen, inputs))
+        outputs = replay(program, inputs)
         for index in self._overwritten():
-            outputs[index]._storage.version += 1
+            (*outputs, *inputs)[index]._storage.version += 1
         return outputs
