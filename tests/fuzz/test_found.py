@@ -15,6 +15,13 @@ def f(x, w):
 """
 FOUND = {
     "a loop of no turns gives its tensor back": Case(CARRIED, ((5,),)),
+    "a NaN stays in its adaptive window": Case(
+        "def f(x, w):\n    return F.adaptive_avg_pool2d(x, 2)\n",
+        ((1, 4, 8, 4), (1, 4, 8, 9)),
+        declared=True,
+        special=0.05,
+        seed=3997,
+    ),
     "a saved detach stops the gradient": Case(
         "def f(x, w):\n    return x.detach()\n", ((1, 1),), "legacy", gradients=True
     ),

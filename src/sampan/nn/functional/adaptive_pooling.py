@@ -11,7 +11,6 @@ from sampan.nn.functional.arguments import (
     channels_first,
     expect_axes,
     is_channels_last,
-    mix_axis,
     per_axis,
 )
 from sampan.runtime import dtypes, generator, ops, symbolic
@@ -50,6 +49,17 @@ def _even_window(old: Shape, new: Shape) -> dict[str, Any] | None:
     return {"kernel": tuple(kernel), "strides": tuple(kernel), "pads": pads, "ceil_mode": False}
 
 
+def _window_means(x: Tensor, windows: Windows, axis: int) -> Tensor:
+    """Average along one axis. A product with a matrix would spread a NaN to every window."""
+    starts, stops, longest = windows
+    ends, after = ops.expand_dims(stops, 1), range(1, x.ndim - axis)
+    places = ops.expand_dims(starts, 1) + ops.iota(longest)
+    inside = ops.expand_dims(places < ends, *(1 + n for n in after))
+    found = ops.where(inside, ops.gather(x, [ops.minimum(places, ends - 1)], axis), 0)
+    counts = ops.expand_dims(ops.cast(stops - starts, x.dtype), *after)
+    return ops.reduce_sum(found / ops.expand_dims(counts, 1), [axis + 1])
+
+
 def adaptive_average(x: Tensor, size: Shape) -> Tensor:
     """Average [batch, channel, ...] down or up to a spatial `size`."""
     x = ops.as_float(x)
@@ -61,10 +71,7 @@ def adaptive_average(x: Tensor, size: Shape) -> Tensor:
         return ops.with_shape(pooling.avg_pool(x, exclusive=True, **window), (*x.dims[:2], *size))
     for axis, new in enumerate(size, 2):
         if not symbolic.same(old := x.dims[axis], new):
-            starts, stops, _ = _adaptive_windows(old, new)
-            places = ops.expand_dims(ops.iota(old), 1)
-            inside = ops.cast((places >= starts) & (places < stops), x.dtype)
-            x = mix_axis(x, inside / ops.cast(stops - starts, x.dtype), axis)
+            x = _window_means(x, _adaptive_windows(old, new), axis)
     return ops.copy(x)
 
 
