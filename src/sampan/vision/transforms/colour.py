@@ -1,5 +1,6 @@
-"""Transforms of the values of pixels. Colours run to 255 in uint8 images, and to 1 in floats."""
+"""Transforms of the values of pixels. Colours run to 1 in float tensors, and otherwise to 255."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,16 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
-from sampan.vision.transforms.images import is_pillow, like, on_planes, per_channel, planes, size_of
+from sampan.vision.transforms import array_colour
+from sampan.vision.transforms.images import (
+    is_pillow,
+    like,
+    on_pixels,
+    on_planes,
+    per_channel,
+    planes,
+    size_of,
+)
 
 
 def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
@@ -52,39 +62,59 @@ def to_grayscale(img: Any, num_output_channels: int = 1) -> Any:
     one_of(num_output_channels, (1, 3), "num_output_channels")
     if is_pillow(img):
         return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
+    if _has_colours(img):
+        return on_pixels(img, array_colour.grey).repeat(num_output_channels, 2)
     return like(img, ops.concat([_grey(planes(img))] * num_output_channels, -3))
 
 
-def _away_from(neutral: Any, x: Tensor, factor: float) -> Tensor:
+def _has_colours(img: Any) -> bool:
+    return isinstance(img, np.ndarray) and img.shape[2:] in ((3,), (4,))
+
+
+def _checked(factor: float) -> float:
     if factor < 0:
         raise invalid(ValueError, f"the factor must not be negative, but got {factor}")
-    blend = ops.as_float(x) * factor + neutral * (1 - factor)
+    return factor
+
+
+@on_planes
+def _away_from(x: Any, neutral: Callable[[Tensor], Any], factor: float) -> Any:
+    blend = ops.as_float(x) * _checked(factor) + neutral(x) * (1 - factor)
     return ops.clip(blend, 0, 1) if x.dtype.is_inexact else blend
 
 
-@on_planes
 def adjust_brightness(img: Any, brightness_factor: float) -> Any:
     """Scale the distance from black."""
-    return _away_from(0, img, brightness_factor)
+    if isinstance(img, np.ndarray):
+        return on_pixels(img, array_colour.brightness, _checked(brightness_factor))
+    return _away_from(img, lambda x: 0, brightness_factor)
 
 
-@on_planes
 def adjust_contrast(img: Any, contrast_factor: float) -> Any:
-    """Scale the distance from the image's mean grey."""
-    return _away_from(ops.reduce_mean(_grey(img), (-2, -1), True), img, contrast_factor)
+    """Scale the distance from the image's mean grey, or for an array of bytes from a fixed one."""
+    if isinstance(img, np.ndarray) and img.dtype == np.uint8:
+        return on_pixels(img, array_colour.contrast, _checked(contrast_factor))
+    return _away_from(img, lambda x: ops.reduce_mean(_grey(x), (-2, -1), True), contrast_factor)
 
 
-@on_planes
 def adjust_saturation(img: Any, saturation_factor: float) -> Any:
     """Scale each pixel's distance from its own grey."""
-    return _away_from(_grey(img), img, saturation_factor)
+    if _has_colours(img):
+        return on_pixels(img[..., :3], array_colour.saturation, _checked(saturation_factor))
+    return _away_from(img, _grey, saturation_factor)
 
 
-@on_planes
 def adjust_hue(img: Any, hue_factor: float) -> Any:
     """Turn the hue by a fraction of the colour wheel, from -0.5 to 0.5."""
     if not -0.5 <= hue_factor <= 0.5:
         raise invalid(ValueError, f"hue_factor must be in [-0.5, 0.5], but got {hue_factor}")
+    if _has_colours(img):
+        return on_pixels(img[..., :3], array_colour.hue, hue_factor)
+    return _turn_hue(img, hue_factor)
+
+
+@on_planes
+def _turn_hue(img: Any, hue_factor: float) -> Any:
     if img.dims[-3] != 3:
         return _grey(img)
     x = ops.as_float(img)

@@ -13,7 +13,16 @@ from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.vision.ops.boxes import cells
-from sampan.vision.transforms.images import is_pillow, like, on_planes, per_channel, planes, size_of
+from sampan.vision.transforms import array_geometry
+from sampan.vision.transforms.images import (
+    is_pillow,
+    like,
+    on_pixels,
+    on_planes,
+    per_channel,
+    planes,
+    size_of,
+)
 
 _PILLOW_FILTERS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3, "box": 4, "hamming": 5}
 
@@ -55,9 +64,15 @@ def center_crop(img: Any, output_size: Any) -> Any:
     return crop(img, top, left, *wanted)
 
 
-@on_planes
 def pad(img: Any, padding: Any, fill: Any = 0, padding_mode: str = "constant") -> Any:
     """Add a border: one width, (sides, top and bottom), or (left, top, right, bottom)."""
+    if isinstance(img, np.ndarray):
+        fill = array_geometry.border_colour(fill, np.atleast_3d(img)).tolist()
+    return _pad(img, padding, fill, padding_mode)
+
+
+@on_planes
+def _pad(img: Any, padding: Any, fill: Any, padding_mode: str) -> Any:
     one_of(padding_mode, ("constant", "edge", "reflect", "symmetric"), "padding_mode")
     widths = list(ops.as_ints(padding))
     if len(widths) not in (1, 2, 4) or min(widths) < 0:
@@ -110,6 +125,11 @@ def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
     if is_pillow(img):
         one_of(interpolation, _PILLOW_FILTERS, "interpolation")
         return img.resize(size[::-1], _PILLOW_FILTERS[interpolation])
+    if isinstance(img, np.ndarray):
+        one_of(interpolation, array_geometry.INTERPOLATIONS, "interpolation")
+        if min(*size, height, width) < 1:
+            raise invalid(ValueError, f"cannot resize an image of {(height, width)} to {size}")
+        return on_pixels(img, array_geometry.resize, size, interpolation)
     one_of(interpolation, ("nearest", "bilinear", "bicubic", "area"), "interpolation")
     x = planes(img)
     scaled = functional.interpolate(_batched(x), size, mode=interpolation)
@@ -117,7 +137,13 @@ def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
 
 
 def _warp(img: Any, source: Array, size: tuple[int, int], interpolation: str, fill: Any) -> Any:
-    """Fill each point p of the result from `source @ p`; pixel (0, 0) covers the unit square."""
+    """Fill each point p of the result from `source @ p`.
+
+    Pixel (0, 0) covers the unit square, but in an array it lies around the point (0, 0).
+    """
+    if isinstance(img, np.ndarray):
+        one_of(interpolation, array_geometry.INTERPOLATIONS, "interpolation")
+        return on_pixels(img, array_geometry.warp, source, size, interpolation, fill)
     if is_pillow(img):
         from PIL import Image
 
@@ -170,7 +196,7 @@ def rotate(
     if expand:
         corners = source[:2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
         size = pair((np.ceil(corners.max(1)) - np.floor(corners.min(1))).astype(int).tolist()[::-1])
-        if angle % 90 == 0:
+        if angle % 90 == 0 and not isinstance(img, np.ndarray):
             size = (width, height) if angle % 180 else (height, width)
         source = source @ _shift((width - size[1]) / 2, (height - size[0]) / 2)
     return _warp(img, source, size, interpolation, fill)
@@ -186,13 +212,21 @@ def affine(
     fill: Any = 0,
     center: Any = None,
 ) -> Any:
-    """Shear, scale and turn clockwise about `center`, then move. Angles are in degrees."""
+    """Shear, scale and turn clockwise about `center`, then move. Angles are in degrees.
+
+    As in Paddle, an array turns the other way, and about its first pixel whatever `center` is.
+    """
     if scale <= 0 or len(translate) != 2:
         raise invalid(
             ValueError, f"expected a positive scale and (x, y), but got {scale} and {translate}"
         )
     slants = np.tan(np.radians(np.resize(shear, 2) if np.ndim(shear) else [shear, 0]))
     across, down = np.eye(3), np.eye(3)
+    if isinstance(img, np.ndarray):
+        across[1, 0], across[0, 1] = slants
+        forward = _shift(*translate) @ across @ _turn(-angle) @ np.diag([scale, scale, 1])
+        fill = fill if np.ndim(fill) else [fill or 0] * 3
+        return _warp(img, np.linalg.inv(forward), size_of(img), interpolation, fill)
     across[0, 1], down[1, 0] = -slants
     change = _turn(angle) @ down @ across @ np.diag([scale, scale, 1])
     forward = _shift(*translate) @ _about(img, center, change)

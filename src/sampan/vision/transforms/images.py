@@ -1,6 +1,7 @@
 """The three kinds of image: Pillow images, arrays [H, W, C] or [H, W], and tensors [..., C, H, W].
 
-Transforms are written once, on tensors, and hand back the kind that they were given.
+Each transform hands back the kind that it was given. Arrays follow OpenCV, in `array_geometry` and
+`array_colour`; the rest is written on tensors.
 """
 
 import functools
@@ -13,7 +14,7 @@ import numpy as np
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import show_shape
+from sampan.runtime.op import Array, show_shape
 from sampan.runtime.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,6 +83,14 @@ def on_planes(transform: F) -> F:
         return like(img, transform(planes(img), *args, **kwargs))
 
     return convert  # type: ignore[return-value]
+
+
+def on_pixels(img: Array, transform: Callable[..., Array], *args: Any) -> Array:
+    """Apply a transform of arrays [H, W, C] to one that may have no axis of channels."""
+    size_of(img)
+    eager_only("transforming an image that is no tensor")
+    result = transform(np.atleast_3d(img), *args)
+    return result[..., 0] if img.ndim == 2 else result
 
 
 def per_channel(values: Any, x: Tensor) -> Tensor:
