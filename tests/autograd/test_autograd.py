@@ -127,8 +127,8 @@ def test_jacobian_and_hessian():
 
 
 @pytest.mark.parametrize("materialize", [True, False])
-@pytest.mark.parametrize("prepare", [lambda function: function, paddle.jit.to_static])
-def test_the_gradient_of_an_unused_output_is_zeros_or_none(materialize, prepare):
+@pytest.mark.parametrize("full_graph", [None, False, True])
+def test_the_gradient_of_an_unused_output_is_zeros_or_none(materialize, full_graph):
     class Pair(PyLayer):
         @staticmethod
         def forward(ctx, x):
@@ -139,6 +139,11 @@ def test_the_gradient_of_an_unused_output_is_zeros_or_none(materialize, prepare)
         def backward(ctx, first, second):
             return first * 2 if second is None else second + 7
 
-    x = leaf([1.0])
-    prepare(lambda x: Pair.apply(x))(x)[0].sum().backward()
-    assert x.grad.tolist() == [7 if materialize else 2]
+    def function(x):
+        return Pair.apply(x), Pair.apply(x)[0] * 1
+
+    if full_graph is not None:
+        function = paddle.jit.to_static(function, full_graph=full_graph)
+    (first, _), other = function(x := leaf([1.0]))
+    (first + other).sum().backward()
+    assert x.grad.tolist() == [14 if materialize else 4]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sampan.runtime import ops
-from sampan.runtime.context import call_user, context, eager_only
+from sampan.runtime.context import call_user, context, eager_only, static_program
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.tensor import Tensor, current
@@ -107,10 +107,14 @@ class _Rule:
                 self.outputs.append(tensor)
         self.versions = _versions(ctx.container)
 
+    @property
+    def sees_unused(self) -> bool:
+        """Whether `backward` can tell which outputs were used, which no one graph can follow."""
+        return len(self.outputs) > 1 and not self.ctx.materialize_grads
+
     def attached(self, value: Any) -> Any:
         tracked = context.grad_enabled and not all(x.stop_gradient for x in self.inputs)
-        if tracked and len(self.outputs) > 1 and not self.ctx.materialize_grads:
-            # A graph holds one backward pass, and this one depends on which outputs get used.
+        if tracked and self.sees_unused and static_program():
             eager_only(f"{self.name}, with several outputs and set_materialize_grads(False),")
         return _swapped(value, self.outputs, attach_gradient(self.outputs, self.inputs, self))
 

@@ -86,7 +86,7 @@ def attach(
     rules.nested |= bool(capture.regions)
 
     def recorded(grads: Any) -> Any:
-        if site in history.effectful_rules:
+        if site in history.effectful_rules or getattr(rule, "sees_unused", False):
             rules.unrecorded = True
             return [None if x.stop_gradient else ops.zeros_like(x) for x in inputs]
         earlier, journal = paths.survey([rule])
