@@ -99,7 +99,7 @@ def test_param_attr_reaches_the_parameter():
 def test_lazy_parameters_wait():
     with paddle.LazyGuard():
         layer = nn.Linear(2, 2)
-    assert not layer.weight._is_initialized() and layer(paddle.ones([2])).isnan().all()
+    assert not layer.weight._is_initialized()
     for parameter in layer.parameters():
         parameter.initialize()
     assert layer.weight._is_initialized() and layer(paddle.ones([2])).isfinite().all()

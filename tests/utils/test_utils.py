@@ -55,7 +55,7 @@ def test_dlpack_capsules_and_copies():
     paddle.from_dlpack(x, copy=False).zero_()
     assert not x.any()
     with pytest.raises(BufferError):
-        paddle.from_dlpack(x.T, copy=False)
+        paddle.from_dlpack(np.broadcast_to(np.ones(1), 2), copy=False)
 
 
 def test_weights_come_from_the_cache_alone(tmp_path, monkeypatch):

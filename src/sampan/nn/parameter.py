@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -98,7 +97,7 @@ def _made(
     lazy: bool,
 ) -> Parameter:
     parameter = Parameter(
-        ops.full(sizes, math.nan if lazy and dtype.is_inexact else 0, dtype),
+        ops.full(sizes, 0, dtype),
         attr.trainable,
         name=name,
         learning_rate=attr.learning_rate,
@@ -106,7 +105,9 @@ def _made(
         need_clip=attr.need_clip,
     )
     parameter._initializer = initializer or XavierUniform()
-    if not lazy:
+    if lazy:
+        parameter._initialize_on_first_use()
+    else:
         parameter.initialize()
     return parameter
 

@@ -9,7 +9,7 @@ import numpy as np
 from sampan.runtime.context import context
 from sampan.runtime.op import Op
 from sampan.runtime.tape import Missing
-from sampan.runtime.tensor import Tensor, current, make_view, tape, type_of, wrap
+from sampan.runtime.tensor import Tensor, current, make_view, record_view, tape, type_of, wrap
 
 # Paddle gives inf and NaN without a warning. NumPy keeps its error state in a context variable,
 # and running in a copy of this context costs a tenth of entering `np.errstate`.
@@ -55,11 +55,10 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
 def _record(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> Any:
     assert context.recorder is not None
     inputs = [current(tensor) for tensor in inputs]
-    values = context.recorder.record(op, inputs, attrs)
     if op.restore is not None:
-        outputs = [make_view(inputs[0], op, attrs, values[0])]
+        outputs = [make_view(inputs[0], op, attrs, record_view(op, inputs[0], attrs))]
     else:
-        outputs = [wrap(value) for value in values]
+        outputs = [wrap(value) for value in context.recorder.record(op, inputs, attrs)]
     tracked = not all(tensor._stop_gradient for tensor in inputs)
     if tracked and context.grad_enabled and op.gradient is not None:
         tape(op, attrs, inputs, outputs)

@@ -56,7 +56,9 @@ class TensorAttributes:
         if dtype is None and isinstance(value, (list, tuple)):
             dtype = dtypes.default_dtype()
         with no_grad():
-            value = ops.copy(ops.as_tensor(value, dtypes.as_dtype(dtype) if dtype else None))
+            converted = ops.as_tensor(value, dtypes.as_dtype(dtype) if dtype else None)
+            shares = converted is value and place is None and not rest
+            value = mutation.detach(value) if shares else ops.copy(converted)
             for given in (*rest, place):
                 value = residence.moved(value, given)
             adopt(self, value)

@@ -16,12 +16,14 @@ from sampan.runtime.locks import turn_at_state
 from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.layout import INDEX, INDEX_UPDATE
+from sampan.runtime.ops.views import ViewOp
 from sampan.runtime.tensor import (
     Tensor,
     adopt,
     alias,
     current,
     hold,
+    is_deferred,
     payload,
     resident_mirror,
     tape,
@@ -41,6 +43,8 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
     base, storage, recorder = chain[-1], target._storage, context.recorder
     if recorder is not None:
         recorder.before_write(base)
+        for doubt in getattr(storage, "doubts", ()):
+            symbolic.concrete(doubt)
     taped = context.grad_enabled and not (
         value._stop_gradient and target._stop_gradient and base._stop_gradient
     )
@@ -50,15 +54,12 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
         # Only the tape needs the new version of the whole, so a loop that writes rows copies none.
         tape(INDEX_UPDATE, own.attrs, [base, value], [whole := alias(storage)])
         base._edge, base._stop_gradient = whole._edge, whole._stop_gradient
-    elif taped or recorder is not None:
+    elif taped or recorder is not None or (target is not base and _is_indirect(chain)):
         with set_grad_enabled(taped):
             if len(chain) == 1:
                 # Hooks on `value` and on the target must stay apart.
                 value = ops.copy(value)
-            for child, parent in itertools.pairwise(chain):
-                view = child._view
-                assert view is not None and view.op.restore is not None
-                value = view.op.restore(parent, value, **view.attrs)
+            value = _restored(chain, value)
         target, donate = base, len(chain) == 1
         if taped:
             base._edge, base._stop_gradient = value._edge, value._stop_gradient
@@ -68,9 +69,35 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
         _write_mirrored(target, value)
     elif donate and target is base and not storage.shared and value._view is None:
         storage.data = value._storage.data
+    elif target is base and is_deferred(storage):
+        storage.data = np.array(payload(value), order="C")
     else:
         np.copyto(payload(target), payload(value))
     storage.version += 1
+
+
+def _overlaps(tensor: Tensor) -> bool:
+    view: Any = tensor._view
+    return type(view.op) is ViewOp and view.op.overlaps(**view.attrs)
+
+
+def _is_indirect(chain: list[Tensor]) -> bool:
+    """Whether a view holds a copy, or has an element twice, so that NumPy cannot write to it."""
+    shares = np.may_share_memory(payload(chain[0]), chain[0]._storage.data)
+    return not shares or any(map(_overlaps, chain[:-1]))
+
+
+def _restored(chain: list[Tensor], value: Tensor) -> Tensor:
+    """Return the last tensor of a chain of views, with `value` in place of the first."""
+    written = ops.full(value.dims, 1, value.dtype) if any(map(_overlaps, chain[:-1])) else None
+    for child, parent in itertools.pairwise(chain):
+        view = child._view
+        assert view is not None and view.op.restore is not None
+        marks = [written] if _overlaps(child) else []
+        value = view.op.restore(parent, value, *marks, **view.attrs)
+        if written is not None:
+            written = view.op.restore(ops.zeros_like(parent), written, *marks, **view.attrs)
+    return value
 
 
 def _write_mirrored(target: Tensor, value: Tensor) -> None:
@@ -119,6 +146,8 @@ def detach(tensor: Tensor) -> Tensor:
     """Return a tensor over the same elements, with no history."""
     chain = view_chain(current(tensor))
     result = alias(chain[-1]._storage)
+    if not chain[-1]._dense:
+        result._dense, result._links = False, chain[-1]._links
     for child in chain[-2::-1]:
         view = child._view
         assert view is not None

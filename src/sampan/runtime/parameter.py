@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops
-from sampan.runtime.context import eager_only
+from sampan.runtime.context import context, eager_only
+from sampan.runtime.locks import turn_at_state
 from sampan.runtime.names import unique_name
-from sampan.runtime.tensor import Tensor, adopt, wrap
+from sampan.runtime.op import Array
+from sampan.runtime.tensor import Tensor, adopt, defer, is_deferred, payload, wrap
 
 
 class Parameter(Tensor):
@@ -53,8 +55,25 @@ class Parameter(Tensor):
         if self._initializer is not None:
             vars(self).pop("_initializer")(self, None)
 
+    def _initialize_on_first_use(self) -> None:
+        defer(self._storage, self._first_elements)
+
+    def _first_elements(self) -> Array:
+        held, recorder = self._storage.held, context.recorder
+        # The draws belong to no graph, even if one is being captured.
+        context.recorder = None
+        try:
+            with turn_at_state():
+                if self._initializer is not None and is_deferred(self._storage):
+                    twin = Parameter(held, name=self.name)
+                    self._initializer(twin, None)
+                    self._storage.data, self._initializer = payload(twin), None
+                return self._storage.held  # type: ignore[no-any-return]
+        finally:
+            context.recorder = recorder
+
     def _is_initialized(self) -> bool:
-        return self._initializer is None or self._storage.version > 0
+        return not is_deferred(self._storage)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -10,9 +10,11 @@ import numpy as np
 
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import eager_only, static_program
+from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array
+from sampan.runtime.ops import views
 from sampan.runtime.printing import describe
 from sampan.runtime.tensor import Tensor, adopt, extend_tensor, is_real, wrap
 
@@ -20,13 +22,24 @@ _NOT_COPIED = ("_grad", "_hooks", "_former")
 
 
 def from_dlpack(source: Any, may_copy: bool = True) -> Tensor:
-    """Return a tensor over the memory of a DLPack exporter; a copy if that is not C-contiguous."""
+    """Return a tensor over the memory of a DLPack exporter; a copy if that is read-only."""
     eager_only("from_dlpack()")
     array = np.from_dlpack(source)
-    usable = np.require(array, requirements=["C", "W"])
-    if usable is not array and not may_copy:
-        raise BufferError("memory that is read-only or not in C order cannot be shared")
-    tensor = wrap(usable)
+    if not array.flags.writeable:
+        if not may_copy:
+            raise BufferError("memory that is read-only cannot be shared")
+        return wrap(array.copy())
+    if array.flags.c_contiguous:
+        return _shared(array)
+    steps = tuple(stride // array.itemsize for stride in array.strides)
+    low, high = views.reach(array.shape, steps)
+    lowest = array[tuple(slice(-1, None) if step < 0 else slice(1) for step in steps)]
+    memory = np.lib.stride_tricks.as_strided(lowest, (high - low + 1,), (array.itemsize,))
+    return apply(views.STRIDED, _shared(memory), shape=array.shape, steps=steps, start=-low)
+
+
+def _shared(array: Array) -> Tensor:
+    tensor = wrap(array)
     tensor._storage.shared = True
     return tensor
 

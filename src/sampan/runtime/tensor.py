@@ -6,6 +6,7 @@ defined in terms of ops, so later modules add them with `extend_tensor`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -28,12 +29,14 @@ else:
     _Members = object
 
 T = TypeVar("T", bound=type)
+# For each axis, the axis whose elements it continues without a gap, if there is one.
+Links = tuple[int | None, ...]
 
 
 class Storage:
     """The elements behind a tensor and its views. Each write raises `version`."""
 
-    __slots__ = ("data", "shared", "version")
+    __slots__ = ("data", "doubts", "make", "shared", "version")
 
     data: Any
     # The slot of `data` by a second name, which gives a Mirror as it is: for the shape and dtype.
@@ -41,6 +44,10 @@ class Storage:
     version: int
     # Other code holds this memory, so it may change unseen and the buffer must stay in place.
     shared: bool
+    # Under capture, and seldom set: the conditions on open sizes that decided what shares it.
+    doubts: list[Any]
+    # Set by `defer`.
+    make: Callable[[], Any]
 
 
 class _MirroredStorage(Storage):
@@ -59,6 +66,32 @@ class _MirroredStorage(Storage):
     def data(self, data: Any) -> None:
         self.held = data
         self.__class__ = Storage  # type: ignore[assignment]
+
+
+class _DeferredStorage(Storage):
+    """What a Storage is until its elements are first needed, or replaced."""
+
+    __slots__ = ()
+
+    @property
+    def data(self) -> Any:
+        self.data = data = self.make()
+        return data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self.held = data
+        self.__class__ = Storage  # type: ignore[assignment]
+
+
+def defer(storage: Storage, make: Callable[[], Any]) -> None:
+    """Have `make` give a storage its elements when they are first read."""
+    storage.make, storage.__class__ = make, _DeferredStorage
+
+
+def is_deferred(storage: Storage) -> bool:
+    """Whether a storage still waits for its first elements."""
+    return type(storage) is _DeferredStorage
 
 
 def hold(storage: Storage, mirror: Mirror) -> None:
@@ -111,6 +144,7 @@ class Tensor(_Members):
     _former: Tensor | None = None
     # False on what stands for a view with gaps: an input or a result of a graph.
     _dense = True
+    _links: Links | None = None
 
     @property
     def dims(self) -> Shape:
@@ -124,7 +158,7 @@ class Tensor(_Members):
         """The element type."""
         if context.recorder is not None:
             self = context.recorder.stand_in(self)
-        return DTYPES[self._storage.held.dtype]
+        return DTYPES[(self._view or self._storage).held.dtype]
 
     @property
     def ndim(self) -> int:
@@ -264,6 +298,14 @@ def make_view(parent: Tensor, op: Op, attrs: dict[str, Any], data: Any) -> Tenso
     return alias(parent._storage, view)
 
 
+def record_view(op: Op, parent: Tensor, attrs: dict[str, Any]) -> Any:
+    """Return the graph value of a view."""
+    assert context.recorder is not None
+    if compose := getattr(op, "compose", None):
+        return payload(compose(parent, **attrs))
+    return context.recorder.record(op, [parent], attrs)[0]
+
+
 def tape(
     op: Op, attrs: dict[str, Any], inputs: list[Tensor] | tuple[Tensor, ...], outputs: list[Tensor]
 ) -> None:
@@ -277,7 +319,7 @@ def tape(
         [_save(tensor, keep_outputs) for tensor in outputs],
     )
     for index, tensor in enumerate(outputs):
-        if DTYPES[tensor._storage.held.dtype].is_inexact:
+        if DTYPES[(tensor._view or tensor._storage).held.dtype].is_inexact:
             tensor._edge, tensor._stop_gradient = (step, index), False
     if context.recorder is not None:
         step.values = [(tensor._view or tensor._storage).data for tensor in outputs]
@@ -308,9 +350,9 @@ def _refresh(tensor: Tensor) -> None:
                 view.data = np.asarray(view.op.kernel(source, **view.attrs))
             else:
                 recorder.before_change(child, "view")
-                (view.data,) = recorder.record(view.op, [parent], view.attrs)
+                view.data = record_view(view.op, parent, view.attrs)
             view.version, view.source = child._storage.version, (parent._view, parent._edge)
-            if rewritten and not parent._stop_gradient:
+            if rewritten and not parent._stop_gradient and view.op.gradient is not None:
                 tape(view.op, view.attrs, [parent], [child])
     finally:
         context.grad_enabled = enabled

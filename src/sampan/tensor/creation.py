@@ -75,7 +75,7 @@ def asarray(
 
 
 def from_numpy(ndarray: Any) -> Tensor:
-    """Return a tensor over the memory of a C-contiguous array, or a copy of any other array."""
+    """Return a tensor over the memory of an array, or a copy if that is read-only."""
     eager_only("from_numpy()")
     if not isinstance(ndarray, np.ndarray):
         raise invalid(TypeError, f"expected a NumPy array, but got a {type(ndarray).__name__}")

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
+from sampan.runtime.ops import views
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.shaping import atleast_1d, atleast_2d, flat, moveaxis
 from sampan.tensor.spellings import api, spelled
@@ -55,22 +57,24 @@ def triu_indices(
     return _positions(_offsets(row, row if col is None else col) >= offset, dtype)
 
 
-def _diagonal_of(x: Tensor, offset: int, axes: Sequence[int]) -> tuple[Tensor, list[Tensor], int]:
-    """The arguments with which `ops.gather` reads a diagonal of two axes."""
+def _as_matrices(x: Tensor, axes: Sequence[int]) -> Tensor:
     if x.ndim < 2:
         raise invalid(ValueError, f"expected at least 2 axes, but got {show_shape(x.dims)}")
-    x = moveaxis(x, axes, (-2, -1))
-    row, column = symbolic.maximum(-offset, 0), symbolic.maximum(offset, 0)
-    steps = ops.iota(symbolic.maximum(symbolic.minimum(x.dims[-2] - row, x.dims[-1] - column), 0))
-    return x, [steps + row, steps + column], x.ndim - 2
+    return moveaxis(x, axes, (-2, -1))
+
+
+def _diagonal_of(x: Tensor, offset: int, axes: Sequence[int]) -> tuple[Tensor, list[Tensor], int]:
+    """The arguments with which `ops.gather` reads a diagonal of two axes."""
+    x = _as_matrices(x, axes)
+    return x, views.diagonal_indices(x, offset), x.ndim - 2
 
 
 @spelled(dim1="axis1", dim2="axis2")
 def diagonal(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
-    """Copy a diagonal of two axes onto a new last axis."""
-    return ops.gather(*_diagonal_of(x, offset, (axis1, axis2)))
+    """Return a view of a diagonal of two axes, on a new last axis."""
+    return apply(views.DIAGONAL, _as_matrices(x, (axis1, axis2)), offset=ops.as_int(offset))
 
 
 @spelled(src="y", dim1="axis1", dim2="axis2")
@@ -132,7 +136,7 @@ def diag(x: Tensor, offset: int = 0, padding_value: Any = 0, name: str | None = 
     """Make a square matrix with a vector on a diagonal, or take a diagonal of a matrix."""
     if x.ndim > 2:
         raise invalid(ValueError, f"expected a vector or a matrix, but got {show_shape(x.dims)}")
-    return diagonal(x, offset) if x.ndim == 2 else _embed(flat(x), offset, padding_value)
+    return ops.copy(diagonal(x, offset)) if x.ndim == 2 else _embed(flat(x), offset, padding_value)
 
 
 @api

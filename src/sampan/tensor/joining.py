@@ -168,7 +168,7 @@ def tensor_split(
     axis, total = _axis_of(x, axis)
     if not isinstance(num_or_indices, int):
         ends = itertools.pairwise([None, *ops.as_ints(num_or_indices), None])
-        return [ops.copy(ops.slice_axis(x, axis, start, stop)) for start, stop in ends]
+        return [ops.slice_axis(x, axis, start, stop) for start, stop in ends]
     if num_or_indices <= 0:
         raise invalid(ValueError, f"expected a positive number of pieces, but got {num_or_indices}")
     count = num_or_indices

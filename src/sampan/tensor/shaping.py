@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampan.framework.mode import is_saving
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import dtypes, ops, strides, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, each, show_shape
@@ -40,10 +40,10 @@ def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
     for size in sizes:
         if type(size) is int:
             if not size:
-                return ops.reshape(x, _copy_sizes(x.dims, sizes))
+                return strides.reshape(x, _copy_sizes(x.dims, sizes))
         elif _may_be_special(size, isinstance(shape, Tensor)):
-            return ops.reshape(x, _resolved_when_run(x.dims, sizes))
-    return ops.reshape(x, sizes)
+            return strides.reshape(x, _resolved_when_run(x.dims, sizes))
+    return strides.reshape(x, sizes)
 
 
 def _may_be_special(size: Any, from_tensor: bool) -> bool:
@@ -78,7 +78,7 @@ def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | Non
     )
     if start > stop:
         raise invalid(ValueError, f"start_axis {start_axis} comes after stop_axis {stop_axis}")
-    return ops.reshape(x, (*dims[:start], math.prod(dims[start : stop + 1]), *dims[stop + 1 :]))
+    return strides.reshape(x, (*dims[:start], math.prod(dims[start : stop + 1]), *dims[stop + 1 :]))
 
 
 def ravel(input: Tensor) -> Tensor:
@@ -89,7 +89,9 @@ def ravel(input: Tensor) -> Tensor:
 @spelled(sizes="shape")
 def unflatten(x: Tensor, axis: int, shape: Any, name: str | None = None) -> Tensor:
     """Split one axis into several."""
-    return ops.reshape(x, replaced(x.dims, ops.normalize_axis(axis, x.ndim), *ops.as_ints(shape)))
+    return strides.reshape(
+        x, replaced(x.dims, ops.normalize_axis(axis, x.ndim), *ops.as_ints(shape))
+    )
 
 
 @api
@@ -205,7 +207,9 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None 
     """Turn `k` quarter turns, from the first of two axes toward the second."""
     if len(axes) != 2 or len(ops.normalize_axes(axes, x.ndim)) != 2:
         raise invalid(ValueError, f"expected two different axes, but got {list(axes)}")
-    flipped = flip(x, [[], [axes[1]], axes, [axes[0]]][int(k) % 4])
+    if int(k) % 4 == 0:
+        return x
+    flipped = flip(x, [[axes[1]], axes, [axes[0]]][int(k) % 4 - 1])
     return ops.copy(_swap(flipped, *axes)) if k % 2 else flipped
 
 

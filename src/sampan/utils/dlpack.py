@@ -31,7 +31,7 @@ def to_dlpack(x: Tensor) -> Any:
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """Return a tensor over the memory of an exporter or a capsule.
 
-    Memory that is read-only or not in C order is copied, unless `copy=False` forbids that.
+    Memory that is read-only is copied, unless `copy=False` forbids that.
     """
     if copy is False and device is not None and gpu_named(device) is not None:
         raise BufferError("the host's memory cannot be shared with a GPU")

@@ -41,6 +41,7 @@ from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.numpy_scalars import NumPyScalar
+from sampan.runtime.strides import links_of
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
 
@@ -349,7 +350,7 @@ class Epilogue(Code):
         if spent:
             self.lines.append(f"{self.constant(rebuilding.mark_spent)}({name})")
         if not is_dense(tensor):
-            self.lines.append(f"{name}._dense = False")
+            self.lines.append(f"{name}._dense, {name}._links = False, {links_of(tensor)}")
         self._settle_need(tensor, name)
         self._restore_flag(tensor, name, needing)
 

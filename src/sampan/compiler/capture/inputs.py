@@ -20,6 +20,7 @@ from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.numpy_scalars import typed
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.parameter import Parameter
+from sampan.runtime.strides import links_of
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, is_dense, is_real, payload, type_of, view_chain, wrap
@@ -200,6 +201,8 @@ class InputRecorder(Builder):
         self.real[id(lifted.stand_in._storage)] = lifted
         lifted.stand_in._dense = is_dense(tensor)
         if not lifted.stand_in._dense:
+            with eagerly():
+                lifted.stand_in._links = links_of(tensor)
             self.guard_density(lifted)
         lifted.value.name = lifted.value.name or label
         if label in self.outside.history.woken:

@@ -19,6 +19,7 @@ from sampan.runtime.expressions import in_order
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.op import Op
+from sampan.runtime.strides import links_of
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Storage, Tensor
 
@@ -250,6 +251,19 @@ class Capture(InputRecorder):
         ):
             self.outside.history.woken.add(self.outside.pin(lifted.tensor, "").label)
             raise Restart
+
+    def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
+        lifted = self.real.get(id(tensor._storage))
+        if lifted is None:
+            return
+        name, label = self.outside.pin(lifted.tensor, "")
+        same = f"{self.guards.constant(links_of)}({name}) == {lifted.stand_in._links}"
+        if of_base and lifted.tensor._view is not None:
+            self.outside.history.through_bases = True
+            raise Restart
+        self.guards.require(
+            f"{name}._view is None" if of_base else same, f"{label} is another kind of view"
+        )
 
     def may_prepare(self, owner: Any) -> bool:
         # The guard of a dict that has been read must still hold afterwards.

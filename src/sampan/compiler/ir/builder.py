@@ -242,6 +242,9 @@ class Builder:
         apply(CHECK, ops.scalar(condition, dtypes.bool_), **attrs)
         self.scope.checked = self.scope.checked & condition
 
+    def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
+        pass
+
     def before_write(self, tensor: Tensor) -> None:
         if payload(tensor).scope is not self.scope:
             reason = "this branch or loop cannot write to a tensor from outside it"

@@ -116,7 +116,9 @@ ELEMENTS: dict[str, Callable[[Parts], Any]] = {
 }
 MAKERS: dict[str, Callable[[Parts], Any]] = ELEMENTS | {
     "numpy.dtype": _dtype,
-    "numpy.core.multiarray.scalar": lambda parts: _from_buffer(*parts.args[::-1], ())[()],
+    "numpy.core.multiarray.scalar": lambda parts: _from_buffer(parts.args[1], parts.args[0], ())[
+        ()
+    ],
     "numpy.ma.core._mareconstruct": _masked,
     "numpy.random.bit_generator.__pyx_unpickle_SeedSequence": _seed_sequence,
     "numpy.random._pickle.__bit_generator_ctor": lambda parts: _bit_generator(parts.state),

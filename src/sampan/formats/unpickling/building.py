@@ -120,13 +120,15 @@ class Builder:
             return declared.named_tuple(kind, tuple(map(self._build, args)))
         if args or record.items or record.entries or not declared.can_fill(kind, record.state):
             raise TypeError("only the class's own code knows what these parts mean")
-        made = self._done[id(record)] = object.__new__(kind)
+        made: Any = object.__new__(kind)
+        self._done[id(record)] = made
         declared.fill(made, self._build(record.state))
         return made
 
 
 def _class(kind: Any) -> type | None:
-    return declared.imported(kind.module, kind.qualname) if isinstance(kind, type) else None
+    is_class = isinstance(kind, type)
+    return declared.imported(kind.module, kind.qualname) if is_class else None
 
 
 def _is_zone(method: Any) -> bool:

@@ -121,7 +121,7 @@ def blank(name: str, args: tuple[Any, ...]) -> Any:
 
 def fill(made: Any, parts: Parts) -> None:
     """Give its content to what `blank` made."""
-    first = parts.args[0] if parts.args else None
+    first: Any = parts.args[0] if parts.args else None
     if isinstance(made, collections.deque):
         made.extend([*(first if type(first) in (list, tuple) else ()), *parts.items])
     elif isinstance(made, dict):

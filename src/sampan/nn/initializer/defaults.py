@@ -27,7 +27,7 @@ def set_global_initializer(
 class LazyGuard:
     """Skips the initializers of the parameters made in the block.
 
-    Such a parameter holds NaN until it is loaded, or its `initialize()` is called.
+    Unless such a parameter is loaded first, its first use or `initialize()` runs the initializer.
     """
 
     def __enter__(self) -> None:

@@ -122,12 +122,12 @@ def promoted(*operands: Any) -> list[Tensor]:
 def promoted_pair(x: Any, y: Any) -> Sequence[Tensor]:
     """`promoted` for two operands, quick in the cases that nearly every call is."""
     if isinstance(x, Tensor) and context.recorder is None:
-        held, kind = x._storage.held.dtype, type(y)
+        held, kind = (x._view or x._storage).held.dtype, type(y)
         if kind is float or kind is int:
             if held.kind == "f":
                 # As a key, -0.0 would be taken for 0.0.
                 return x, _shared_scalar(y, held) if y or kind is int else scalar(y, DTYPES[held])
-        elif isinstance(y, Tensor) and y._storage.held.dtype is held:
+        elif isinstance(y, Tensor) and (y._view or y._storage).held.dtype is held:
             return x, y
     return promoted(x, y)
 

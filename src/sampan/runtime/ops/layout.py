@@ -59,14 +59,18 @@ RESHAPE = define(
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """Give `x` another shape, in which one size may be -1. It is a view where `x` is dense."""
-    shape = tuple(shape)
-    for axis, size in enumerate(shape):
-        if type(size) is int and size == -1:
-            shape = replaced(shape, axis, _free_size(x.dims, shape, axis))
-            break
     # Whether memory is shared follows from the recipe and not from strides, so that a graph,
     # which has no strides, can agree with eager code.
-    return apply(RESHAPE, x if is_dense(current(x)) else copy(x), shape=shape)
+    return apply(RESHAPE, x if is_dense(current(x)) else copy(x), shape=resolved(x.dims, shape))
+
+
+def resolved(old: Shape, new: Sequence[int]) -> Shape:
+    """Return the shape `new`, with the size that a -1 in it stands for."""
+    new = tuple(new)
+    for axis, size in enumerate(new):
+        if type(size) is int and size == -1:
+            return replaced(new, axis, _free_size(old, new, axis))
+    return new
 
 
 def _free_size(old: Shape, new: Shape, axis: int) -> Any:
