@@ -4,8 +4,8 @@ import numpy as np
 
 from oracles import assert_same, tensors
 from sampan.compiler.backends import compile_program
+from sampan.compiler.backends.executable import prepared
 from sampan.compiler.ir import Builder, replay, verify
-from sampan.compiler.passes import optimize
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import TensorType
@@ -48,7 +48,7 @@ def optimized(function, *arrays, baked=(), open_axes=(), tolerance=2e-5):
     """Return the optimised program, having checked it, and that the original is untouched."""
     program = capture(function, *arrays, open_axes=open_axes)
     text = str(program)
-    result = optimize(program, {position: np.asarray(arrays[position]) for position in baked})
+    result = prepared(program, "onnxruntime", {at: np.asarray(arrays[at]) for at in baked})
     verify(result)
     assert str(program) == text
     first = np.asarray(arrays[0])

@@ -7,7 +7,7 @@ import click
 
 from sampan.cli.model_options import one_line_errors, parse_shapes, shape_option, show
 from sampan.cli.trace_file import json_option, printable
-from sampan.compiler.backends.session import is_engine_error
+from sampan.compiler.backends.onnx.session import is_engine_error
 from sampan.formats import trials
 from sampan.formats.model import SUFFIXES, ModelGraph, load_model
 from sampan.formats.saving import Export, export_of_model, save_model, save_onnx

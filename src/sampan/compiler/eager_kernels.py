@@ -18,9 +18,9 @@ MIN_ELEMENTS = 1 << 17
 
 @functools.cache
 def _session(op: Op, **attrs: Any) -> Any:
-    from sampan.compiler.backends.blueprint import blueprint_of
     from sampan.compiler.backends.onnx import lower
-    from sampan.compiler.backends.session import Session
+    from sampan.compiler.backends.onnx.blueprint import blueprint_of
+    from sampan.compiler.backends.onnx.session import Session
     from sampan.compiler.ir.program import Node, Program, Value
 
     x = Value(TensorType((symbolic.open_size(), symbolic.open_size()), dtypes.float32))

@@ -135,11 +135,7 @@ class Graph:
 
     @shielded
     def _compile(self, constants: dict[int, Array] | None) -> Executable:
-        compiled = compile_program(
-            self.program, self._requested, constants, self.threads, self.cached
-        )
-        compiled.threads = self.threads
-        return compiled
+        return compile_program(self.program, self._requested, constants, self.threads, self.cached)
 
     def _unbaked(self) -> Executable:
         with self._lock:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from sampan.compiler.backends import to_onnx
+from sampan.compiler.backends.onnx.engine import to_onnx
 from sampan.compiler.ir import Program
 from sampan.compiler.ir.control import CUSTOM_GRADIENT
 from sampan.formats import legacy_encoding, pir_encoding

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends import Executable
+from sampan.compiler.backends.engine import Timing
 from sampan.compiler.errors import Location
 from sampan.runtime.op import Array, show_shape
 
@@ -22,6 +23,14 @@ class Step(NamedTuple):
     shapes: str
     location: Location | None
     seconds: float
+    # What would bound its time, "arithmetic" or "memory", and the share of the machine's best rate
+    # of that which it reaches. Only the native engine knows; with another they are "" and 0.
+    limit: str
+    share: float
+
+    def __str__(self) -> str:
+        reached = f", {self.share:.0%} of the {self.limit} limit" if self.limit else ""
+        return f"{self.op} {self.shapes} ({self.kernels}{reached})"
 
 
 class Profile(NamedTuple):
@@ -57,7 +66,7 @@ class Profile(NamedTuple):
         tables = {
             "By op": list(self.by_op.items()),
             "By line": lines,
-            "Slowest": [(f"{x.op} {x.shapes} ({x.kernels})", x.seconds) for x in self.steps],
+            "Slowest": [(str(x), x.seconds) for x in self.steps],
         }
         total = self.seconds or 1
         return {
@@ -76,8 +85,6 @@ def profile(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
 
     The timed runs are repeats without effects, so a training step is still taken only once.
     """
-    from sampan.compiler.backends.timing import time_nodes
-
     counts: collections.Counter[Executable] = collections.Counter()
     inputs: dict[Executable, list[Array]] = {}
     caller = threading.current_thread()
@@ -97,14 +104,20 @@ def profile(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
         raise ValueError("jit.profile: the call ran no compiled graph; see jit.to_static")
     steps = []
     for executable, count in counts.items():
-        kernels: dict[Any, dict[str, float]] = collections.defaultdict(dict)
-        for kernel, node, seconds in time_nodes(executable, inputs[executable]):
-            kernels[node or kernel][kernel] = seconds * count
-        for node, times in kernels.items():
-            names, seconds = ", ".join(times), sum(times.values())
-            if isinstance(node, str):
-                steps.append(Step(node, names, "", None, seconds))
-            else:
-                shapes = " ".join(show_shape(value.shape) for value in node.inputs)
-                steps.append(Step(node.op.name, names, shapes, node.location, seconds))
+        by_node: dict[Any, list[Timing]] = collections.defaultdict(list)
+        for timing in executable.profile(inputs[executable]):
+            by_node[timing.node or timing.kernel].append(timing)
+        steps += [_step(timings, count) for timings in by_node.values()]
     return Profile(sorted(steps, key=lambda step: -step.seconds), result)
+
+
+def _step(timings: list[Timing], count: int) -> Step:
+    kernel, node, *_ = timings[0]
+    names = ", ".join(dict.fromkeys(timing.kernel for timing in timings))
+    seconds, arithmetic, memory = (sum(column) for column in list(zip(*timings))[2:])
+    limit = "arithmetic" if arithmetic > memory else "memory" if memory else ""
+    timed = seconds * count, limit, max(arithmetic, memory) / (seconds or 1)
+    if node is None:
+        return Step(kernel, names, "", None, *timed)
+    shapes = " ".join(show_shape(value.shape) for value in node.inputs)
+    return Step(node.op.name, names, shapes, node.location, *timed)

@@ -15,7 +15,7 @@ def thread_count(wanted: int | None = None) -> int:
 
     It is never more than the usable processors, since threads that spin for a turn slow the rest.
     """
-    usable = _usable_processors()
+    usable = usable_processors()
     share = max(1, usable // (world.mpi_place() or world.Place()).local_size)
     return min(wanted or _setting() or share, usable)
 
@@ -27,7 +27,8 @@ def _setting() -> int | None:
     return int(text) if text else None
 
 
-def _usable_processors() -> int:
+def usable_processors() -> int:
+    """Return how many processors affinity and cgroup quotas allow."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     return max(1, min([len(allowed) if allowed else os.cpu_count() or 1, *_container_limits()]))
 

@@ -51,7 +51,10 @@ def test_a_damaged_entry_is_rebuilt(folder):
 
 def test_the_least_recently_used_go_first(folder, monkeypatch):
     check()
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 2.5 * next(folder.iterdir()).stat().st_size)
+    monkeypatch.setitem(
+        disk_cache.MAX_BYTES, "compiled", 2.5 * next(folder.iterdir()).stat().st_size
+    )
+    monkeypatch.setattr(disk_cache, "_room", {})
     (folder / "notes.txt").write_text("not ours")
     assert [check(X * 2), check(), check(X * 3), check(), check(X * 2)] == [0, 1, 0, 1, 0]
     assert len(list(folder.iterdir())) == 3

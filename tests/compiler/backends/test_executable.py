@@ -8,7 +8,9 @@ import onnxruntime
 import pytest
 
 from engines import assert_equal, capture, compiled, eager, every_axis
-from sampan.compiler.backends import compile_program, partition, to_onnx
+from sampan.compiler.backends import compile_program
+from sampan.compiler.backends.onnx import partition
+from sampan.compiler.backends.onnx.engine import to_onnx
 from sampan.compiler.ir import branch, loop
 from sampan.runtime import dtypes, generator, ops
 from sampan.runtime.ops import accumulation, activation
@@ -76,7 +78,9 @@ def test_a_failure_names_the_line_and_the_next_call_works(backend):
 
 
 def test_bad_options_are_refused(monkeypatch):
-    with pytest.raises(ValueError, match="one of auto, onnxruntime, xla, numpy, but got 'CINN'"):
+    with pytest.raises(
+        ValueError, match="one of auto, native, onnxruntime, xla, numpy, but got 'CINN'"
+    ):
         compiled(ops.exp, X, backend="CINN")
     with pytest.raises(ValueError, match="at least 1, but got 0"):
         compiled(ops.exp, X, threads=0)

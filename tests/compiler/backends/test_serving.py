@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import engines
-from sampan.compiler.backends import session
+from sampan.compiler.backends.onnx import session
 from sampan.runtime import ops, processors
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -19,7 +19,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 PRELUDE = """
 import gc, os, signal, sys, threading, time
 from sampan.runtime import processors
-processors._usable_processors = lambda: 8
+processors.usable_processors = lambda: 8
 import numpy as np
 from engines import compiled, every_axis
 from sampan.compiler.ir import loop
@@ -151,7 +151,7 @@ def test_the_default_thread_count_keeps_to_the_container(files, expected, tmp_pa
 
 
 def test_the_setting_wins_up_to_the_processors_and_must_be_a_count(monkeypatch):
-    monkeypatch.setattr(processors, "_usable_processors", lambda: 8)
+    monkeypatch.setattr(processors, "usable_processors", lambda: 8)
     monkeypatch.setenv(processors.SETTING, "5")
     assert [processors.thread_count(wanted) for wanted in (None, 7, 10)] == [5, 7, 8]
     monkeypatch.setenv(processors.SETTING, "16")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from engines import assert_equal, compiled, eager, every_axis
+from engines import assert_equal, capture, compiled, eager, every_axis
 from sampan.compiler.backends import choice
 from sampan.runtime import ops
 from sampan.runtime.ops.convolution import conv
@@ -29,17 +29,7 @@ def test_without_the_extra_xla_is_refused_and_auto_does_without(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", None)
     with pytest.raises(ImportError, match=r"sampan\[xla\]"):
         paddle.jit.to_static(chain, backend="xla")
-    assert compiled(chain, np.empty(choice.MIN_ELEMENTS, "float32")).backend == "onnxruntime"
-
-
-@needs_jax
-def test_auto_takes_xla_only_for_long_chains_over_large_fixed_sizes():
-    large = np.empty((2048, choice.MIN_ELEMENTS // 2048), "float32")
-    assert compiled(chain, large).backend == "xla"
-    assert compiled(chain, large[1:]).backend == "onnxruntime"
-    assert compiled(chain, large, opened=every_axis).backend == "onnxruntime"
-    assert compiled(ops.tanh, large).backend == "onnxruntime"
-    assert compiled(lambda x: chain(x @ ops.matrix_transpose(x)), large).backend == "onnxruntime"
+    assert compiled(chain, numbers(8)).backend == choice.default_backend()
 
 
 def test_other_graphs_do_not_import_jax():
@@ -61,14 +51,14 @@ def test_64_bits_work_and_the_configuration_of_jax_is_left_alone():
 
 @needs_jax
 def test_the_cache_of_shapes_is_bounded(monkeypatch):
-    from sampan.compiler.backends.xla import engine
+    from sampan.compiler.backends.xla import computation
 
-    monkeypatch.setattr(engine, "MAX_SHAPES", 2)
-    executable = compiled(ops.tanh, numbers(1), opened=every_axis, backend="xla")
+    monkeypatch.setattr(computation, "MAX_SHAPES", 2)
+    engine = computation.Engine(capture(ops.tanh, [numbers(1)], every_axis))
     for size in (1, 2, 1, 3):
         x = numbers(size)
-        assert_equal(executable.run([x]), [np.tanh(x)])
-    assert list(executable._native.__self__.compiled) == [((1,),), ((3,),)]
+        assert_equal(engine.run([x]), [np.tanh(x)])
+    assert list(engine.compiled) == [((1,),), ((3,),)]
 
 
 @needs_jax

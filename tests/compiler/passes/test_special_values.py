@@ -5,15 +5,15 @@ import pytest
 
 from optimizing import capture, conv, gated, names, normal, weight
 from sampan.compiler.backends import compile_program
+from sampan.compiler.backends.executable import prepared
 from sampan.compiler.ir import replay
-from sampan.compiler.passes import optimize
 from sampan.runtime import ops
 from sampan.runtime.ops import activation, convolution, normalization
 from sampan.runtime.ops.activation import relu
 from sampan.runtime.ops.resize import resize
 from special_values import assert_alike
 
-BACKENDS = ["numpy", "onnxruntime"]
+BACKENDS = ["native", "onnxruntime"]
 
 
 def check(function, x, backend, zeros=True):
@@ -138,4 +138,4 @@ def test_a_pixel_that_is_not_finite(name, backend):
     ("name", "op"), [("gated", "conv_each"), ("widened", "index"), ("upsampled", "index")]
 )
 def test_the_pyramids_above_are_rewritten(name, op):
-    assert op in names(optimize(capture(IMAGES[name], normal(4, 4, 32, 32))))
+    assert op in names(prepared(capture(IMAGES[name], normal(4, 4, 32, 32)), "onnxruntime"))

@@ -1,40 +1,52 @@
-"""Which engine a program goes to. Deciding does not import JAX."""
+"""The engines, and which one a program goes to. None is imported until a graph is to run on it."""
 
+import functools
+import importlib
 import importlib.util
-import math
+from typing import NamedTuple
 
-from sampan.compiler.ir.program import Program
-from sampan.runtime.ops.elementwise import ELEMENTWISE
+from sampan.compiler.backends.engine import Engine
 
-BACKENDS = ("auto", "onnxruntime", "xla", "numpy")
+
+class _Registration(NamedTuple):
+    folder: str
+    # The package that it needs, and how to get that.
+    package: str
+    advice: str
+
+
+ENGINES = {
+    "native": _Registration("native", "llvmlite", "llvmlite, which has no wheel for this platform"),
+    "onnxruntime": _Registration("onnx", "onnxruntime", "ONNX Runtime: pip install onnxruntime"),
+    "xla": _Registration("xla", "jax", 'JAX: pip install "sampan[xla]"'),
+    "numpy": _Registration("reference", "numpy", "NumPy"),
+}
+BACKENDS = ("auto", *ENGINES)
 # The others run on the CPU whatever the device.
 GPU_BACKENDS = ("auto", "xla")
 
-# XLA wins by fusing many passes over tensors that are too large for the processor's caches.
-MIN_ELEMENTS, MIN_PASSES = 1 << 21, 4
-_REDUCTIONS = {"sum", "mean", "max", "min"}
-_FUSED = {"constant", "scalar", "reshape", "broadcast_to", "detach", "item", "check", *_REDUCTIONS}
+
+def is_installed(backend: str) -> bool:
+    """Whether an engine has what it needs."""
+    return importlib.util.find_spec(ENGINES[backend].package) is not None
 
 
-def _has_jax() -> bool:
-    return importlib.util.find_spec("jax") is not None
+@functools.cache
+def default_backend() -> str:
+    """Return the engine that "auto" stands for."""
+    return "onnxruntime"
 
 
 def check_backend(backend: str) -> None:
     """Raise unless `backend` names an engine that is installed."""
     if backend not in BACKENDS:
         raise ValueError(f"the back end must be one of {', '.join(BACKENDS)}, but got {backend!r}")
-    if backend == "xla" and not _has_jax():
-        raise ImportError('the back end "xla" needs JAX: pip install "sampan[xla]"', name="jax")
+    if backend != "auto" and not is_installed(backend):
+        _, package, advice = ENGINES[backend]
+        raise ImportError(f'the back end "{backend}" needs {advice}', name=package)
 
 
-def prefers_xla(program: Program) -> bool:
-    """Whether "auto" takes XLA: for a long elementwise chain over large tensors of fixed sizes."""
-    passes = 0
-    for node in program.nodes:
-        sizes = [size for value in node.outputs for size in value.shape]
-        elementwise = node.op.name in ELEMENTWISE
-        if not (elementwise or node.op.name in _FUSED) or any(type(n) is not int for n in sizes):
-            return False
-        passes += elementwise and math.prod(sizes) >= MIN_ELEMENTS
-    return passes >= MIN_PASSES and _has_jax()
+def engine_named(backend: str) -> Engine:
+    """Import an engine."""
+    folder = ENGINES[default_backend() if backend == "auto" else backend].folder
+    return importlib.import_module(f"sampan.compiler.backends.{folder}.engine")

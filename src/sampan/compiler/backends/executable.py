@@ -1,4 +1,4 @@
-"""Compiles a program for an engine, or for export."""
+"""Compiles a program for an engine."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.backends import disk_cache
-from sampan.compiler.backends.blueprint import blueprint_of
-from sampan.compiler.backends.choice import check_backend, prefers_xla
-from sampan.compiler.backends.numpy_source import Runner, numpy_runner
-from sampan.compiler.backends.onnx import lower
-from sampan.compiler.backends.onnx.export import standalone_model
-from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
-from sampan.compiler.backends.partition import Partitioner, host_program
-from sampan.compiler.backends.session import is_engine_error
+from sampan.compiler.backends.choice import check_backend, engine_named
+from sampan.compiler.backends.engine import Compiled, Engine, GaveUp, Options, Runner, Timing
+from sampan.compiler.backends.numpy_source import numpy_runner
 from sampan.compiler.collector import collector_paused
-from sampan.compiler.ir.program import Program, copied
-from sampan.compiler.passes import optimize
+from sampan.compiler.ir.program import Program
+from sampan.compiler.passes import baked, optimize
 from sampan.runtime.mirror import mirrored, on_host
 from sampan.runtime.op import Array
 
@@ -27,27 +22,25 @@ class Executable:
 
     # Each is told of every run, with its inputs.
     watchers: list[Callable[["Executable", Sequence[Array]], None]] = []
-    # What takes the place of SAMPAN_NUM_THREADS.
-    threads: int | None = None
 
     def __init__(
         self,
         program: Program | Callable[[], Program],
-        backend: str,
-        native: Runner | None = None,
-        fallbacks: dict[str, str] | None = None,
+        engine: Engine,
+        options: Options,
+        compiled: Compiled,
     ) -> None:
-        self._program, self.backend = program, backend
-        # Why each op that the engine left to NumPy was left.
-        self.fallbacks = fallbacks or {}
+        self._program, self._engine, self._options = program, engine, options
+        self.backend, self._compiled = compiled.engines, compiled.run
+        # Why each op that the engine left to another was left.
+        self.fallbacks = compiled.fallbacks
         # How many calls the engine gave up on and NumPy answered, and the latest reason.
         self.reruns, self.rerun_reason = 0, ""
-        self._reference: Runner | None = None if native else numpy_runner(self.program)
-        self._native = native
+        self._reference: Runner | None = None if compiled.run else numpy_runner(self.program)
 
     @property
     def program(self) -> Program:
-        """The program as it runs, after the passes."""
+        """The program after the passes."""
         program = self._program
         self._program = program = program() if callable(program) else program
         return program
@@ -57,23 +50,26 @@ class Executable:
         for watcher in self.watchers:
             watcher(self, arrays)
         reason = ""
-        if self._native is not None:
+        if self._compiled is not None:
             try:
-                return self._native(arrays)
-            except Exception as error:
-                if not is_engine_error(error):
-                    raise
+                return self._compiled(arrays)
+            except GaveUp as error:
                 reason = str(error)
         # Nothing has been changed yet, so NumPy can start over: it raises eager's exception, or
         # gives the answer in a corner that the engine gets wrong.
         results = self._run_on_numpy(arrays)
-        if self._native is not None:
+        if self._compiled is not None:
             self.reruns, self.rerun_reason = self.reruns + 1, reason
         return results
 
     def _run_on_numpy(self, arrays: Sequence[Array]) -> list[Array]:
         self._reference = self._reference or numpy_runner(self.program)
         return self._reference(arrays)
+
+    def profile(self, arrays: Sequence[Array]) -> list[Timing]:
+        """Run the program a few more times, with no effects, and time its kernels."""
+        engine = engine_named("numpy") if self.reruns or not self._compiled else self._engine
+        return engine.profile(self.program, self._options, arrays)
 
 
 class GpuExecutable(Executable):
@@ -86,6 +82,16 @@ class GpuExecutable(Executable):
         return super()._run_on_numpy(list(map(on_host, arrays)))
 
 
+def prepared(
+    program: Program, backend: str, constants: Mapping[int, Array] | None = None
+) -> Program:
+    """Return a copy of a program after the passes for an engine. It may share the constants."""
+    # The reference judges the passes, so it runs none.
+    program = (baked if backend == "numpy" else optimize)(program, constants)
+    engine_named(backend).passes(program)
+    return program
+
+
 @collector_paused()
 def compile_program(
     program: Program,
@@ -93,6 +99,7 @@ def compile_program(
     constants: Mapping[int, Array] | None = None,
     threads: int | None = None,
     cached: bool = False,
+    bfloat16: bool = False,
 ) -> Executable:
     """Compile `program`, with copies of `constants` in place of the inputs at their positions.
 
@@ -102,62 +109,27 @@ def compile_program(
     check_backend(backend)
     if threads is not None and threads < 1:
         raise ValueError(f"the number of threads must be at least 1, but got {threads}")
-    constants, partitioner = constants or {}, Partitioner(threads)
-    if backend == "xla" or (backend == "auto" and threads is None and prefers_xla(program)):
-        return _compile_for_xla(program, constants, partitioner)
-    entry = disk_cache.entry_for(program, constants) if cached and backend != "numpy" else None
-    if (
-        entry
-        and (stored := disk_cache.load(entry))
-        and (session := Partitioner(threads).start(program, stored))
-    ):
+    engine, constants, options = engine_named(backend), constants or {}, Options(threads, bfloat16)
+    identity = engine.identity(options) if cached else None
+    entry = disk_cache.entry_for(program, constants, identity) if identity else None
+    if entry and (stored := entry.load()) and (compiled := engine.restore(stored, options)):
         copies = {position: array.copy() for position, array in constants.items()}
-        return Executable(functools.partial(optimize, program, copies), "onnxruntime", session.run)
-    program = optimize(program, constants)
+        later = functools.partial(prepared, program, backend, copies)
+        return Executable(later, engine, options, compiled)
+    program = prepared(program, backend, constants)
     _copy_borrowed(program, constants)
-    if backend == "numpy":
-        return Executable(program, "numpy")
-    lowered = lower(program)
-    native: Runner | None = None
-    if lowered.refused or any(value.dtype not in ELEMENT_TYPES for value in program.outputs):
-        native = numpy_runner(host_program(program, lowered, partitioner))
-    elif session := partitioner.start(program, blueprint_of(program, lowered)):
-        native = session.run
-        if entry:
-            disk_cache.store(entry, session.blueprint)
-    if not partitioner.sessions:
-        return Executable(program, "numpy", None, partitioner.fallbacks)
-    engines = "onnxruntime+numpy" if partitioner.fallbacks else "onnxruntime"
-    return Executable(program, engines, native, partitioner.fallbacks)
+    compiled = engine.compile(program, options)
+    if entry and compiled.store:
+        entry.store(compiled.store())
+    return Executable(program, engine, options, compiled)
 
 
 @collector_paused()
 def compile_for_gpu(program: Program, gpu: int, threads: int | None = None) -> Executable:
-    """Compile `program` for a GPU. `threads` serve the nodes that are left to ONNX Runtime."""
-    return _compile_for_xla(program, {}, Partitioner(threads), gpu)
-
-
-def _compile_for_xla(
-    program: Program, constants: Mapping[int, Array], others: Partitioner, gpu: int | None = None
-) -> Executable:
-    from sampan.compiler.backends import xla
-
-    program = optimize(program, constants, fusing=True)
-    _copy_borrowed(program, constants)
-    kind, name = (Executable, "xla") if gpu is None else (GpuExecutable, "xla:gpu")
-    partitioner = xla.XlaPartitioner(None) if gpu is None else xla.GpuPartitioner(gpu)
-    if not (refused := xla.refused_nodes(program)):
-        return kind(program, name, partitioner.engine(program).run)
-    rest = partitioner.split(program, refused)
-    rest = copied(rest.inputs, rest.nodes, rest.outputs)
-    native = partitioner.runner(host_program(rest, lower(rest), others))
-    used = {
-        name: others.fallbacks.pop(xla.XLA_SEGMENT.name, None),
-        "onnxruntime": others.sessions,
-        "numpy": others.fallbacks or not others.sessions,
-    }
-    engines = "+".join(engine for engine, parts in used.items() if parts)
-    return kind(program, engines, native, others.fallbacks | partitioner.fallbacks)
+    """Compile `program` for a GPU. `threads` serve the nodes that are left to the CPU."""
+    engine, options = engine_named("xla"), Options(threads, gpu=gpu)
+    program = prepared(program, "xla")
+    return GpuExecutable(program, engine, options, engine.compile(program, options))
 
 
 def _owner(array: Any) -> int:
@@ -173,20 +145,3 @@ def _copy_borrowed(program: Program, constants: Mapping[int, Array]) -> None:
             if id(array) not in copies:
                 copies[id(array)] = array, np.array(array, order="C")
             node.attrs["value"] = copies[id(array)][1]
-
-
-def to_onnx(
-    program: Program,
-    constants: Mapping[int, Array] | None = None,
-    names: tuple[Sequence[str], Sequence[str]] | None = None,
-) -> Any:
-    """Return an `onnx.ModelProto` of standard ops, or raise NotImplementedError listing why not.
-
-    `names` has the names of the inputs that are not among `constants`, and those of the outputs.
-    """
-    program = optimize(program, constants)
-    inputs, outputs = names or (
-        [f"input_{position}" for position in range(len(program.inputs))],
-        [f"output_{position}" for position in range(len(program.outputs))],
-    )
-    return standalone_model(program, inputs, outputs)

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
+from sampan.compiler.backends.engine import Runner
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.program import Node, Program, Value, scalars_in
 from sampan.runtime import expressions, symbolic
@@ -15,8 +16,6 @@ from sampan.runtime.dispatch import quiet_context
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import Array, TensorType
 from sampan.runtime.symbolic import Sym
-
-Runner = Callable[[Sequence[Array]], list[Array]]
 
 # Ops whose results have the elements of their first inputs. Nothing is ever written in place, so
 # they need no copy.

@@ -1,5 +1,5 @@
 """Rewrites that make a program smaller or faster without changing what it computes."""
 
-from sampan.compiler.passes.pipeline import optimize, simplify
+from sampan.compiler.passes.pipeline import baked, optimize, simplify
 
-__all__ = ["optimize", "simplify"]
+__all__ = ["baked", "optimize", "simplify"]

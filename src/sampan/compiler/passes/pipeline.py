@@ -1,4 +1,4 @@
-"""The order in which the rewrites run."""
+"""The order in which the rewrites run that all engines share."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,6 @@ from sampan.compiler.ir.program import Node, Program, copied
 from sampan.compiler.passes import (
     activations,
     arithmetic,
-    attention,
-    batch_last,
-    channel_gates,
     common_subexpressions,
     constant_folding,
     control_flow,
@@ -16,8 +13,6 @@ from sampan.compiler.passes import (
     layer_norms,
     layout,
     markers,
-    unfolding,
-    upsampled_convolutions,
     weight_folding,
 )
 from sampan.compiler.passes.dead_code import remove_dead_code
@@ -32,41 +27,27 @@ def simplify(program: Program) -> Program:
     return program
 
 
-def optimize(
-    program: Program, constants: Mapping[int, Array] | None = None, fusing: bool = False
-) -> Program:
-    """Return a faster copy for an engine to run, which can no longer be differentiated.
+def baked(program: Program, constants: Mapping[int, Array] | None = None) -> Program:
+    """Return a copy for an engine to run, which can no longer be differentiated.
 
     The inputs at the positions in `constants` are baked in and dropped. The copy may share those
-    arrays, and its outputs may be inputs, constants or each other. An engine that is `fusing` makes
-    its own kernels, and is spared the rewrites that suit those of ONNX Runtime.
+    arrays, and its outputs may be inputs, constants or each other.
     """
-    program = copied(program.inputs, program.nodes, program.outputs)
-    baked = constants or {}
-    program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in baked.items()]
-    program.inputs = [value for at, value in enumerate(program.inputs) if at not in baked]
+    program, arrays = copied(program.inputs, program.nodes, program.outputs), constants or {}
+    program.nodes[:0] = [as_constant(program.inputs[at], array) for at, array in arrays.items()]
+    program.inputs = [value for at, value in enumerate(program.inputs) if at not in arrays]
     # On their own, or folding would copy every baked weight that passes through a marker.
     rewrite(program, markers.RULES)
+    return program
+
+
+def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> Program:
+    """Return `baked(program, constants)` after the passes that save work on any engine."""
+    program = baked(program, constants)
     _clean(program)
-    _sweep(
-        program,
-        activations.RULES,
-        layer_norms.RULES,
-        arithmetic.RULES,
-        {} if fusing else attention.RULES,
-        layout.JOINS,
-    )
-    weighted = {node.op.name for node in program.walk() if _has_constant_weights(node)}
-    if weighted:
-        _sweep(program, weight_folding.RULES)
-    if fusing:
-        return program
-    if "conv" in weighted:
-        _sweep(program, channel_gates.RULES, weight_folding.RULES)
-    if any(map(upsampled_convolutions.pays, program.walk())):
-        _sweep(program, upsampled_convolutions.RULES, layout.JOINS)
-    if any(map(unfolding.pays, program.walk())):
-        _sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
+    sweep(program, activations.RULES, layer_norms.RULES, arithmetic.RULES, layout.JOINS)
+    if any(map(_has_constant_weights, program.walk())):
+        sweep(program, weight_folding.RULES)
     return program
 
 
@@ -77,11 +58,12 @@ def _has_constant_weights(node: Node) -> bool:
 
 def _clean(program: Program) -> None:
     remove_dead_code(program)
-    _sweep(program, control_flow.RULES, layout.RULES)
+    sweep(program, control_flow.RULES, layout.RULES)
     if any(node.blocks for node in program.nodes):
         # Only now that the blocks are clean does it show what they merely pass through.
-        _sweep(program, control_flow.RULES)
+        sweep(program, control_flow.RULES)
 
 
-def _sweep(program: Program, *tables: Rules) -> None:
+def sweep(program: Program, *tables: Rules) -> None:
+    """Apply some tables in place, with the cleaning that every sweep does."""
     rewrite(program, identities.RULES, constant_folding.RULES, *tables, common_subexpressions.RULES)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sampan.compiler.errors import Location
+from sampan.compiler.ir.markers import CHECK
 from sampan.compiler.ir.program import Node, Program, Value
 from sampan.compiler.passes.dead_code import remove_dead_code
 from sampan.runtime import dtypes, ops
@@ -135,6 +136,9 @@ class Sweep:
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         return tensor
+
+    def require(self, condition: Sym, error: Exception) -> None:
+        apply(CHECK, ops.scalar(condition, dtypes.bool_), error=type(error), message=str(error))
 
     def decide(self, scalar: Sym) -> NoReturn:
         raise _OpenNumber

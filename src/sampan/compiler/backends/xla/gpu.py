@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.backends.numpy_source import IDENTITIES, Runner, numpy_runner
-from sampan.compiler.backends.xla.engine import Engine
+from sampan.compiler.backends.xla.computation import Engine
 from sampan.compiler.backends.xla.partition import XLA_SEGMENT, XlaPartitioner
 from sampan.compiler.ir.program import Program
 from sampan.runtime import gpus

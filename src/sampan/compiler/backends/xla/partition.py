@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.compiler.backends.numpy_source import Runner, numpy_runner
-from sampan.compiler.backends.partition import Partitioner
-from sampan.compiler.backends.xla.engine import Engine
+from sampan.compiler.backends.onnx.partition import Partitioner
+from sampan.compiler.backends.xla.computation import Engine
 from sampan.compiler.ir.program import Node, Program
 from sampan.runtime.op import Array, Op
 

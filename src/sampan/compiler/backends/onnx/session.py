@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.backends.blueprint import Blueprint
-from sampan.compiler.backends.interrupts import run_interruptibly
+from sampan.compiler.backends.engine import GaveUp, Runner
+from sampan.compiler.backends.onnx.blueprint import Blueprint
+from sampan.compiler.backends.onnx.interrupts import run_interruptibly
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array
@@ -155,6 +156,20 @@ def is_engine_error(error: Exception) -> bool:
     if kind in (RuntimeError, OverflowError):
         return not is_interruption(error)
     return kind.__module__.startswith("onnxruntime")
+
+
+def giving_up(run: Runner) -> Runner:
+    """Return a function that raises GaveUp for the engine's own errors."""
+
+    def attempt(arrays: Sequence[Array]) -> list[Array]:
+        try:
+            return run(arrays)
+        except Exception as error:
+            if is_engine_error(error):
+                raise GaveUp(str(error)) from None
+            raise
+
+    return attempt
 
 
 @functools.cache

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.backends.blueprint import Blueprint, blueprint_of
 from sampan.compiler.backends.numpy_source import IDENTITIES
 from sampan.compiler.backends.onnx import Lowered, lower
-from sampan.compiler.backends.session import Session, is_engine_error
+from sampan.compiler.backends.onnx.blueprint import Blueprint, blueprint_of
+from sampan.compiler.backends.onnx.session import Session, is_engine_error
 from sampan.compiler.ir.program import Node, Program, Value, copied
 from sampan.runtime import symbolic
 from sampan.runtime.op import Array, Op

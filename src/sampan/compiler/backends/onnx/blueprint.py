@@ -8,7 +8,7 @@ import numpy as np
 from sampan.compiler.backends.onnx import Lowered
 from sampan.compiler.backends.onnx.emitter import SCALAR_DTYPES, is_static
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
-from sampan.compiler.backends.threads import gains_from_threads
+from sampan.compiler.backends.onnx.threads import gains_from_threads
 from sampan.compiler.ir.program import Program
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import Array

@@ -1,0 +1,1 @@
+"""The engine "native": it generates machine code for each graph's kernels, through LLVM."""

@@ -1,0 +1,1 @@
+"""From loops to machine code: the loop IR, its translation for LLVM, and the compiled kernels."""

@@ -1,0 +1,88 @@
+"""The native engine, as the rest of the compiler sees it."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from sampan.compiler.backends.engine import Compiled, Options, Stored, Timing
+from sampan.compiler.backends.native.code import compiling
+from sampan.compiler.backends.native.running.memory import aligned
+from sampan.compiler.backends.native.running.plan import Output, Plan
+from sampan.compiler.backends.native.running.runner import Runner
+from sampan.compiler.ir.program import Node, Program
+from sampan.runtime.op import Array
+from sampan.runtime.processors import thread_count
+
+# The passes and the lowering are imported where they are used: a stored plan needs neither.
+
+
+def passes(program: Program) -> None:
+    from sampan.compiler.backends.native.rewrites import save_work
+
+    save_work(program)
+
+
+def refused(program: Program) -> dict[Node, str]:
+    from sampan.compiler.backends.native.lowering import refusal
+    from sampan.compiler.backends.native.rewrites import decomposed
+
+    reasons = {node: refusal(node) for node in decomposed(program)[0].walk()}
+    return {node: reason for node, reason in reasons.items() if reason}
+
+
+def compile(program: Program, options: Options) -> Compiled:
+    from sampan.compiler.backends.native.lowering import lower
+    from sampan.compiler.backends.native.rewrites import decomposed
+
+    plan, fallbacks = lower(decomposed(program)[0], options.bfloat16)
+    run = Runner(plan, thread_count(options.threads)).run
+    if fallbacks:
+        return Compiled("native+numpy", run, fallbacks)
+    return Compiled("native", run, {}, lambda: _stored(plan))
+
+
+def identity(options: Options) -> str:
+    return f"native {compiling.identity()} {options.bfloat16}"
+
+
+def _stored(plan: Plan) -> Stored:
+    """All constants go into one array, each at the start of a cache line."""
+    places, end = {}, 0
+    for register, array in plan.constants.items():
+        places[register], end = (end, array.nbytes), end + -(-array.nbytes // 64) * 64
+    constants = np.zeros(end, np.uint8)
+    for (start, size), array in zip(places.values(), plan.constants.values()):
+        constants[start : start + size] = array.ravel().view(np.uint8)
+    fields = [
+        list(places.items()),
+        list(plan.codes),
+        plan.record,
+        plan.inputs,
+        plan.outputs,
+        plan.ahead,
+    ]
+    return {
+        "fields": np.frombuffer(json.dumps(fields).encode(), np.uint8),
+        "instructions": plan.instructions,
+        "registers": plan.registers,
+        "constants": constants,
+        **{f"code{register}": code.stored() for register, code in plan.codes.items()},
+    }
+
+
+def restore(stored: Stored, options: Options) -> Compiled:
+    places, kernels, record, inputs, outputs, ahead = json.loads(stored["fields"].tobytes())
+    memory = aligned(stored["constants"])
+    constants = {register: memory[start : start + size] for register, (start, size) in places}
+    codes = {register: compiling.Code.restored(stored[f"code{register}"]) for register in kernels}
+    outputs = [Output(*fields) for fields in outputs]
+    program = stored["instructions"], stored["registers"], record
+    plan = Plan(*program, constants, codes, inputs, outputs, ahead, [])
+    return Compiled("native", Runner(plan, thread_count(options.threads)).run, {})
+
+
+def profile(program: Program, options: Options, arrays: Sequence[Array]) -> list[Timing]:
+    from sampan.compiler.backends.native.profiling import time_launches
+
+    return time_launches(program, options, arrays)

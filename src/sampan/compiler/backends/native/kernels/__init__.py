@@ -1,0 +1,1 @@
+"""The kernel generators: Python functions that write loops over explicit vectors."""

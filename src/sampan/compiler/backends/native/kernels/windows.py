@@ -1,0 +1,138 @@
+"""The window: depthwise convolution and pooling of images whose channels are adjacent.
+
+The rows of a launch are the pixels of [image, y, x], and its columns are the channels. Axis N has
+the arguments "length.N", "taps.N", "stride.N", "dilation.N" and "before.N". A tap in the padding
+reads the channels at the address "padding".
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sampan.compiler.backends.native.code.compiling import generator
+from sampan.compiler.backends.native.code.loops import Expr, Kernel, Type, Variable
+from sampan.compiler.backends.native.kernels.formulas import Evaluator, Formula, combiner
+from sampan.compiler.backends.native.kernels.operands import Lanes, segments
+from sampan.compiler.backends.native.kernels.tiles import PRIVATE, Tile, tile
+
+
+class Window(NamedTuple):
+    """What the loops depend on. The sizes are those along x."""
+
+    # "products", "mean" or "max".
+    kind: str
+    type: Type
+    # The pixels whose results are in registers at once, and the taps that are written out.
+    pixels: int
+    taps: int
+    stride: int
+    dilation: int
+    # Whether there may be more taps than that, and fewer channels than lanes.
+    wide: bool
+    narrow: bool
+
+
+@contextlib.contextmanager
+def channel_vectors(k: Kernel, bounds: Tile, count: int, narrow: bool = False) -> Any:
+    """Loop over a tile's channels. The last vector steps back rather than past the end."""
+    with k.loop(bounds.first_column, bounds.end_column, count) as channel:
+        if narrow:
+            yield Lanes(channel, count, k.first_lanes((k["columns"] - channel).at_most(64), count))
+        else:
+            yield Lanes(channel.at_most(k["columns"] - count), count)
+
+
+def _meet(
+    k: Kernel, window: Window, totals: list[Variable], read: Callable[[int], Expr], weights: Any
+) -> None:
+    """Combine each pixel of a line with the totals whose windows hold it, reading it once."""
+    meetings: dict[int, list[tuple[Variable, int]]] = {}
+    for pixel, total in enumerate(totals):
+        for tap in range(window.taps):
+            place = pixel * window.stride + tap * window.dilation
+            meetings.setdefault(place, []).append((total, tap))
+    for place in sorted(meetings):
+        x = read(place)
+        for total, tap in meetings[place]:
+            if window.kind == "products":
+                total.value = k.pinned(k.fma(x, weights[tap], total.value))
+            else:
+                total.value = combiner({"mean": "sum"}.get(window.kind, "max"))(k, total.value, x)
+
+
+def _covered(k: Kernel, axis: int, position: Expr) -> Expr:
+    """Return how many of a window's taps along an axis count in a mean."""
+    start = position * k[f"stride.{axis}"] - k[f"before.{axis}"]
+    end = (start + k[f"taps.{axis}"]).at_most(k[f"high.{axis}"])
+    return end - start.at_least(k[f"low.{axis}"])  # type: ignore[no-any-return]
+
+
+@generator
+def windows(k: Kernel, window: Window, tail: Formula) -> None:
+    """See the module's description. The weights are [y, x, channel]."""
+    bounds, type, step = tile(k), window.type, k["x.2"]
+    evaluator, size = Evaluator(k, tail, bounds), window.type.size
+    reach = (window.pixels - 1) * window.stride + (window.taps - 1) * window.dilation + 1
+    waiting, length = k.scratch + PRIVATE, k["length.2"]
+    lowest = -float("inf") if type.kind == "f" else -(2 ** (type.bits - 1)) * (type.kind == "i")
+
+    def add_line(totals: list[Variable], line: Expr, left: Expr, inside: Expr, tap: Expr) -> None:
+        weights = []
+        if window.kind == "products":
+            address = k["w"] + (tap * k["columns"] + lanes.first) * size
+            for _ in range(window.taps):
+                weights.append(k.load(type, address, lanes.mask))
+                address = k.pinned(address + k["columns"] * size)
+        padding, start = k["padding"] + lanes.first * size, line + left * step + lanes.first * size
+
+        def reader(checked: bool) -> Callable[[int], Expr]:
+            latest: list[Any] = [0, start]
+
+            def read(place: int) -> Expr:
+                latest[:] = place, k.pinned(latest[1] + (place - latest[0]) * step)
+                address = latest[1]
+                if checked:
+                    address = k.pinned(
+                        (k.pinned(left) + place).within(inside).where(address, padding)
+                    )
+                return k.load(type, address, lanes.mask)
+
+            return read
+
+        with k.when((left >= 0) & (left + reach <= inside)):
+            _meet(k, window, totals, reader(False), weights)
+        with k.otherwise():
+            _meet(k, window, totals, reader(True), weights)
+
+    with segments(k, bounds, 3) as ((image, y), first, end):
+        rows, top = evaluator.rows([image, y]), y * k["stride.1"] - k["before.1"]
+        source, dilation = k["x"] + image * k["x.0"], k["dilation.1"]
+        # With "skips", lines in the padding are known to change nothing.
+        skips = k["skips"].differs(0)
+        first_tap = skips.where(((dilation - 1 - top) // dilation).at_least(0), 0)
+        end_tap = ((k["length.1"] - top + dilation - 1) // dilation).at_most(k["taps.1"])
+        end_tap = skips.where(end_tap, k["taps.1"])
+        with (
+            k.loop(first, end, window.pixels) as x,
+            channel_vectors(k, bounds, type.lanes, window.narrow) as lanes,
+        ):
+            left = x * window.stride - k["before.2"]
+            totals = [
+                k.variable(lowest if window.kind == "max" else 0, type)
+                for _ in range(window.pixels)
+            ]
+            with k.loop(first_tap, end_tap) as tap, contextlib.ExitStack() as loops:
+                line = top + tap * dilation
+                inside = line.within(k["length.1"]).where(length, 0)
+                across = loops.enter_context(k.loop(0, k["taps.2"])) if window.wide else 0
+                start = left + across * window.dilation
+                add_line(
+                    totals, source + line * k["x.1"], start, inside, tap * k["taps.2"] + across
+                )
+            for pixel, total in enumerate(totals):
+                k.store(total.value, waiting + pixel * type.lanes * size)
+            with k.loop(0, (end - x).at_most(window.pixels)) as pixel:
+                result = k.load(type, waiting + pixel * (type.lanes * size))
+                if window.kind == "mean":
+                    result /= (_covered(k, 1, y) * _covered(k, 2, x + pixel)).to(type)
+                evaluator.finish(result, evaluator.rows([x + pixel], rows, 2), lanes)

@@ -1,0 +1,114 @@
+"""Lowers a block, step by step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from sampan.compiler.backends.native.kernels.formulas import REDUCTIONS, ROWS
+from sampan.compiler.backends.native.lowering.expressions import GATHERS, expression_of
+from sampan.compiler.backends.native.lowering.fusion import Group, Role, fuse
+from sampan.compiler.backends.native.lowering.maps import best_order, elementwise_work
+from sampan.compiler.backends.native.lowering.on_numpy import call_numpy
+from sampan.compiler.backends.native.lowering.reductions import reduce
+from sampan.compiler.backends.native.lowering.state import RULES, Lowering, Tail, too_wide
+from sampan.compiler.backends.native.lowering.views import View, element_of, product, stored_as
+from sampan.compiler.ir.program import Node, Program, Value
+
+
+def refusal(node: Node) -> str | None:
+    """Give the reason why a node has to run on NumPy, if it has to."""
+    name = node.op.name
+    if name in RULES:
+        return RULES[name].refuses(node)
+    if name in GATHERS:
+        return too_wide(node)
+    if name not in ROWS and name not in REDUCTIONS and name != "cast":
+        return "it has no kernel"
+    odd = [x.dtype for x in (*node.inputs, *node.outputs) if element_of(x.dtype) is None]
+    if name in ROWS and stored_as(node.inputs[-1].dtype).kind not in ROWS[name].kinds:
+        odd.append(node.inputs[-1].dtype)
+    return f"it has no kernel for {odd[0].label}" if odd else None
+
+
+def _role(node: Node) -> Role:
+    name = node.op.name
+    if refusal(node):
+        return None
+    if name in RULES:
+        return "head" if RULES[name].is_head else None
+    return "gather" if name in GATHERS else "reduction" if name in REDUCTIONS else "elementwise"
+
+
+def element(g: Lowering, x: View) -> int:
+    """Return a register with the element of a 0-D tensor."""
+    g.launches.flush()
+    register, (buffer, offset) = g.plan.fresh(), x.address
+    g.plan.emit(f"load.{x.dtype.label}", register, buffer, g.plan.register(offset))
+    return register
+
+
+def _define(g: Lowering, value: Value, view: View, until: float) -> None:
+    """Give a value its view, and the symbols that it binds their registers."""
+    for axis, unknown in value.binds:
+        if not g.plan.knows(unknown):
+            register = element(g, view) if axis is None else g.plan.register(view.shape[axis])
+            g.plan.bind(unknown, register)
+    g.views[value] = g.restated(view, value.shape)
+    if view.buffer in g.until:
+        g.until[view.buffer] = max(g.until[view.buffer], until)
+
+
+def lower_block(
+    g: Lowering, program: Program, inputs: Sequence[View], states: int = 0
+) -> list[View]:
+    """Emit a block, and return its outputs. Its first `states` inputs fill their buffers."""
+    steps = fuse(program, _role)
+    nodes = [step.nodes if isinstance(step, Group) else [step] for step in steps]
+    last: dict[Value, float] = {
+        x: number for number, some in enumerate(nodes) for node in some for x in node.inputs
+    }
+    last.update(dict.fromkeys(program.outputs, math.inf))
+    g.outputs = set(program.outputs)
+    g.joins = {
+        value: (node, number)
+        for number, (node, *_) in reversed(list(enumerate(nodes)))
+        if node.op.name == "concat" and node.attrs["axis"] > 0 and not refusal(node)
+        for value in node.inputs
+        if value not in g.outputs and node.inputs.count(value) == 1
+    }
+    for value, view in zip(program.inputs, inputs, strict=True):
+        _define(g, value, view, last.get(value, -1))
+    g.lengths = {
+        x.buffer: product(g.views[value].shape) for value, x in zip(program.inputs[:states], inputs)
+    }
+    for g.now, step in enumerate(steps):
+        g.nodes = nodes[g.now]
+        results = [_lower_group(g, step)] if isinstance(step, Group) else _lower_node(g, step)
+        for value, view in zip(g.nodes[-1].outputs, results, strict=True):
+            _define(g, value, view, last.get(value, -1))
+    g.now, g.nodes = len(steps), []
+    return [g.views[value] for value in program.outputs]
+
+
+def _lower_group(g: Lowering, group: Group) -> View:
+    expression, head, value = expression_of(g.plan, group, g.views), group.head, group.result
+    if head is not None:
+        views = [g.views[x] for x in head.inputs]
+        return RULES[head.op.name].lower(g, head, Tail(expression, value), *views)  # type: ignore[no-any-return]
+    order = best_order(expression)
+    if group.axes is None:
+        out = g.destination(value, sorted(order) if value in g.outputs else order)
+        g.run(elementwise_work(expression, out), finishes=True)
+    else:
+        reduce(g, expression, out := g.destination(value, order), order, group.axes)
+    return out
+
+
+def _lower_node(g: Lowering, node: Node) -> list[View]:
+    views = [g.views[value] for value in node.inputs]
+    if reason := refusal(node):
+        g.fallbacks.setdefault(node.op.name, reason)
+        return call_numpy(g, node, views)
+    results = RULES[node.op.name].lower(g, *views, **node.attrs)
+    return results if node.op.multiple else [results]  # type: ignore[no-any-return]

@@ -1,0 +1,146 @@
+"""Turns a group of nodes into a formula over views, and lays those out for a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.backends.native.code.loops import I64, Type
+from sampan.compiler.backends.native.kernels.formulas import REDUCTIONS, Formula, Step, operand_name
+from sampan.compiler.backends.native.kernels.operands import Access
+from sampan.compiler.backends.native.lowering.fusion import Group
+from sampan.compiler.backends.native.lowering.launches import Arguments
+from sampan.compiler.backends.native.lowering.views import (
+    Axis,
+    View,
+    is_zero_or_one,
+    stored_as,
+    times,
+)
+from sampan.compiler.backends.native.running.plan import PlanBuilder
+from sampan.compiler.ir.program import Node, Value
+from sampan.runtime.op import Shape
+from sampan.runtime.symbolic import same
+
+GATHERS = ("gather", "take_along_axis")
+_BOUNDS = {"maximum": ["at_least"], "minimum": ["at_most"], "clip": ["at_least", "at_most"]}
+
+
+class Expression:
+    """The steps of a formula, and the views that they read, all of one shape."""
+
+    def __init__(self, plan: PlanBuilder, shape: Shape) -> None:
+        self.plan, self.shape = plan, shape
+        self.steps: list[Step] = []
+        self.views: list[View] = []
+        # For each view, strides that say in which order its axes are best gone through.
+        self.guides: list[Shape] = []
+        self._numbers: dict[str, Any] = {}
+        # The views that are read at an offset.
+        self._gathered: set[int] = set()
+
+    def step(self, op: str, type: Type, *args: int, source: int = 0) -> int:
+        """Add a step, and return its number."""
+        self.steps.append(Step(op, type, args, source))
+        return len(self.steps) - 1
+
+    def read(self, view: View, *offsets: int, guide: Shape | None = None) -> int:
+        """Add a step that reads a view, which is broadcast."""
+        view = view.broadcast(self.plan, self.shape)
+        self.views.append(view)
+        self.guides.append(guide or view.strides)
+        self._gathered.update([len(self.views) - 1] * bool(offsets))
+        return self.step("read", view.element, *offsets, source=len(self.views) - 1)
+
+    def indexed(self, x: View, indices: Sequence[View], axis: int) -> tuple[View, list[int], Shape]:
+        """Return `x` at index 0 in the shape of a gather, the steps of the offsets, and a guide."""
+        end, offsets = axis + len(indices), []
+        after = len(x.shape) - end
+        picked = self.shape[axis : len(self.shape) - after]
+        for number, index in enumerate(indices, axis):
+            rank = len(index.shape)
+            offsets.append(
+                self._offset(index.with_axes(rank, rank, [1] * after, [0] * after), x, number)
+            )
+        # The last picked axis is as close together as the last indexed one.
+        steps = [x.strides[max(end - len(picked) + n, axis)] for n in range(len(picked))]
+        guide = x.with_axes(axis, end, picked, steps).strides
+        return x.with_axes(axis, end, picked, [0] * len(picked)), offsets, guide
+
+    def _offset(self, index: View, x: View, axis: int) -> int:
+        number = len(self._numbers) // 2
+        self._numbers[f"limit.{number}"] = x.shape[axis]
+        self._numbers[f"offset.{number}"] = times(x.strides[axis], x.dtype.itemsize)
+        position = self.read(index, guide=(0,) * len(self.shape))
+        return self.step("offset", I64, position, source=number)
+
+    def gather(self, node: Node, x: View, *indices: View) -> int:
+        """Add the steps of one of GATHERS."""
+        axis = node.attrs["axis"]
+        if node.op.name == "gather":
+            start, offsets, guide = self.indexed(x, indices, axis)
+            return self.read(start, *offsets, guide=guide)
+        for other, size in enumerate(self.shape):
+            if other != axis:
+                self.plan.require(size <= x.shape[other])
+        start = x.with_axes(axis, axis + 1, [1], [0])._replace(shape=self.shape)
+        return self.read(start, self._offset(indices[0], x, axis), guide=x.strides)
+
+    def formula(self, out: View, axes: Sequence[Axis], column: Axis) -> tuple[Formula, Arguments]:
+        """Lay the views and then `out` over outer axes and columns, which have their strides."""
+        views, accesses = [*self.views, out], []
+        arguments, shape = Arguments(self._numbers), [*(size for size, _ in axes), column[0]]
+        arguments.sizes(axes)
+        for position, view in enumerate(views):
+            name, strides = operand_name(position, len(views)), [s[position] for _, s in axes]
+            step = column[1][position]
+            arguments.operand(name, view, strides, step)
+            if position not in self._gathered:
+                arguments.note_rows(name, view, shape, [*strides, step])
+            fixed = all(same(stride, 0) for stride in strides)
+            accesses.append(Access(view.element, _columns(step), fixed))
+        return Formula(tuple(self.steps), tuple(accesses)), arguments
+
+
+def _columns(stride: Any) -> str:
+    if type(stride) is int and stride in (0, 1):
+        return "adjacent" if stride else "same"
+    return "either" if is_zero_or_one(stride) else "strided"
+
+
+def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) -> Expression:
+    """Write down what a group computes."""
+    expression, numbers = Expression(plan, group.shape), dict[Value, int]()
+
+    def number_of(value: Value) -> int:
+        if value not in numbers:
+            numbers[value] = expression.read(views[value])
+        return numbers[value]
+
+    for node in group.nodes:
+        (value,), name = node.outputs, node.op.name
+        type = stored_as(value.dtype)
+        if node is group.head:
+            numbers[value] = expression.step("head", type)
+        elif name in GATHERS:
+            numbers[value] = expression.gather(node, *(views[x] for x in node.inputs))
+        else:
+            if group.axes is not None and name not in REDUCTIONS:
+                # An operand has to fit this node, whose shape may be smaller than the group's.
+                for x in filter(views.__contains__, node.inputs):
+                    views[x].broadcast(plan, value.shape)
+            numbers[value], *rest = map(number_of, node.inputs)
+            if name in _BOUNDS and all(_is_bound(views.get(x)) for x in node.inputs[1:]):
+                for op, bound in zip(_BOUNDS[name], rest):
+                    numbers[value] = expression.step(op, type, numbers[value], bound)
+            else:
+                numbers[value] = expression.step(name, type, numbers[value], *rest)
+    return expression
+
+
+def _is_bound(view: View | None) -> bool:
+    """Whether a view is a constant without a NaN, for which one comparison is enough."""
+    array = None if view is None else view.buffer.array
+    return array is not None and array.size <= 4096 and not np.isnan(array).any()

@@ -1,0 +1,91 @@
+"""ONNX Runtime as an engine, and the export that shares its lowering."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan.compiler.backends.engine import Compiled, Options, Stored
+from sampan.compiler.backends.numpy_source import numpy_runner
+from sampan.compiler.backends.onnx import lower
+from sampan.compiler.backends.onnx.blueprint import Blueprint, blueprint_of
+from sampan.compiler.backends.onnx.export import standalone_model
+from sampan.compiler.backends.onnx.partition import Partitioner, host_program
+from sampan.compiler.backends.onnx.profiling import profile as profile
+from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
+from sampan.compiler.backends.onnx.session import giving_up
+from sampan.compiler.ir.program import Node, Program
+from sampan.compiler.passes import (
+    attention,
+    batch_last,
+    channel_gates,
+    layout,
+    optimize,
+    unfolding,
+    upsampled_convolutions,
+    weight_folding,
+)
+from sampan.compiler.passes.pipeline import sweep
+from sampan.runtime.op import Array
+
+
+def passes(program: Program) -> None:
+    if any(node.op.name == "softmax" for node in program.walk()):
+        sweep(program, attention.RULES, layout.JOINS)
+    if any(map(weight_folding.has_constant_weights, program.walk())):
+        sweep(program, channel_gates.RULES, weight_folding.RULES)
+    if any(map(upsampled_convolutions.pays, program.walk())):
+        sweep(program, upsampled_convolutions.RULES, layout.JOINS)
+    if any(map(unfolding.pays, program.walk())):
+        sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
+
+
+def refused(program: Program) -> dict[Node, str]:
+    return lower(program).refused
+
+
+def compile(program: Program, options: Options) -> Compiled:
+    lowered, partitioner = lower(program), Partitioner(options.threads)
+    run, store = None, None
+    if lowered.refused or any(value.dtype not in ELEMENT_TYPES for value in program.outputs):
+        run = numpy_runner(host_program(program, lowered, partitioner))
+    elif session := partitioner.start(program, blueprint := blueprint_of(program, lowered)):
+        run, store = session.run, lambda: _stored(blueprint)
+    if run is None or not partitioner.sessions:
+        return Compiled("numpy", None, partitioner.fallbacks)
+    engines = "onnxruntime+numpy" if partitioner.fallbacks else "onnxruntime"
+    return Compiled(engines, giving_up(run), partitioner.fallbacks, store)
+
+
+def identity(options: Options) -> str:
+    return "onnxruntime"
+
+
+def _stored(blueprint: Blueprint) -> Stored:
+    model, weights, *fields = blueprint
+    texts = {"model": model, "fields": json.dumps(fields).encode()}
+    return weights | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
+
+
+def restore(stored: Stored, options: Options) -> Compiled | None:
+    fields, model = json.loads(stored.pop("fields").tobytes()), stored.pop("model").tobytes()
+    session = Partitioner(options.threads).start(Program(), Blueprint(model, stored, *fields))
+    return Compiled("onnxruntime", giving_up(session.run), {}) if session else None
+
+
+def to_onnx(
+    program: Program,
+    constants: Mapping[int, Array] | None = None,
+    names: tuple[Sequence[str], Sequence[str]] | None = None,
+) -> Any:
+    """Return an `onnx.ModelProto` of standard ops, or raise NotImplementedError listing why not.
+
+    `names` has the names of the inputs that are not among `constants`, and those of the outputs.
+    """
+    passes(program := optimize(program, constants))
+    inputs, outputs = names or (
+        [f"input_{position}" for position in range(len(program.inputs))],
+        [f"output_{position}" for position in range(len(program.outputs))],
+    )
+    return standalone_model(program, inputs, outputs)
