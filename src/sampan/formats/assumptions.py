@@ -94,7 +94,9 @@ class AssumingBuilder(Builder):
         """Return the answer for a condition, and see to it that a call with another is noticed."""
         question, found = self._ask(), self.assumptions
         answer: bool = (self.answers or {}).get(question, usual)
-        if all(unknown.serial in found.sizes for unknown in symbolic.symbols_in(condition)):
+        from_inputs = all(size.serial in found.sizes for size in symbolic.symbols_in(condition))
+        # A branch need not be valid for the sizes with which it is not taken.
+        if from_inputs and self.scope is self.top:
             found.foreseen[question] = condition, answer
         else:
             message = f"{_OTHER_RANK} (assumption {len(found.checked)})"

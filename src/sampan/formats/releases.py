@@ -20,6 +20,7 @@ _HABITS = [
     ((2, 6, 2), "floor_divide", "truncates"),
     ((3, 0), "strided_slice set_value_with_tensor", "past_first"),
     ((3, 0), "legacy_matmul", "turns_vectors"),
+    ((3, 0), "sigmoid_cross_entropy_with_logits", "weighs_by_size"),
     ((3, 1), "round", "halves_away"),
     ((3, 2), "grid_sample", "halves_away"),
     ((3, 2), "hardshrink", "drops_threshold"),

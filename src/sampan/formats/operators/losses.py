@@ -23,13 +23,18 @@ def _cross_entropy(
 
 
 def _logistic(
-    x: Tensor, label: Tensor, pos_weight: Any, normalize: bool = False, ignore_index: int = -100
+    x: Tensor,
+    label: Tensor,
+    pos_weight: Any,
+    normalize: bool = False,
+    ignore_index: int = -100,
+    weighs_by_size: bool = False,
 ) -> Tensor:
     counted = ops.cast(label != ignore_index, x.dtype)
     loss = functional.binary_cross_entropy_with_logits(x, label, reduction="none")
     if pos_weight is not None:
         # Unlike the API's argument of this name, it scales one term of the loss, for any label.
-        loss = loss + (pos_weight - 1) * functional.softplus(-abs(x))
+        loss = loss + (pos_weight - 1) * functional.softplus(-(abs(x) if weighs_by_size else x))
     loss = loss * counted
     return loss / ops.reduce_sum(counted).clip(min=1) if normalize else loss
 
