@@ -50,16 +50,14 @@ def rows(monkeypatch):
         monkeypatch.setitem(PRIVATE_PATHS, path, original)
     yield
     vars(sampan).pop("private", None)
-    vars(sampan.compat.placeholders).pop("below", None)
     for name in [name for name in sys.modules if name.startswith("sampan.private")]:
         del sys.modules[name]
     sys.modules.pop("sampan.version.show", None)
 
 
 def test_a_row_provides_a_private_path(rows):
-    assert sampan.private.inner.core is sampan.compat.placeholders
-    assert sampan.private.inner.core.below is sampan.version
-    assert sampan.compat.placeholders.__spec__.name == "sampan.compat.placeholders"
+    assert sampan.private.inner.core.placeholder is placeholder
+    assert sampan.private.inner.core.below.cuda is sampan.version.cuda
     with pytest.raises(AttributeError, match=r"^paddle\.private\.inner\.core\.absent is not"):
         sampan.private.inner.core.absent
 

@@ -4,11 +4,12 @@ To provide one, write a module under `sampan/compat/` (or pick an existing one) 
 
     "base.core": "sampan.compat.core",
 
-The path then works in imports, as an attribute and in pickles, under `paddle` and `sampan` alike,
-and its module loads on first use. A parent without a row (`base`) is an empty package. A module of
-Sampan's own tree wins over a row, which then supplies the names that it lacks, and a function keeps
-its name when a row shares it (`amp.auto_cast`). For a name that must import and cannot work, see
-`placeholders`.
+The path is then a module with that module's names, under `paddle` and `sampan` alike, which loads
+on first use. A module of Sampan's own tree wins over a row, which then supplies the names that it
+lacks, and a function keeps its name when a row shares it (`amp.auto_cast`).
+
+One place is enough for an object that Paddle has in several: `inventory` knows the others. It also
+supplies the placeholders, so a name that cannot work needs no line anywhere.
 """
 
 

@@ -1,0 +1,78 @@
+"""Tells a program that asks whether a name exists from one that needs the name.
+
+A placeholder must be there for `from paddle.x import y` at the top of a file, and must not be there
+for code that would otherwise take its own fallback. Python calls the same hook for both, so this
+module looks at the instruction that asks.
+"""
+
+import dis
+import functools
+import itertools
+import sys
+from types import CodeType
+from typing import Literal
+
+Probe = Literal["hasattr", "import", "attribute"]  # the last two stand in a `try`
+
+_CATCH_IMPORTS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
+_MACHINERY = ("importlib", "_frozen_importlib", "sampan.compat.names", "sampan.compat.alias")
+
+
+def current_probe() -> Probe | None:
+    """How the code that is looking a name up is prepared for its absence, if it is."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+        frame = frame.f_back
+    return _probe(frame.f_code, frame.f_lasti)
+
+
+def is_decorating() -> bool:
+    """Whether the caller, which got one argument, was called by an `@` line."""
+    frame = sys._getframe(2)
+    # Such a call counts no arguments: the definition stands where a method's object would.
+    asking = _up_to(frame.f_code, frame.f_lasti)[-1]
+    return asking.opname in ("CALL", "PRECALL") and asking.arg == 0
+
+
+@functools.lru_cache(maxsize=8)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
+def _up_to(code: CodeType, offset: int) -> list[dis.Instruction]:
+    return list(itertools.takewhile(lambda step: step.offset <= offset, _instructions(code)))
+
+
+def _line(instruction: dis.Instruction) -> int | None:
+    return instruction.positions and instruction.positions.lineno
+
+
+@functools.lru_cache(maxsize=1024)
+def _probe(code: CodeType, offset: int) -> Probe | None:
+    *before, asking = _up_to(code, offset)
+    if asking.opname in ("CALL", "PRECALL"):
+        loads = (step for step in reversed(before) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        for load in loads:
+            if load.argval in ("hasattr", "getattr") and _line(load) == _line(asking):
+                if load.argval == "hasattr" or asking.arg == 3:
+                    return "hasattr"
+                break
+    if asking.opname.startswith("IMPORT"):
+        return "import" if _is_caught(code, offset, _CATCH_IMPORTS) else None
+    return "attribute" if _is_caught(code, offset, {"AttributeError"}) else None
+
+
+def _is_caught(code: CodeType, offset: int, errors: set[str]) -> bool:
+    """Whether the `try` around an instruction has a clause for one of `errors` that goes on."""
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    target = next((entry.target for entry in entries if entry.start <= offset < entry.end), None)
+    if target is None:
+        return False
+    handler = [step for step in _instructions(code) if step.offset > target]
+    clause = list(itertools.takewhile(lambda step: step.opname != "POP_EXCEPT", handler))
+    steps = [step.opname for step in clause]
+    if not steps or "RAISE_VARARGS" in steps or steps[0] == "WITH_EXCEPT_START":
+        return False
+    if "CHECK_EXC_MATCH" not in steps:
+        return "BaseException" in errors and steps[0] == "POP_TOP"  # else it is a `finally`
+    return any(step.argval in errors for step in clause[: steps.index("CHECK_EXC_MATCH")])
