@@ -4,15 +4,17 @@ DEV := .venv
 DEMO := .venv-demo
 CAPTURE ?= .venv-capture
 LOWEST := .venv-lowest
+# Each file of tests goes to one of the cores. For one process: make test PARALLEL=
+PARALLEL ?= --numprocesses auto --dist loadfile
 
 .PHONY: test test-all test-capture test-lowest fuzz lint format demo bench parity clean
 
 test: $(DEV)/installed
-	$(DEV)/bin/python -m pytest -m "not slow" $(ARGS)
+	$(DEV)/bin/python -m pytest $(PARALLEL) -m "not slow" $(ARGS)
 
 # Also the tests marked `slow`, which do not fit in the ten minutes of `make test`.
 test-all: $(DEV)/installed
-	$(DEV)/bin/python -m pytest $(ARGS)
+	$(DEV)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 # The tests that depend on the Python version: make test-capture PYTHON=python3.13 CAPTURE=.venv-3.13
 test-capture: $(CAPTURE)/installed

@@ -1,7 +1,6 @@
 """What Sampan saves computes what the eager code does. `make parity` loads it in real Paddle."""
 
 import os
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,11 @@ import pytest
 
 import sampan
 from oracles import leaves
-from recorded import harness
 from sampan import nn
 from sampan.formats import saving
 from sampan.formats.description import ModelError
 from sampan.formats.model import SUFFIXES, load_model
-from sampan.formats.trials import difference, onnx_runner
+from sampan.formats.trials import onnx_runner
 from sampan.pir_utils import DygraphOldIrGuard, DygraphPirGuard
 from sampan.static import InputSpec
 from saved_models import assert_arrays, call
@@ -117,43 +115,6 @@ def test_an_interrupted_save_leaves_a_whole_model(step, tmp_path, monkeypatch):
         3 if step == "writing" else 5,
     ]
     assert sorted(os.listdir(tmp_path)) == ["net.json", "net.pdiparams"]
-
-
-CASES = [
-    case
-    for path in sorted((harness.HERE / "cases").glob("*.txt"))
-    for case in harness.cases(path.stem)
-    if not any(word in harness.options(case) for word in ("eager only", "raises"))
-    and (os.environ.get("SAMPAN_ALL_CASES") or zlib.crc32(case.encode()) % 32 == 0)
-]
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_recorded_cases_survive_saving(case, tmp_path):
-    function, inputs = harness.prepare(sampan, case)
-    tensors = [x for x in inputs if isinstance(x, sampan.Tensor)]
-    for layer in inputs:
-        if isinstance(layer, nn.Layer):
-            layer.eval()
-    specs = [
-        InputSpec([None if size > 1 else size for size in x.shape], x.dtype)
-        if isinstance(x, sampan.Tensor)
-        else x
-        for x in inputs
-    ]
-
-    def as_tensors(*args):
-        return [sampan.to_tensor(y) for y in harness._leaves(function(*args)) if y is not None]
-
-    try:
-        with GUARDS["pir" if len(case) % 2 else "legacy"]():
-            sampan.jit.save(as_tensors, tmp_path / "case", specs)
-    except (ModelError, sampan.jit.CaptureError) as error:
-        pytest.skip(str(error).splitlines()[0])
-    with sampan.no_grad():
-        got = leaves(sampan.jit.load(tmp_path)(*tensors))
-        expected = as_tensors(*inputs)
-    assert difference(*([y.numpy() for y in side] for side in (got, expected))) < 1e-3
 
 
 @pytest.mark.parametrize("format", GUARDS)

@@ -122,19 +122,23 @@ def test_lbfgs_finds_the_bottom_of_rosenbrocks_valley(search):
 
 
 @pytest.mark.parametrize(
-    ("call", "message"),
+    ("call", "error", "message"),
     [
-        (lambda: optimizers.SGD(parameters=paddle.ones([1])), "list of tensors"),
-        (lambda: optimizers.SGD("0.1"), "number or a scheduler"),
-        (lambda: optimizers.SGD().step(), "without parameters"),
-        (lambda: stepped(beta1=1.0), r"beta1 must be in \[0, 1\)"),
-        (lambda: stepped(grad_clip=1.0), "ClipGradByGlobalNorm"),
-        (lambda: stepped(learning_rate=optimizers.lr.StepDecay(1, 1))[1].set_lr(1), "scheduler"),
-        (lambda: optimizers.lr.StepDecay(0.1, 0), "step_size must be positive"),
+        (lambda: optimizers.SGD(parameters=paddle.ones([1])), TypeError, "list of tensors"),
+        (lambda: optimizers.SGD("0.1"), TypeError, "number or a scheduler"),
+        (lambda: optimizers.SGD().step(), ValueError, "without parameters"),
+        (lambda: stepped(beta1=1.0), ValueError, r"beta1 must be in \[0, 1\)"),
+        (lambda: stepped(grad_clip=1.0), TypeError, "ClipGradByGlobalNorm"),
+        (
+            lambda: stepped(learning_rate=optimizers.lr.StepDecay(1, 1))[1].set_lr(1),
+            RuntimeError,
+            "scheduler",
+        ),
+        (lambda: optimizers.lr.StepDecay(0.1, 0), ValueError, "step_size must be positive"),
     ],
 )
-def test_mistakes_are_explained(call, message):
-    with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
+def test_mistakes_are_explained(call, error, message):
+    with pytest.raises(error, match=message):
         call()
 
 

@@ -1,37 +1,23 @@
-"""Runs the recorded cases as one graph each, and compares values and gradients with eager's.
-
-A fixed sample runs by default. Set SAMPAN_ALL_CASES=1 to run every case in every way.
-"""
-
-import os
-import zlib
+"""Runs the recorded cases as one graph each, and compares values and gradients with eager's."""
 
 import pytest
 
 import sampan
 from recorded import harness
 
-# The back end, whether the inputs' sizes are open, and one in how many cases the sample has.
+# The back end, and whether the inputs' sizes are open. `make test` runs the first way.
 WAYS = {
-    "onnxruntime": ("onnxruntime", False, 3),
-    "open sizes": ("onnxruntime", True, 3),
-    "numpy": ("numpy", True, 6),
+    "open sizes": ("auto", True),
+    "fixed sizes": ("auto", False),
+    "onnxruntime": ("onnxruntime", True),
+    "numpy": ("numpy", True),
 }
-
-
-def sampled(case, way):
-    return (
-        os.environ.get("SAMPAN_ALL_CASES")
-        or zlib.crc32(f"{way}{case}".encode()) % WAYS[way][2] == 0
-    )
-
-
 CASES = [
-    pytest.param(case, way, id=f"{way}: {path.stem}: {case}")
+    pytest.param(case, way, id=f"{way}: {path.stem}: {case}", marks=[pytest.mark.slow] * bool(at))
     for path in sorted((harness.HERE / "cases").glob("*.txt"))
     for case in harness.cases(path.stem)
-    for way in WAYS
-    if "eager only" not in harness.options(case) and sampled(case, way)
+    for at, way in enumerate(WAYS)
+    if "eager only" not in harness.options(case)
 ]
 
 
@@ -43,7 +29,7 @@ def open_spec(x):
 
 @pytest.mark.parametrize(("case", "way"), CASES)
 def test_case(case, way):
-    backend, opened, _ = WAYS[way]
+    backend, opened = WAYS[way]
 
     def run(function, inputs):
         specs = list(map(open_spec, inputs)) if opened else None

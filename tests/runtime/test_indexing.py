@@ -44,7 +44,7 @@ def fits(key):
 def test_reading(key):
     x = paddle.to_tensor(numbers())
     if not fits(key):
-        with pytest.raises((IndexError, ValueError)):
+        with pytest.raises(IndexError):
             x[key]
         return
     for spelling in (key, with_tensors(key)):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.device import Device, get_device
+from sampan.framework.mode import is_saving
 from sampan.runtime import dtypes, mutation, ops
 from sampan.runtime.context import call_user, eager_only
 from sampan.runtime.dtypes import DType, DTypeLike
@@ -233,7 +234,8 @@ class TensorConveniences:
 
     def apply(self: Tensor, func: Function) -> Tensor:
         """Return `func(self)`, for a tensor that needs no gradient."""
-        if not self.stop_gradient:
+        # A saved model may be trained, so all its inputs count as needing one.
+        if not self.stop_gradient and not is_saving():
             raise invalid(RuntimeError, "the tensor needs a gradient")
         return call_user(func, self)  # type: ignore[no-any-return]
 

@@ -1,8 +1,6 @@
 """One table of ops: the kernel against the shape rule and each back end, values and gradients."""
 
-import functools
 import importlib.util
-import os
 import pkgutil
 
 import numpy as np
@@ -12,6 +10,7 @@ from engines import assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
 from sampan.compiler.ir import Program, branch, loop
+from sampan.compiler.passes import optimize
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.op import OPS
@@ -626,41 +625,26 @@ needs_jax = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="need
 XLA_RERUNS = ("integer power", "lstm", "gru", "tanh", "relu")
 
 
-@functools.cache
-def sample_for_xla():
-    """XLA compiles slowly, so it gets few cases that together have every op, unless asked."""
-    if os.environ.get("ALL_XLA_CASES"):
-        return CASES
-    names = {
-        case.id: {node.op.name for node in capture(*case.values[:2], case.values[3]).walk()}
-        for case in CASES
-    }
-    chosen = [case for case in CASES if case.id.startswith("special")]
-    left = set().union(*names.values())
-    while left:
-        chosen.append(
-            max(CASES, key=lambda case: (len(names[case.id] & left), "float32" in case.id))
-        )
-        left -= names[chosen[-1].id]
-    return chosen
+@needs_jax
+@pytest.mark.slow
+@pytest.mark.parametrize(("function", "arrays", "engine", "opened"), CASES)
+def test_xla_agrees_with_the_kernels(function, arrays, engine, opened, request):
+    executable = compile_program(capture(function, arrays, opened), "xla")
+    assert_equal(executable.run(arrays), eager(function, arrays))
+    may_rerun = request.node.callspec.id.startswith(XLA_RERUNS)
+    assert not executable.reruns or may_rerun, executable.rerun_reason
 
 
 @needs_jax
-def test_xla_agrees_with_the_kernels():
+def test_the_table_covers_every_lowering_of_xla():
     from sampan.compiler.backends import xla
 
     ran = set()
-    for case in sample_for_xla():
+    for case in CASES:
         function, arrays, _, opened = case.values
-        executable = compile_program(capture(function, arrays, opened), "xla")
-        try:
-            assert_equal(executable.run(arrays), eager(function, arrays))
-            assert not executable.reruns or case.id.startswith(XLA_RERUNS), executable.rerun_reason
-        except AssertionError as error:
-            error.add_note(case.id)
-            raise
-        refused = xla.refused_nodes(executable.program)
-        nodes = [node for node in executable.program.nodes if node not in refused]
+        program = optimize(capture(function, arrays, opened), fusing=True)
+        refused = xla.refused_nodes(program)
+        nodes = [node for node in program.nodes if node not in refused]
         ran |= {node.op.name for node in Program([], nodes).walk()}
     # The passes remove the one, and the tests of control flow and of failures have the others.
     assert set(xla.LOWERINGS) - ran <= {"copy", "check", "if", "while"}

@@ -316,14 +316,14 @@ def marked(way, name):
 
 
 @pytest.mark.parametrize(("way", "name"), [marked(way, name) for way in WAYS for name in ROWS])
-def test_the_values_are_those_of_eager_code(way, name, tmp_path):
+def test_the_values_are_those_of_eager_code(way, name, prefix):
     row = ROWS[name]
     function = function_of(row)
     if op := REFUSED.get(way, {}).get(name):
         with pytest.raises(ModelError, match=op):
-            WAYS[way](function, specs_of(row), tmp_path / "case")
+            WAYS[way](function, specs_of(row), prefix)
         return
-    run = WAYS[way](function, specs_of(row), tmp_path / "case")
+    run = WAYS[way](function, specs_of(row), prefix)
     for arrays in row.calls:
         for got, expected in zip(run(arrays), on_arrays(function)(arrays), strict=True):
             assert_alike(got, expected, row.zeros, error=row.error)

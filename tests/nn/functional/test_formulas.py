@@ -143,7 +143,8 @@ def test_an_empty_batch_passes_through(function):
     ],
 )
 def test_errors_name_the_function_and_the_values(call, message):
-    with pytest.raises((ValueError, IndexError), match=f"^paddle.nn.functional.{message}"):
+    error = IndexError if message.startswith("one_hot") else ValueError
+    with pytest.raises(error, match=f"^paddle.nn.functional.{message}"):
         call(t(r(1, 2, 4, 4)))
 
 

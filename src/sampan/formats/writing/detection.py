@@ -65,7 +65,9 @@ def _counted(x: Tensor, boxes: Tensor, images: Tensor, **attrs: Any) -> Tensor:
     return apply(OPS["region_mean"], x, boxes + 0.5, ops.reduce_sum(within, 1), **attrs)
 
 
-def _region_mean(writer: Writer, node: Node, *inputs: str, bins: Any, samples: int) -> Any:
+def _region_mean(writer: Writer, node: Node, *inputs: str, bins: Any, samples: Any) -> Any:
+    if samples is None:
+        return None  # `roi_align` takes samples, and not the mean of whole pixels
     attrs = {"pooled_height": bins[0], "pooled_width": bins[1], "sampling_ratio": samples or -1}
     type = node.outputs[0].type
     return writer.emit("roi_align", type, *inputs, spatial_scale=1.0, aligned=True, **attrs)

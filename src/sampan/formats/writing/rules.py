@@ -94,7 +94,11 @@ def _reshape(writer: Writer, node: Node, x: str, shape: Any) -> str:
     old = node.inputs[0].shape
     dropped = _dropped_axes(old, shape)
     if any(is_open(old[axis]) for axis in dropped):
-        # A reshape with a free size would fold an axis that is not 1 into another.
+        # A reshape with a free size would fold an axis that is not 1 into another. And where a
+        # size of 1 stays, it is not known which axes go, so the file insists on the sizes.
+        from_the_end = {len(old) - 1 - axis for axis in _dropped_axes(old[::-1], shape[::-1])}
+        if from_the_end != set(dropped):
+            return writer.emit("reshape", _out(node), x, writer.vector(shape))
         return writer.emit("squeeze", _out(node), x, dropped)
     kept = [is_open(n) and i < len(old) and symbolic.same(n, old[i]) for i, n in enumerate(shape)]
     sizes = [0 if same else -1 if is_open(size) else size for size, same in zip(shape, kept)]

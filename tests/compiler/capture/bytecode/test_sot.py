@@ -103,7 +103,9 @@ BLOCK = Block()
 
 
 @pytest.mark.parametrize(
-    "api", [F.relu, paddle.Tensor.exp, Block.twice, BLOCK.twice, Block, nn.Tanh, len], ids=str
+    "api",
+    [F.relu, paddle.Tensor.exp, Block.twice, BLOCK.twice, Block, nn.Tanh, len],
+    ids=lambda x: x.__name__,
 )
 def test_listing_a_break_reaches_compiled_functions(api):
     @to_static
