@@ -95,3 +95,16 @@ def test_a_model_from_memory_stays_off_the_disk(tmp_path, monkeypatch):
     (y,) = paddle.inference.create_predictor(config).clone().run([np.ones([1, 2], "float32")])
     assert y.item() == 36
     assert not (tmp_path / "cache").exists()
+
+
+def test_a_leftover_program_is_refused_but_swapped_weights_are_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "_PAUSE", 0)
+    save(tmp_path / "old" / "m", OLD)
+    save(tmp_path / "new" / "m", NEW, legacy=True)
+    shutil.copy(tmp_path / "new" / "m.pdiparams", tmp_path / "old")
+    assert result(tmp_path / "old" / "m") == 6
+    for source, name in (("old/m.json", "m.json.stale"), ("new/m.pdmodel", "m.pdmodel")):
+        sign = Path(shutil.copy(tmp_path / source, tmp_path / "old" / name))
+        with pytest.raises(ModelError, match="from an earlier save"):
+            result(tmp_path / "old" / "m.json")
+        sign.unlink()

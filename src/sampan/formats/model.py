@@ -15,7 +15,7 @@ from sampan.compiler.graph import Graph
 from sampan.formats import legacy_decoding, pir_decoding
 from sampan.formats.assumptions import Answers, Contradiction, Question
 from sampan.formats.description import Declared, Description, ModelError
-from sampan.formats.pairing import STALE, is_being_saved, owner_of_weights
+from sampan.formats.pairing import STALE, is_being_saved, is_outdated, owner_of_weights
 from sampan.formats.pairing import SUFFIXES as SUFFIXES
 from sampan.formats.pairing import WEIGHTS as WEIGHTS
 from sampan.formats.parameters import read_parameters
@@ -172,6 +172,8 @@ def _open_pair(
     with blaming(weights):
         second = stack.enter_context(weights.open("rb")) if weights.is_file() else None
     with blaming(program):
+        if weights == program.with_suffix(WEIGHTS) and is_outdated(program):
+            raise ModelError(f"it is from an earlier save than {weights}; save the model again")
         if not os.path.samestat(os.fstat(first.fileno()), program.stat()):
             raise ModelError("it is replaced again and again while it is being read")
     return first, second

@@ -69,10 +69,30 @@ def owner_of_weights(programs: list[Path]) -> Path:
     return max(programs, key=claim)
 
 
+def is_outdated(program: Path) -> bool:
+    """Whether a program is left over from before the weights beside it, as in a copied folder.
+
+    Without a sign of another save, weights that were swapped are taken to be meant.
+    """
+    aside, rival = _set_aside(program), _rival(program)
+    if not (aside.is_file() or rival.is_file()):
+        return False
+    own, digest = _mark(program)[0], _digest_of_file(program.with_suffix(WEIGHTS))
+    if own in (digest, _NO_WEIGHTS):
+        return False
+    if aside.is_file() and aside.read_bytes() == program.read_bytes():
+        return True
+    return own is not None and rival.is_file() and _mark(rival)[0] == digest
+
+
+def _rival(program: Path) -> Path:
+    return program.with_suffix(SUFFIXES["legacy" if program.suffix == SUFFIXES["pir"] else "pir"])
+
+
 def write_model(prefix: str, format: str, program: bytes, others: Mapping[str, Writer]) -> Path:
     """Write a program, and the files with the suffixes of `others`, its weights among them."""
     path, weights = Path(prefix + SUFFIXES[format]), Path(prefix + WEIGHTS)
-    (rival,) = (Path(prefix + suffix) for suffix in SUFFIXES.values() if suffix != path.suffix)
+    rival = _rival(path)
     digest = _digest_of_content(others[WEIGHTS]) if WEIGHTS in others else _NO_WEIGHTS
     saves = _mark(rival)[1] + 1 if rival.is_file() else 0
     before, after = _FRAMES[path.suffix]

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +36,13 @@ def _both(name: str, function: Operator) -> tuple[Operator, Operator]:
 @extend_tensor
 class TensorOperators:
     """The operators of Tensor."""
+
+    # Gradient rules use these in modules that the type checker reads before this one.
+    __mul__: ClassVar[Operator]
+    __pow__: ClassVar[Operator]
+    __radd__: ClassVar[Operator]
+    __sub__: ClassVar[Operator]
+    __rtruediv__: ClassVar[Operator]
 
     __add__, __radd__ = _both("add", ops.add)
     __sub__, __rsub__ = _both("sub", ops.subtract)

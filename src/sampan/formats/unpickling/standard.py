@@ -123,7 +123,8 @@ def fill(made: Any, parts: Parts) -> None:
     """Give its content to what `blank` made."""
     first: Any = parts.args[0] if parts.args else None
     if isinstance(made, collections.deque):
-        made.extend([*(first if type(first) in (list, tuple) else ()), *parts.items])
+        made.extend(first if type(first) in (list, tuple) else ())
+        made.extend(parts.items)
     elif isinstance(made, dict):
         if isinstance(made, collections.defaultdict):
             made.default_factory = first if isinstance(first, type) else None
