@@ -256,6 +256,16 @@ def _steps_regardless(loss, optimizer, schedule):
     optimizer.step()
 
 
+def _damps_large_losses(loss, optimizer, schedule):
+    if loss < 4:
+        loss.backward()
+    else:
+        (paddle.nan_to_num(loss) * 0.1).backward()
+    if paddle.isfinite(loss):
+        optimizer.step()
+    optimizer.clear_grad()
+
+
 def _minimizes_and_steps_again(loss, optimizer, schedule):
     if paddle.isfinite(loss):
         loss.backward()
@@ -273,7 +283,7 @@ _KINDS = sorted({*paddle.optimizer.__all__} - {"LBFGS", "Optimizer"})
     ("kind", "update"),
     [
         *((kind, _clears_after) for kind in _KINDS),
-        *(("AdamW", x) for x in (_scales_and_schedules, _steps_regardless)),
+        *(("AdamW", x) for x in (_scales_and_schedules, _steps_regardless, _damps_large_losses)),
         ("Momentum", _minimizes_and_steps_again),
     ],
 )

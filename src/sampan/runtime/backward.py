@@ -117,6 +117,8 @@ class _Walk:
     def run(
         self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]
     ) -> list[tuple[Tensor, Tensor]]:
+        if context.recorder is not None and not self.retain_graph:
+            context.recorder.before_spending(outputs)
         for output, seed in zip(outputs, seeds, strict=True):
             if edge := edge_of(current(output)):
                 self.send(edge, _seed(output, seed))

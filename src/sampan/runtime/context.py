@@ -51,6 +51,9 @@ class Recorder(Protocol):
     def accumulated_grad(self, tensor: Tensor) -> Tensor | None:
         """Return what a new gradient of `tensor` is added to, or None for nothing."""
 
+    def before_spending(self, outputs: Sequence[Tensor]) -> None:
+        """Learn that a backward pass is about to free the history of `outputs`."""
+
     def before_accumulating(
         self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
     ) -> None:

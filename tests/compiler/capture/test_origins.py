@@ -68,7 +68,7 @@ def collected(x, w):
     while y.max() > 1:
         y = y / 2 if y.max() > 4 else y * w / 8
         rows.append(y)
-    return rows + [y, paddle.stack(rows), rows[-1] * 1]
+    return rows + [y, paddle.stack(rows), rows[-1] * 1, rows[0], rows[-1][1]]
 
 
 def detached(x, w):

@@ -272,7 +272,9 @@ class Epilogue(Code):
             main = min(bases, key=lambda base: base._stop_gradient)
             mains[key] = group[0] if len(group) == 1 else (main, f"b{len(self.outputs)}")
             self._define_output(*mains[key], needing)
-        if roots or self._runs:
+        found = self._tensors.values()
+        items_read = [(name, origins.token_of(x)) for x, name in found if origins.item_behind(x)]
+        if roots or self._runs or items_read:
             self._resolve(roots, related, mains)
         for key, group in groups.items():
             for tensor, name in group:
@@ -282,6 +284,8 @@ class Epilogue(Code):
             self.lines.append(
                 f"l{number} = {self.constant(identified)}({items}, {marks}, resolver)"
             )
+        for name, token in items_read:
+            self.lines.append(f"{name} = resolver.find({self.value(token)}, {name})")
 
     def _shared_roots(self) -> tuple[dict[int, Tensor], set[int]]:
         """Find the arguments and results that a tensor branch or loop may have made one.

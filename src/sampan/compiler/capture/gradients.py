@@ -1,6 +1,7 @@
 """Gradients that are taken inside a capture, and what `.grad` holds on each path."""
 
 import functools
+import itertools
 import operator
 import types
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from sampan.compiler.capture import carrying, rules
 from sampan.compiler.capture.history import History
 from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.operations import narrowed
-from sampan.compiler.capture.places import Gradient
+from sampan.compiler.capture.places import Gradient, Spending
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.capture.retracing import spoiled_in_control
 from sampan.compiler.capture.uncertain import Either
@@ -168,6 +169,15 @@ class GradientCapture(Capture):
 
         tensor.grad = _mapped(self._state(tensor), cleared)
         return True
+
+    def before_spending(self, outputs: Sequence[Tensor]) -> None:
+        # The other side of a branch finds the history whole. The next turn of a loop does not.
+        sides = list(itertools.takewhile(lambda x: x.scope not in self.turns, self.regions[::-1]))
+        for step in history(outputs).values() if sides else ():
+            if isinstance(step, Step) and step.values and not step.spent:
+                for region in sides:
+                    if not region.scope.encloses(step.values[0].scope):
+                        region.journal.note(Spending(step))
 
     def before_accumulating(self, outputs: Sequence[Tensor], found: _Pairs) -> None:
         self._check(outputs, found, accumulates=True)

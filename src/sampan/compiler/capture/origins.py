@@ -38,6 +38,8 @@ def token_of(tensor: Tensor) -> Any:
     """Return the int, which may be symbolic, that identifies a tensor on a run."""
     capture, tensor = active(), current(tensor)
     key, base = id(tensor._storage), view_chain(tensor)[-1]
+    if item := item_behind(tensor):
+        return _with_form(*item, tensor, item[0])
     if key not in capture.origins:
         capture.origins[key] = capture.real[key].stand_in if key in capture.real else base, None
         capture.memories[key] = len(capture.origins)
@@ -46,6 +48,10 @@ def token_of(tensor: Tensor) -> Any:
         makers = (x.scope for x in capture.regions[::-1] if not x.follows(root))
         turn = next((capture.turns[scope] for scope in makers if scope in capture.turns), 0)
         token = (turn * _MEMORIES + capture.memories[key]) * _FORMS
+    return _with_form(root, token, tensor, base)
+
+
+def _with_form(root: Tensor, token: Any, tensor: Tensor, base: Tensor) -> Any:
     if tensor is root:
         return token
     form = symbolic.select(token % _FORMS == 0, _form_of(tensor, base, root), UNKNOWN_FORM)
@@ -53,7 +59,7 @@ def token_of(tensor: Tensor) -> Any:
 
 
 def _form_of(tensor: Tensor, base: Tensor, root: Tensor) -> int:
-    forms, steps = active().forms, recipe(tensor)
+    forms, steps = active().forms, recipe(tensor)[len(recipe(root)) :]
     varies = any(scalar.hint is None for scalar in scalars_in([step[1] for step in steps]))
     if varies or not (base is root or base._stop_gradient) or len(forms) + 1 == UNKNOWN_FORM:
         return UNKNOWN_FORM
@@ -63,6 +69,17 @@ def _form_of(tensor: Tensor, base: Tensor, root: Tensor) -> int:
 def identify(tensor: Tensor, token: Any) -> None:
     """Note the token of a tensor that a branch or a loop has given."""
     active().origins[id(tensor._storage)] = tensor, token
+
+
+def identify_item(item: Tensor, token: Any) -> None:
+    """Note the token of an item of an open list, which is a view of all the list's elements."""
+    active().items[id(item)] = item, token
+
+
+def item_behind(tensor: Tensor) -> tuple[Tensor, Any] | None:
+    """Return the item of an open list that a tensor is, or is a view of, and its token."""
+    items = active().items
+    return next((items[id(x)] for x in view_chain(tensor) if id(x) in items), None)
 
 
 def needs_gradient(tensor: Tensor) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sampan.compiler.capture.objects import ABSENT, native_base, slot_value
 from sampan.compiler.ir.builder import frozen
-from sampan.runtime.tape import LEAF
+from sampan.runtime.tape import LEAF, Step
 from sampan.runtime.tensor import Tensor
 
 CELL = types.CellType.__dict__["cell_contents"]
@@ -185,6 +185,23 @@ class Derivation(Place):
     def set(self, state: Any) -> None:
         self.owner._view.source, self.owner._edge, self.owner._stop_gradient = state
         self.owner._view.version = -1
+
+
+class Spending(Place):
+    """Whether a backward pass has freed a step of the tape, on any of the paths that lead here."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._saved = step.inputs, step.outputs
+
+    def get(self) -> Any:
+        return self.owner.spent
+
+    def set(self, state: Any) -> None:
+        self.owner.inputs, self.owner.outputs = self._saved
+        self.owner.spent = state is not False
+        if self.owner.spent and self.owner.op.saves:
+            self.owner.release()
 
 
 class Journal(dict[Hashable, tuple[Place, Any]]):

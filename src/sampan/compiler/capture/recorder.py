@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.capture.history import History
@@ -84,6 +85,8 @@ class Capture(InputRecorder):
         # For `origins`. By storage: its root and any token from a merge, and else its number.
         self.origins: dict[int, tuple[Tensor, Any]] = {}
         self.memories: dict[int, int] = {}
+        # Each item that was read from an open list, with its token.
+        self.items: dict[int, tuple[Tensor, Any]] = {}
         # Each view that has passed a merge, with its number and its form.
         self.forms: dict[int, tuple[int, Tensor, Any]] = {}
         # How many turns of loops have begun: now, and when each body was entered.
@@ -201,6 +204,14 @@ class Capture(InputRecorder):
         node.insists = self.serves_calls and may_fail(node)
         self._tapes = self._tapes or any(value.tracked for value in outputs)
         return outputs
+
+    @contextlib.contextmanager
+    def unchecked(self) -> Iterator[None]:
+        """Let the ops of a block, which cannot fail, be dropped if nothing uses them."""
+        start = len(self.scope.nodes)
+        yield
+        for node in self.scope.nodes[start:]:
+            node.insists = False
 
     def note(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> None:
         """Add a node that only a replay for a backward pass acts on; see `retracing`."""

@@ -14,8 +14,9 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import loop
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import TensorType
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, current
 
 
 class Uncertain:
@@ -95,14 +96,15 @@ class Run(Uncertain):
         tensors = [scalar_tensor(carried(item)) if self.numbers else item for item in items]
         if not tensors:
             return self
-        flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
-        rows = [ops.as_tensor([list(x.dims)], dtypes.int64) for x in tensors]
-        item = self.admitting([x.dims for x in tensors])
-        run = Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
-        if self.marks is not None:
-            marks = [[origins.token_of(x), origins.needs_gradient(x)] for x in tensors]
-            run.marks = ops.concat([self.marks, ops.as_tensor(marks, dtypes.int64)])
-            run.always = self.always and all(needs is True for _, needs in marks)
+        with active().unchecked():
+            flat = ops.concat([self.flat, *(ops.reshape(x, (math.prod(x.dims),)) for x in tensors)])
+            rows = [ops.as_tensor([list(x.dims)], dtypes.int64) for x in tensors]
+            item = self.admitting([x.dims for x in tensors])
+            run = Run(flat, ops.concat([self.sizes, *rows]), item, self.numbers)
+            if self.marks is not None:
+                marks = [[origins.token_of(x), origins.needs_gradient(x)] for x in tensors]
+                run.marks = ops.concat([self.marks, ops.as_tensor(marks, dtypes.int64)])
+                run.always = self.always and all(needs is True for _, needs in marks)
         return run
 
     def part(self, key: slice, flat: Tensor) -> Run:
@@ -122,9 +124,11 @@ class Run(Uncertain):
     def at(self, position: Any) -> Any:
         """Return one item."""
         item = self._elements_at(position)
-        if self.marks is not None and not self.flat.stop_gradient:
-            needs = self.always or ops.item(ops.index(self.marks, (position, 1))) != 0
-            origins.note_need(item, needs)
+        if self.marks is not None:
+            with active().unchecked():
+                token, needs = map(ops.item, ops.index(self.marks, (position,)))
+            origins.identify_item(item, token)
+            origins.note_need(item, self.always or needs != 0)
         return item
 
     def _elements_at(self, position: Any) -> Any:
@@ -207,7 +211,7 @@ def as_run(items: Sequence[Any]) -> Run:
         number = isinstance(item, (int, float))
         _check_item(run, scalar_tensor(carried(item)) if number else item, number)
     whole = run.extended(items[1:])
-    sources = [x._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
+    sources = [current(x)._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
     if whole is not run:
         entangle([whole.flat._storage], sources)
     return whole
@@ -231,7 +235,9 @@ def add_lists(first: list[Any], second: list[Any]) -> list[Any]:
     entangle([flat._storage], [head.flat._storage, tail.flat._storage])
     run = Run(flat, sizes, head.admitting([tail.item.shape]), head.numbers)
     if head.marks is not None:
-        run.marks, run.always = ops.concat([head.marks, tail.marks]), head.always and tail.always
+        with active().unchecked():
+            run.marks = ops.concat([head.marks, tail.marks])
+        run.always = head.always and tail.always
     return [run]
 
 
@@ -249,7 +255,10 @@ def identified(items: list[Tensor], marks: Tensor, resolver: origins.Resolver) -
     """Return the unpacked tensors of a Run as the very ones that eager code has."""
     found = []
     for item, (token, needs) in zip(items, marks.tolist(), strict=True):
-        found.append(resolver.find(token, item if needs else item.detach()))
+        # A copy, since views of one storage would share their history and their count of writes.
+        with set_grad_enabled(bool(needs)):
+            own = ops.copy(item)
+        found.append(resolver.find(token, own))
     return found
 
 

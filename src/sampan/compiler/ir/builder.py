@@ -259,6 +259,9 @@ class Builder:
     def accumulated_grad(self, tensor: Tensor) -> Tensor | None:
         return self.read_grad(tensor)
 
+    def before_spending(self, outputs: Sequence[Tensor]) -> None:
+        pass
+
     def before_accumulating(
         self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
     ) -> None:
