@@ -27,7 +27,9 @@ def _softplus(x: Tensor) -> Tensor:
 
 @decomposes("hardtanh")
 def _hardtanh(x: Tensor, low: float, high: float) -> Tensor:
-    return ops.clip(x, low, high)
+    # Unlike `clip`, this keeps a zero's sign where it ties with a limit.
+    raised = ops.where(x < low, low, x)
+    return ops.where(raised > high, high, raised)
 
 
 @decomposes("hardsigmoid")

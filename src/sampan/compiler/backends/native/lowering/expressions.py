@@ -21,6 +21,7 @@ from sampan.compiler.backends.native.lowering.views import (
 )
 from sampan.compiler.backends.native.running.plan import PlanBuilder
 from sampan.compiler.ir.program import Node, Value
+from sampan.compiler.passes.rewriting import constant_of, number_of, producer
 from sampan.runtime.op import Shape
 from sampan.runtime.symbolic import same
 
@@ -132,7 +133,7 @@ def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) 
                 for x in filter(views.__contains__, node.inputs):
                     views[x].broadcast(plan, value.shape)
             numbers[value], *rest = map(number_of, node.inputs)
-            if name in _BOUNDS and all(_is_bound(views.get(x)) for x in node.inputs[1:]):
+            if name in _BOUNDS and _has_plain_bounds(node):
                 for op, bound in zip(_BOUNDS[name], rest):
                     numbers[value] = expression.step(op, type, numbers[value], bound)
             else:
@@ -140,7 +141,16 @@ def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) 
     return expression
 
 
-def _is_bound(view: View | None) -> bool:
-    """Whether a view is a constant without a NaN, for which one comparison is enough."""
-    array = None if view is None else view.buffer.array
-    return array is not None and array.size <= 4096 and not np.isnan(array).any()
+def _has_plain_bounds(node: Node) -> bool:
+    """Whether one comparison is enough: no bound is a NaN, and no zero ties with the other zero."""
+    x, *bounds = node.inputs
+    arrays = [constant_of(bound) for bound in bounds]
+    if any(array is None or array.size > 4096 or np.isnan(array).any() for array in arrays):
+        return False
+    shift = producer(x, "add")
+    # A sum with a number other than 0 is never -0.0.
+    is_shifted = shift is not None and any(map(number_of, shift.inputs))
+    return not x.dtype.is_inexact or all(
+        np.all(array) or (is_shifted and not np.signbit(array).any())  # type: ignore[arg-type]
+        for array in arrays
+    )
