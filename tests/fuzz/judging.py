@@ -22,6 +22,8 @@ TOLERANCES = {"float32": 2e-4, "float64": 1e-6}
 NUDGES = [1 + sign * step * 2e-7 for step in (1, 2, 3, 5, 8, 13) for sign in (1, -1)]
 # The refusals that these programs may meet. Any other is a failure.
 REFUSALS = {"uncertain-alias", "loop-gradient"}
+# The same for the reasons, listed in docs/compiling.md, for which Python takes a call over.
+TAKEOVERS = ("a view that cannot be taken again", "may have left a gradient None")
 _FORMATS = {"pir": pir_utils.DygraphPirGuard, "legacy": pir_utils.DygraphOldIrGuard}
 
 
@@ -223,6 +225,8 @@ def _is_unstable(case, expected):
 def _how_it_ran(case, report, expected):
     raises = any("error" in call for call in expected)
     for event in report.fallbacks:
+        if any(reason in event.reason for reason in TAKEOVERS):
+            return Verdict(False, "agreed, but Python took a call over")
         if not (raises and event.kind == "graph-failed"):
             return Verdict(True, f"ran as Python: {event.kind}", str(report))
     graphs = [graph for graph in report.graphs if graph.calls]
