@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sampan_launcher import ALIAS_VARIABLE, startup_variables
+from sampan_launcher import ALIAS_VARIABLE, prepare, startup_variables
 
 SAMPAN = [str(Path(sysconfig.get_path("scripts"), "sampan"))]
 PROBE = """
@@ -86,6 +86,23 @@ def test_another_environment_keeps_its_own_paddle(tmp_path):
         "its own\n",
         "",
     )
+
+
+def test_an_installed_command_runs_although_a_folder_has_its_name(tmp_path):
+    (tmp_path / "pytest").mkdir()
+    (tmp_path / "test_it.py").write_text("import paddle\ndef test_it(): assert paddle.ones([1])")
+    code, output, _ = run([*SAMPAN, "run", "pytest", "-q", "test_it.py"], tmp_path, PATH="")
+    assert code == 0 and "1 passed" in output
+
+
+def test_a_command_that_is_absent_or_of_another_environment_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "tool").write_text("#!/elsewhere/bin/python3\n")
+    (tmp_path / "tool").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match="absent is neither a Python program nor an installed"):
+        prepare(["absent"], {})
+    with pytest.raises(SystemExit, match="runs on /elsewhere/bin/python3"):
+        prepare(["tool"], {})
 
 
 def test_a_paddle_module_runs_with_m(tmp_path):

@@ -30,9 +30,8 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> None:
-    """Replace this process with `python *arguments`, in which `paddle` is Sampan."""
-    command = python_command(arguments)
-    environment = os.environ | startup_variables({ALIAS_VARIABLE: "1"})
+    """Replace this process with `python *arguments` or a command, in which `paddle` is Sampan."""
+    command, environment = prepare(arguments, {ALIAS_VARIABLE: "1"})
     if os.name == "nt":  # there, exec returns to the shell before the program ends
         import subprocess
 
@@ -41,7 +40,43 @@ def run(arguments: list[str]) -> None:
         environment[_WATCHED_VARIABLE] = "1"
         if rank := os.fork():
             _watch_rank(rank)
-    os.execve(sys.executable, command, environment)
+    try:
+        os.execve(command[0], command, environment)
+    except OSError as error:
+        sys.exit(f"sampan: cannot start {command[0]}: {error.strerror}")
+
+
+def prepare(arguments: list[str], settings: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The command line and the environment of a program whose Python obeys `settings`."""
+    environment = os.environ | startup_variables(settings)
+    name = arguments[0]
+    is_program = os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py"))
+    if is_program or name.startswith("-") or name.endswith(".py") or os.path.dirname(name):
+        return _python_command(arguments), environment
+    import shutil
+    import sysconfig
+
+    # The environment need not be activated: its commands, and its `python`, come first.
+    scripts = sysconfig.get_path("scripts")
+    environment["PATH"] = os.pathsep.join([scripts, *os.get_exec_path()])
+    found = shutil.which(name, path=environment["PATH"])
+    if found is None:
+        sys.exit(f"sampan: {name} is neither a Python program nor an installed command")
+    if os.path.dirname(found) != scripts and (python := _foreign_python(found)):
+        sys.exit(
+            f"sampan: {found} runs on {python}, which is not Sampan's environment. Install the "
+            f"command with `{sys.executable} -m pip`."
+        )
+    return [found, *arguments[1:]], environment
+
+
+def _foreign_python(command: str) -> str | None:
+    """The interpreter that a script's first line names, if it is another environment's Python."""
+    with open(command, "rb") as file:
+        line = os.fsdecode(file.readline(1024))
+    python = "".join(line[2:].split()[:1]) if line.startswith("#!") else ""
+    is_foreign = os.path.dirname(python) != os.path.dirname(sys.executable)
+    return python if is_foreign and os.path.basename(python).startswith("python") else None
 
 
 def _watch_rank(process: int) -> None:
@@ -64,7 +99,7 @@ def _watch_rank(process: int) -> None:
     sys.exit(status)
 
 
-def python_command(arguments: list[str]) -> list[str]:
+def _python_command(arguments: list[str]) -> list[str]:
     """The command line of `python *arguments`, keeping the options of `python -u -m sampan`."""
     launch = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
     options = launch[:-2] if launch[-2:] == ["-m", "sampan"] else []
@@ -92,3 +127,8 @@ def startup_variables(settings: dict[str, str]) -> dict[str, str]:
     )
     python_path = os.pathsep.join([STARTUP_DIRECTORY, *others])
     return {"PYTHONPATH": python_path, PREFIX_VARIABLE: sys.prefix, **settings}
+
+
+def freezing_hooks() -> list[str]:
+    """The folders in which PyInstaller finds what to bundle for Sampan."""
+    return [os.path.join(os.path.dirname(STARTUP_DIRECTORY), "freezing")]

@@ -10,6 +10,8 @@ from sampan.version import full_version, sampan_version
 COMMANDS = {
     "explain": "sampan.cli.explain:explain",
     "run": "sampan.cli.run:run",
+    "link": "sampan.cli.link:link",
+    "unlink": "sampan.cli.link:unlink",
     "inspect": "sampan.cli.inspect:inspect",
     "convert": "sampan.cli.convert:convert",
     "bench": "sampan.cli.bench:bench",

@@ -11,7 +11,7 @@ program_argument = click.argument(
     nargs=-1,
     required=True,
     type=click.UNPROCESSED,
-    metavar="(SCRIPT | -m MODULE | -c CODE) [ARGS]...",
+    metavar="(SCRIPT | -m MODULE | -c CODE | COMMAND) [ARGS]...",
 )
 
 
@@ -20,6 +20,7 @@ program_argument = click.argument(
 def run(program: tuple[str, ...]) -> None:
     """Run a Python program with Sampan as `paddle`.
 
-    It takes the arguments that `python` takes, and exits with the program's exit code.
+    It takes the arguments that `python` takes, or the name of an installed command, and exits with
+    the program's exit code.
     """
     sampan_launcher.run(list(program))

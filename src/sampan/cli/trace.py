@@ -63,8 +63,8 @@ def record(output: str, on_sampan: bool, program: tuple[str, ...]) -> None:
     settings = {launcher.TRACE_VARIABLE: os.path.abspath(output)}
     if on_sampan or importlib.util.find_spec("paddle") is None:
         settings[launcher.ALIAS_VARIABLE] = "1"
-    environment = os.environ | launcher.startup_variables(settings)
-    with subprocess.Popen(launcher.python_command(list(program)), env=environment) as process:
+    command, environment = launcher.prepare(list(program), settings)
+    with subprocess.Popen(command, env=environment) as process:
         # The terminal sends Ctrl-C to the program as well, and the program decides.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())

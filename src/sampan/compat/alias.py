@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 
 from sampan.compat.names import refuse_import, second_name
 from sampan.version import full_version
@@ -37,7 +38,18 @@ def install() -> None:
             f"sampan.install() came too late: `paddle` is already {imported!r}. Call it before "
             "anything imports paddle, or start the program with `sampan run`."
         )
+    _answer_for_paddle()
+    os.environ.update(startup_variables({ALIAS_VARIABLE: "1"}))
+
+
+def replace_link() -> ModuleType:
+    """Put Sampan in the place of the `paddle` module that `sampan link` wrote, which calls this."""
+    _answer_for_paddle()
+    sys.modules["paddle"] = sys.modules["sampan"]
+    return sys.modules["sampan"]
+
+
+def _answer_for_paddle() -> None:
     if AliasFinder not in sys.meta_path:
         sys.meta_path.insert(0, AliasFinder)
-    vars(sampan)["__version__"] = full_version
-    os.environ.update(startup_variables({ALIAS_VARIABLE: "1"}))
+    vars(sys.modules["sampan"])["__version__"] = full_version

@@ -70,7 +70,7 @@ class TraceOnImport:
             execute(module)
             from sampan.api_tracer.recording import trace_everything
 
-            trace_everything(module, self.output)
+            trace_everything(sys.modules[name], self.output)  # a link has replaced `module`
 
         spec.loader.exec_module = execute_and_trace  # type: ignore[method-assign]
         return spec
