@@ -32,6 +32,7 @@ VIEWS = {
     "bytes": (X, lambda x: x[:, 1].view("uint8")[:, 3], lambda a: a[:, 1].view("u1")[:, 3]),
     "column": (X, lambda x: x[..., :1].flatten(), lambda a: a.reshape(6, 4)[:, 0]),
     "merged": (X, lambda x: x.transpose([2, 0, 1]).flatten(1), lambda a: a.reshape(6, 4).T),
+    "contiguous": (X, lambda x: x.T.T.contiguous(), lambda a: a),
     "piece": (X, lambda x: paddle.tensor_split(x, [1], 2)[1], lambda a: a[..., 1:]),
     "as_complex": (X, lambda x: x[..., :2].as_complex(), lambda a: a.view("c8")[..., 0]),
     "real": (Z, lambda z: z.real().flatten(), lambda a: a.ravel().real),

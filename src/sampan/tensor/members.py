@@ -11,14 +11,14 @@ from typing import Any
 
 from sampan.device import Device, get_device
 from sampan.framework.mode import is_saving
-from sampan.runtime import dtypes, mutation, ops
+from sampan.runtime import dtypes, mutation, ops, strides
 from sampan.runtime.context import call_user, eager_only
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
 from sampan.runtime.place import Place, gpu_name
 from sampan.runtime.residence import gpu_of, moved
-from sampan.runtime.tensor import Tensor, current, extend_tensor, payload, view_chain
+from sampan.runtime.tensor import Tensor, extend_tensor, payload, view_chain
 from sampan.tensor import creation, logic
 from sampan.tensor.checks import one_of
 from sampan.tensor.shaping import flat
@@ -209,7 +209,7 @@ class TensorConveniences:
         offset: builtins.int = 0,
         name: str | None = None,
     ) -> Tensor:
-        """Become `source`, sharing its memory; or a copy of the part that the rest describes."""
+        """Share the memory of `source`, or the part of its storage that the rest describes."""
         value = creation.zeros([0], self.dtype) if source is None else source.detach()
         if shape is not None or stride is not None or offset:
             shape = value.dims if shape is None else shape
@@ -250,13 +250,12 @@ class TensorConveniences:
     itemsize = property(element_size)
 
     def is_contiguous(self: Tensor) -> builtins.bool:
-        """Whether the elements are certain to lie in C order with no gaps."""
-        view = current(self)._view
-        return view is None or view.dense
+        """Whether the elements lie in C order with no gaps."""
+        return strides.is_contiguous(self)
 
     def contiguous(self: Tensor) -> Tensor:
         """Return the tensor if it is contiguous, and a copy otherwise."""
-        return self if self.is_contiguous() else ops.copy(self)
+        return strides.contiguous(self)
 
     def stride(self: Tensor, dim: builtins.int | None = None) -> Any:
         """Return the distance in elements between neighbours, along one axis or each."""
