@@ -25,7 +25,7 @@ def test_classes_are_found_in_the_modules_where_paddle_has_them():
 def test_what_needs_several_devices_imports_and_refuses():
     from sampan.distributed.fleet.meta_parallel import ColumnParallelLinear
 
-    with pytest.raises(NotImplementedError, match="meta_parallel.ColumnParallelLinear"):
+    with pytest.raises(NotImplementedError, match="ColumnParallelLinear is not available"):
         ColumnParallelLinear(2, 2)
 
 
@@ -36,7 +36,7 @@ def test_recompute_passes_gradients():
 
 
 def test_a_named_random_stream_leaves_the_global_one_alone():
-    tracker = paddle.distributed.fleet.meta_parallel.RNGStatesTracker()
+    tracker = paddle.distributed.fleet.layers.mpu.random.RNGStatesTracker()
     paddle.seed(1)
     first = paddle.rand([2])
     paddle.seed(1)
@@ -57,8 +57,29 @@ def test_fused_layers_agree_with_plain_ones():
 
 def test_old_names_of_dtypes_and_tensors():
     assert paddle.base.core.VarDesc.VarType.FP32 is paddle.float32
+    assert not isinstance("float32", paddle.base.core.VarDesc.VarType)
+    assert paddle.base.core.eager.Tensor is paddle.Tensor
     assert paddle.common_ops_import.convert_dtype(paddle.bfloat16) == "uint16"
     assert isinstance(paddle.base.dygraph.to_variable([1]), paddle.common_ops_import.Variable)
+
+
+def test_paddles_own_decorators_work():
+    from sampan.base.wrapped_decorator import signature_safe_contextmanager, wrap_decorator
+    from sampan.framework import dygraph_only
+
+    @signature_safe_contextmanager
+    def one():
+        yield 1
+
+    @dygraph_only
+    @wrap_decorator(lambda function: lambda x: function(x) * 2)
+    def doubled(x):
+        return x
+
+    with one() as x:
+        assert (doubled(x), doubled.__name__) == (2, "doubled")
+    with pytest.raises(AssertionError, match="doubled works only in static mode"):
+        paddle.base.framework.static_only(doubled)(1)
 
 
 def test_a_layer_helper_tells_the_dtype_of_its_input():

@@ -1,8 +1,5 @@
 """The names that model code takes from Paddle's native module, `paddle.base.core`."""
 
-import types
-
-from sampan.compat.placeholders import placeholder
 from sampan.device import (
     CUDAPinnedPlace,
     CUDAPlace,
@@ -26,7 +23,6 @@ __all__ = [
     "Scope",
     "VarDesc",
     "XPUPlace",
-    "eager",
     "is_compiled_with_cuda",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
@@ -38,9 +34,8 @@ _OLD_NAMES |= {
     for label in ("bool", "uint8", "int8", "int16", "int32", "int64", "complex64", "complex128")
 }
 
-VarDesc = types.SimpleNamespace(
-    VarType=types.SimpleNamespace(**{old: dtypes.DTYPES[new] for old, new in _OLD_NAMES.items()})
-)
-eager = types.SimpleNamespace(
-    Tensor=Tensor, _run_custom_op=placeholder("paddle.base.core.eager._run_custom_op")
-)
+
+class VarDesc:
+    """Holds the old names of the dtypes. As in Paddle 3, no dtype is an instance of `VarType`."""
+
+    VarType = type("VarType", (), {old: dtypes.DTYPES[new] for old, new in _OLD_NAMES.items()})

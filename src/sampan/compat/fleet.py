@@ -3,11 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sampan.compat.placeholders import placeholder
 from sampan.runtime.context import call_user
-
-get_hybrid_communicate_group = placeholder("paddle.distributed.fleet.get_hybrid_communicate_group")
-DistributedStrategy = placeholder("paddle.distributed.fleet.DistributedStrategy")
 
 
 def recompute(

@@ -3,7 +3,6 @@
 from typing import Any
 
 from sampan import tensor
-from sampan.compat.placeholders import placeholder
 from sampan.geometric import segment_max as segment_max
 from sampan.geometric import segment_mean as segment_mean
 from sampan.geometric import segment_min as segment_min
@@ -14,13 +13,6 @@ from sampan.nn.functional import swiglu as swiglu
 from sampan.runtime import ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
-
-FusedTransformerEncoderLayer = placeholder("paddle.incubate.nn.FusedTransformerEncoderLayer")
-FusedMultiHeadAttention = placeholder("paddle.incubate.nn.FusedMultiHeadAttention")
-FusedFeedForward = placeholder("paddle.incubate.nn.FusedFeedForward")
-fused_rotary_position_embedding = placeholder(
-    "paddle.incubate.nn.functional.fused_rotary_position_embedding"
-)
 
 
 def fused_matmul_bias(

@@ -1,24 +1,11 @@
-"""Fleet's names for models that are split over devices. Only the random states work."""
+"""The named random streams of fleet's models that are split over devices."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from sampan.compat.placeholders import placeholder
 from sampan.framework.random import get_rng_state, set_rng_state
 from sampan.framework.random import seed as set_seed
-
-_LAYERS = "ColumnParallelLinear LayerDesc ParallelCrossEntropy PipelineLayer RowParallelLinear"
-_LAYERS += " SharedLayerDesc VocabParallelEmbedding"
-_SEQUENCES = "AllGatherOp ColumnSequenceParallelLinear GatherOp ReduceScatterOp ScatterOp"
-_SEQUENCES += " RowSequenceParallelLinear mark_as_sequence_parallel_parameter"
-_SEQUENCES += " register_sequence_parallel_allreduce_hooks"
-
-globals().update(
-    (name, placeholder(f"paddle.distributed.fleet.{module}.{name}"))
-    for module, names in (("meta_parallel", _LAYERS), ("utils.sequence_parallel_utils", _SEQUENCES))
-    for name in names.split()
-)
 
 
 class RNGStatesTracker:

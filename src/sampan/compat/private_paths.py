@@ -23,8 +23,10 @@ def _shared(module: str, paths: str) -> dict[str, str]:
     return dict.fromkeys(paths.split(), f"sampan.compat.{module}")
 
 
-# Single names that Paddle also has in a module of Sampan's own tree.
+# Single names, for a module of Sampan's own tree or a row's.
 PRIVATE_NAMES: dict[str, str] = {
+    "base.framework.dygraph_only": "sampan.compat.decorators:dygraph_only",
+    "base.framework.static_only": "sampan.compat.decorators:static_only",
     "distributed.parallel.ParallelEnv": "sampan.distributed:ParallelEnv",
     "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
     "framework.Variable": "sampan.compat.internals:Variable",
@@ -65,9 +67,8 @@ PRIVATE_PATHS: dict[str, str] = {
     **_shared("internals", "base.framework base.layer_helper base.param_attr"),
     **_shared("core", "base.core base.libpaddle framework.core"),
     **_shared("fleet", "distributed.fleet distributed.fleet.fleet distributed.fleet.utils"),
-    **_shared("parallel_layers", "distributed.fleet.meta_parallel"),
-    **_shared("parallel_layers", "distributed.fleet.meta_parallel.parallel_layers"),
-    **_shared("parallel_layers", "distributed.fleet.utils.sequence_parallel_utils"),
+    **_shared("parallel_layers", "distributed.fleet.layers.mpu.random"),
+    **_shared("decorators", "base.wrapped_decorator"),
     **_shared("fused", "incubate incubate.nn incubate.nn.functional"),
     **_shared("fused", "incubate.nn.layer.fused_dropout_add incubate.nn.layer.fused_linear"),
     **_homes("metric", "metric", "metrics"),
