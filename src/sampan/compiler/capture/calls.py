@@ -176,8 +176,8 @@ def _graph_api(function: Any, args: Args, kwargs: Kwargs) -> Any:
     if name in _ON_OPEN_LISTS and is_open_list(first):
         return _on_open_list(function, first, args[1:], kwargs)
     if name in _GRADIENT_READERS:
-        given = args[0] if args else kwargs.get("parameters")
-        tensors = given if isinstance(given, (list, tuple)) else [given]
+        listed = args[0] if args else kwargs.get("parameters")
+        tensors = listed if isinstance(listed, (list, tuple)) else [listed]
         if (choice := cast(GradientCapture, capture).undecided_grad(tensors)) is not None:
             return fork(choice, lambda _: _graph_api(function, args, kwargs))
     if name in _CONVERTERS and args:
