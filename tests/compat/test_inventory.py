@@ -129,6 +129,7 @@ def test_hasattr_and_getattr_with_a_default_see_no_placeholder():
             True,
         ),
         ("from sampan.incubate.autograd.primops import fill_const", "except: fallback = 1", True),
+        (KERNEL, "except KeyError: pass\nexcept ImportError: fallback = 1", True),
         (KERNEL, "except KeyError: fallback = 1", False),
         (KERNEL, "except ImportError: raise RuntimeError('upgrade Paddle')", False),
         (KERNEL, "finally: pass", False),
@@ -139,6 +140,40 @@ def test_hasattr_and_getattr_with_a_default_see_no_placeholder():
 )
 def test_a_guarded_import_of_a_kernel_takes_its_fallback(statement, clause, takes_fallback):
     assert ("fallback" in run(f"try: {statement}\n{clause}")) == takes_fallback
+
+
+def asks(x):
+    functional = paddle.incubate.nn.functional
+    return functional.moe_combine(x) if hasattr(functional, "moe_combine") else x + 1
+
+
+def imports(x):
+    try:
+        from sampan.incubate.nn.functional import moe_combine
+    except ImportError:
+        return x + 1
+    return moe_combine(x)
+
+
+def reaches(x):
+    try:
+        kernel = paddle.incubate.nn.functional.moe_combine
+    except AttributeError:
+        return x + 1
+    return kernel(x)
+
+
+def needs(x):
+    return x if isinstance(x, paddle.distributed.fleet.meta_parallel.PipelineLayer) else x + 1
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+@pytest.mark.parametrize("function", [asks, imports, reaches, needs])
+def test_compiled_code_takes_the_path_of_eager_code(function, full_graph):
+    compiled = paddle.jit.to_static(function, full_graph=full_graph, backend="numpy")
+    assert compiled(paddle.ones([1])).item() == function(paddle.ones([1])).item() == 2
+    report = paddle.jit.report(compiled)
+    assert [graph.backend for graph in report.graphs] == ["numpy"] and not report.breaks
 
 
 def test_a_with_block_is_no_guard():

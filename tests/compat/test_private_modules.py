@@ -65,6 +65,7 @@ def test_old_names_of_dtypes_and_tensors():
 
 def test_paddles_own_decorators_work():
     from sampan.base.wrapped_decorator import signature_safe_contextmanager, wrap_decorator
+
     from sampan.framework import dygraph_only
 
     @signature_safe_contextmanager

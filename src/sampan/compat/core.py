@@ -11,7 +11,6 @@ from sampan.device import (
 from sampan.runtime import dtypes
 from sampan.runtime.dtypes import DType as DataType
 from sampan.runtime.place import CPUPlace, Place
-from sampan.runtime.tensor import Tensor
 from sampan.static.scope import Scope
 
 __all__ = [

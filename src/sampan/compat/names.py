@@ -63,7 +63,7 @@ def missing_attribute(module_name: str, attribute: str) -> Any:
     if value is not _ABSENT and not _is_hidden(path, attribute):
         return value
     message = lacking(_joined("paddle", path, attribute))
-    if value is not _ABSENT and current_probe() == "import":
+    if value is not _ABSENT and current_probe(attribute) == "import":
         # After an AttributeError, Python would hand over a submodule of the same name.
         raise ImportError(message)
     raise AttributeError(message, name=attribute, obj=module)
@@ -138,7 +138,7 @@ def _recorded(path: str, name: str) -> Any:
         return _stand_in(entry)
     if target not in inventory.modules():
         return _ABSENT
-    if not entry and not _has_row(target) and current_probe() == "hasattr":
+    if not entry and not _has_row(target) and current_probe(name) == "hasattr":
         return _ABSENT
     return importlib.import_module(_joined("sampan", target))
 
@@ -182,7 +182,7 @@ def _base(full_path: str) -> type | None:
 
 def _is_hidden(path: str, name: str) -> bool:
     """Whether the code that asks for a placeholder is better served by its absence."""
-    probe = current_probe()
+    probe = current_probe(name)
     if probe in ("import", "attribute"):
         is_kernel = re.search(_KERNELS, _joined(path, name)) and not path.startswith("distributed")
         return bool(is_kernel) or inventory.is_old(path, name)

@@ -9,21 +9,43 @@ import dis
 import functools
 import itertools
 import sys
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Literal
 
 Probe = Literal["hasattr", "import", "attribute"]  # the last two stand in a `try`
 
 _CATCH_IMPORTS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _MACHINERY = ("importlib", "_frozen_importlib", "sampan.compat.names", "sampan.compat.alias")
+_CAPTURE = "sampan.compiler.capture."
+_LOOKUPS = ("IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD")
 
 
-def current_probe() -> Probe | None:
+def current_probe(name: str) -> Probe | None:
     """How the code that is looking a name up is prepared for its absence, if it is."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+    while frame.f_back and _module(frame).startswith(_MACHINERY):
+        frame = frame.f_back
+    if not _module(frame).startswith(_CAPTURE):
+        return _probe(frame.f_code, frame.f_lasti)
+    if _probe(frame.f_code, frame.f_lasti) == "hasattr":
+        return "hasattr"
+    # Capture asks for a program, whose frame is further up or is one of its interpreter's.
+    while frame.f_back and _module(frame).startswith(_CAPTURE):
+        if interpreted := getattr(frame.f_locals.get("frame"), "routine", None):
+            return _probe_on_line(interpreted.code, frame.f_locals["frame"].instruction.line, name)
         frame = frame.f_back
     return _probe(frame.f_code, frame.f_lasti)
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _probe_on_line(code: CodeType, line: int, name: str) -> Probe | None:
+    for step in _instructions(code):
+        if step.opname in _LOOKUPS and step.argval == name and _line(step) == line:
+            return _probe(code, step.offset)
+    return None
 
 
 def is_decorating() -> bool:
@@ -68,11 +90,18 @@ def _is_caught(code: CodeType, offset: int, errors: set[str]) -> bool:
     target = next((entry.target for entry in entries if entry.start <= offset < entry.end), None)
     if target is None:
         return False
-    handler = [step for step in _instructions(code) if step.offset > target]
-    clause = list(itertools.takewhile(lambda step: step.opname != "POP_EXCEPT", handler))
-    steps = [step.opname for step in clause]
-    if not steps or "RAISE_VARARGS" in steps or steps[0] == "WITH_EXCEPT_START":
-        return False
-    if "CHECK_EXC_MATCH" not in steps:
-        return "BaseException" in errors and steps[0] == "POP_TOP"  # else it is a `finally`
-    return any(step.argval in errors for step in clause[: steps.index("CHECK_EXC_MATCH")])
+    start = target + 1
+    while True:
+        rest = [step for step in _instructions(code) if step.offset >= start]
+        clause = list(itertools.takewhile(lambda step: step.opname != "POP_EXCEPT", rest))
+        steps = [step.opname for step in clause]
+        if not steps or steps[0] in ("WITH_EXCEPT_START", "RERAISE"):
+            return False
+        if steps[0] == "POP_TOP":  # a bare `except`
+            return "BaseException" in errors and "RAISE_VARARGS" not in steps
+        if "CHECK_EXC_MATCH" not in steps:  # a `finally`
+            return False
+        match = steps.index("CHECK_EXC_MATCH")
+        if any(step.argval in errors for step in clause[:match] if isinstance(step.argval, str)):
+            return "RAISE_VARARGS" not in steps
+        start = next(step.argval for step in clause[match:] if "JUMP" in step.opname)

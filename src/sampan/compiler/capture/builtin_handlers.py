@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from sampan.compiler.capture import numbers, operations, polyfills
 from sampan.compiler.capture.attributes import get_attribute, set_attribute, special_method
+from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.natives import call_pure
 from sampan.compiler.capture.objects import ABSENT, CONTAINERS, is_constant, is_python_class
 from sampan.compiler.capture.operations import arithmetic, indexed, iterate, with_certain
@@ -63,6 +65,11 @@ def _handles(*functions: Any) -> Callable[[Handler], Handler]:
 def _getattr(owner: Any, name: Any, default: Any = ABSENT) -> Any:
     if type(owner) is Either or isinstance(name, Uncertain):
         return with_certain(lambda owner, name: _getattr(owner, name, default), owner, name)
+    if default is not ABSENT and isinstance(owner, types.ModuleType) and name not in vars(owner):
+        with eagerly():
+            # Paddle's modules hide their placeholders from this question alone.
+            if not hasattr(owner, name):
+                return default
     try:
         return get_attribute(owner, name)
     except AttributeError:
