@@ -216,7 +216,13 @@ def _mismatch(case, key, own, wanted):
 
 
 def _is_unstable(case, expected):
-    """Whether eager code's own results jump when its inputs change in their last digits."""
+    """Whether eager code's own results jump when its inputs change in their last digits.
+
+    So do sums that are about to overflow, as after a pooling window that has only padding.
+    """
+    arrays = (x for call in expected for x in call.values() if isinstance(x, np.ndarray))
+    if any((np.isfinite(x) & (np.abs(x) > 1e35)).any() for x in arrays):
+        return True
     scale = 1 if case.dtype == "float32" else 2e-9
     nudged = (eager(case, 1 + (nudge - 1) * scale) for nudge in NUDGES)
     return any(_difference(case, found, expected) for found in nudged)
