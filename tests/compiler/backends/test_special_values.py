@@ -29,6 +29,7 @@ for name, kind in {
     NAMES[name] = harness.makers(paddle, np.random.default_rng(0))["seeded"](
         kind(3, 5, 1, "bidirect")
     ).eval()
+NAMES["relu_rnn"] = paddle.nn.SimpleRNN(3, 5, activation="relu").eval()
 
 
 class Row(NamedTuple):
@@ -172,6 +173,7 @@ rows(
     zeros=False,
     error=1e-4,
 )
+rows("relu_rnn(x)", spoiled(4, 3)[[0, 6]], zeros=False, error=1e-5)
 rows("paddle.ones([1]) / x.sum() * y.sum()", (ramp(2), ramp(3)))
 rows("(x * 1e-20) @ (x * 1e-20); (x / 1e20) @ x; x @ x * 1e-20", np.full((2, 2), 1e20, "f4"))
 

@@ -66,7 +66,7 @@ def _recurrent(g: Emitter, x: Wire, *rest: Wire, cell: str, reverse: bool) -> li
         **attrs,  # type: ignore[arg-type]
     )
     results = [g("Squeeze", y, [1]), *(g("Squeeze", state, [0]) for state in last)]
-    if g.model.portable and op != "RNN":
+    if g.model.portable and cell != "tanh":
         results = _with_nan(g, results, x, rest[4], rest[end:], reverse)
     if lengths is None:
         return results
