@@ -449,6 +449,17 @@ def test_squeeze_over_an_open_size(forward):
         assert_arrays(call(loaded, [x]), call(net, [x]))
 
 
+@pytest.mark.parametrize("widths", [[0, 0, 0, 0, 1, 2, 3, 0], [0, 1, 2, 0, 0, 0, 1, 0]])
+def test_padding_avoids_the_op_on_which_paddle_3_crashes(widths, each_format):
+    def forward(x):
+        return F.pad(x, widths, value=1.5)
+
+    x = X.reshape(1, 1, 2, 2)
+    loaded = reloaded(forward, [InputSpec([None, 1, None, 2])])
+    assert_arrays(call(loaded, [x]), call(forward, [x]))
+    assert all(op.kind != "pad" for op in load_model("net").description.body.walk())
+
+
 def matrix_nms(boxes, scores):
     return sampan.vision.ops.matrix_nms(boxes, scores, 0.3, 0.2, 4, 3, False, 2.0, -1, True, True)
 

@@ -150,9 +150,14 @@ def _index_update(x: Tensor, value: Tensor, key: Key) -> Tensor:
 
 
 def _pad(x: Tensor, widths: Any, value: Any) -> Tensor | None:
+    """Keep the form of `pad3d`. With oneDNN, the predictor of Paddle 3.3 crashes on `pad`."""
     plain = not is_open((widths, value)) and x.dtype.is_floating_point
-    if plain and (x.dtype is not dtypes.float64 or _is_float32(value)):
-        return None
+    image = plain and 3 <= x.ndim <= 5 and not any(map(any, widths[:2]))
+    if image and (x.dtype is not dtypes.float64 or _is_float32(value)):
+        added = range(2, 7 - x.ndim)
+        widths = (*[(0, 0)] * len(added), *widths)
+        volume = apply(OPS["pad"], ops.expand_dims(x, *added), widths=widths, value=value)
+        return ops.drop_dims(volume, *added)
     for axis, (before, after) in enumerate(widths):
         if not (symbolic.same(before, 0) and symbolic.same(after, 0)):
             # One spare element on each side, since Paddle 2 cannot make empty tensors.

@@ -128,6 +128,11 @@ def _flat(pairs: Sequence[Sequence[int]]) -> list[int]:
     return [size for pair in pairs for size in pair]
 
 
+def _pad(writer: Writer, node: Node, x: str, widths: Any, value: Any) -> str:
+    attrs = {"mode": "constant", "pad_value": float(value), "data_format": "NCDHW"}
+    return writer.emit("pad3d", _out(node), x, _flat(widths[:1:-1]), **attrs)
+
+
 def _scatter(writer: Writer, node: Node, x: str, values: str, index: str, **attrs: Any) -> Any:
     if attrs["combine"] == "add":
         return writer.emit("scatter_nd_add", _out(node), x, index, values)
@@ -323,9 +328,7 @@ RULES: dict[str, Rule] = {
     "cast": lambda writer, node, x, dtype: writer.cast(x, dtype),
     "concat": lambda writer, node, *xs, axis: writer.emit("concat", _out(node), list(xs), axis),
     "gather": lambda writer, node, x, at, axis: writer.emit("gather", _out(node), x, at, axis),
-    "pad": lambda writer, node, x, widths, value: writer.emit(
-        "pad", _out(node), x, float(value), paddings=_flat(widths)
-    ),
+    "pad": _pad,
     "cumsum": lambda writer, node, x, axis: writer.emit(
         "cumsum", _out(node), x, axis, flatten=False, exclusive=False, reverse=False
     ),
