@@ -33,7 +33,7 @@ def _verdict(case):
     try:
         return judge(case, expected)
     except Exception as error:
-        return Verdict(True, f"checking raises {type(error).__name__}", traceback.format_exc())
+        return Verdict(True, f"checking raises {type(error).__name__}", traceback.format_exc(-6))
 
 
 def _serve(pipe):
