@@ -14,7 +14,7 @@ from sampan.formats.description import Block, Declared, Description, ModelError,
 from sampan.formats.legacy_defaults import defaults_of
 from sampan.formats.model import Model, ModelGraph, load_model, model_from_bytes
 from sampan.formats.operators import BY_LEGACY_NAME
-from sampan.formats.saving import export_of_model
+from sampan.formats.saving import export_of_model, save_model
 from sampan.formats.trials import graph_runner
 from sampan.static import InputSpec
 
@@ -60,6 +60,19 @@ def run(name, data):
     model, arrays = model_from_bytes(data, b""), cases.arrays_in(cases.CASES[name])
     inputs = [arrays[int(label[1:])] for label in model.description.input_names]
     return graph_runner(ModelGraph(model))(inputs)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("round halves", "elementwise_mod", "elementwise_floordiv", "set open ::-2"),
+        *("resize call 0.70", "linear_interp_v2 to one", "bilinear_interp_v2 size and factor"),
+    ],
+)
+def test_converting_keeps_the_meaning_of_an_earlier_release(name, tmp_path):
+    data = MODELS[name][0][2].encode("latin-1")
+    file = save_model(export_of_model(model_from_bytes(data, b"")), tmp_path / "model", "legacy")
+    np.testing.assert_allclose(run(name, file.read_bytes()), run(name, data), 1e-5, strict=True)
 
 
 @pytest.mark.parametrize("name", cases.CASES)

@@ -1,14 +1,13 @@
 """Ops that read an image at other positions: resizing and grids."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from sampan.formats.operators.table import add_rows, integers, round_away
+from sampan.formats.resizing import gathered
 from sampan.nn import functional
-from sampan.nn.functional.arguments import along
 from sampan.nn.functional.interpolation import coordinates_of, scaled_size
 from sampan.nn.functional.vision import sample_grid
-from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime import ops, symbolic
 from sampan.runtime.ops import resize
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
@@ -24,33 +23,6 @@ def _scaled(length: Any, factor: Any, in_float32: bool) -> Any:
         spread = product * float(2**29 + 1)
         product = spread - (spread - product)
     return symbolic.build("int", product)
-
-
-def _resize_by_open_factors(
-    x: Tensor, size: Sequence[Any], factors: Sequence[Any], mode: str, coordinates: str
-) -> Tensor:
-    """The op `resize`, for factors that only a run gives."""
-    unchanged: Any = True
-    for old, new in zip(x.dims[2:], size):
-        unchanged = unchanged & (old == new)
-    for axis, (old, new, factor) in enumerate(zip(x.dims[2:], size, factors), 2):
-        step = ops.scalar(symbolic.select(unchanged, 1.0, 1 / factor), dtypes.float32)
-        shift = 0.0 if coordinates == "asymmetric" else 0.5
-        if coordinates == "pytorch_half_pixel":
-            shift = symbolic.select(new == 1, 0.0, shift)
-        positions = (ops.cast(ops.iota(new), dtypes.float32) + shift) * step - shift
-        whole = ops.floor(positions)
-        pixels, t = ops.cast(whole, dtypes.int64), along(positions - whole, axis, x.ndim)
-        if mode == "nearest":
-            x = ops.gather(x, [ops.clip(pixels, 0, old - 1)], axis)
-            continue
-        taps = enumerate(resize.cubic_weights(t), -1) if mode == "cubic" else enumerate([1 - t, t])
-        terms = [
-            ops.gather(x, [ops.clip(pixels + offset, 0, old - 1)], axis) * ops.cast(weight, x.dtype)
-            for offset, weight in taps
-        ]
-        x = sum(terms[1:], terms[0])
-    return x
 
 
 def _interpolate(
@@ -90,7 +62,7 @@ def _interpolate(
     whole = size is None and all(type(factor) is float and factor.is_integer() for factor in scale)
     scales = None if first_version or align_corners or whole else tuple(scale) or None
     if scales and any(isinstance(factor, Sym) for factor in scales):
-        y = _resize_by_open_factors(source, new, scales, mode, coordinates)
+        y = gathered(source, tuple(new), scales, mode, coordinates)
     else:
         y = resize.resize(source, tuple(new), scales, mode, coordinates)
     y = ops.cast(y, x.dtype)

@@ -12,7 +12,9 @@ import numpy as np
 from sampan.compiler.ir import Builder, Program, Value, replay
 from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import scalars_in
-from sampan.formats.writing import detection, resizing
+from sampan.formats import resizing
+from sampan.formats.writing import detection
+from sampan.nn.functional.interpolation import scaled_size
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
@@ -316,8 +318,17 @@ def _conv_transpose(y: Tensor, weight: Tensor, groups: int, **attrs: Any) -> Ten
 
 
 def _resize(x: Tensor, **attrs: Any) -> Tensor:
-    if not all(map(_is_float32, attrs["scales"] or ())):
-        if not resizing.follows_from_sizes(x.dims[2:], **attrs):
+    old, size, scales = x.dims[2:], attrs["size"], attrs["scales"]
+    # Files of earlier releases can give such coordinates, and sizes that the factors do not.
+    to_first = attrs["coordinates"] == "pytorch_half_pixel" and x.ndim != 4
+    if to_first and not all(symbolic.differ(length, 1) for length in size):
+        attrs["scales"] = scales or [after / before for before, after in zip(old, size)]
+        return resizing.gathered(x, **attrs)
+    if scales and not (
+        all(map(_is_float32, scales))
+        and symbolic.same_shape(size, [*map(scaled_size, old, scales)])
+    ):
+        if not resizing.follows_from_sizes(old, **attrs):
             return resizing.gathered(x, **attrs)
         attrs["scales"] = None
     if attrs["mode"] == "linear":

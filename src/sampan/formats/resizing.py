@@ -1,4 +1,4 @@
-"""Resizing by the factors that Paddle's ops cannot take, since they hold each as a float32."""
+"""Resizing in other ops, for factors that Paddle's ops cannot hold or that only a run gives."""
 
 import functools
 import operator
@@ -34,13 +34,14 @@ def gathered(x: Tensor, size: Shape, scales: Any, mode: str, coordinates: str) -
     copied = functools.reduce(operator.and_, map(operator.eq, old, size))
     x = x if mode == "nearest" else ops.cast(x, real)
     for axis, (before, after, scale) in reversed(list(enumerate(zip(old, size, scales), 2))):
-        if scale == 1 or copied is True:
+        if symbolic.same(scale, 1) or copied is True:
             continue
         own = ops.iota(after)
         positions = _positions(ops.cast(own, real), scale, coordinates)
         whole = ops.floor(positions)
         t = ops.reshape(positions - whole, (after, *[1] * (x.ndim - axis - 1)))
-        weights = {"nearest": [None], "linear": [1 - t, t]}.get(mode) or cubic_weights(t)
+        simple: dict[str, list[Any]] = {"nearest": [None], "linear": [1 - t, t]}
+        weights = simple.get(mode) or cubic_weights(t)
         parts = []
         for offset, weight in enumerate(weights, -1 if mode == "cubic" else 0):
             pixels = ops.clip(ops.cast(whole, dtypes.int64) + offset, 0, before - 1)
