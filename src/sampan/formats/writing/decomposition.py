@@ -220,7 +220,8 @@ def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
     size, rest = abs(x), ops.remainder(abs(x), abs(y))
     whole = ops.round_even((size - rest) / abs(y))
     whole = ops.where(opposed, -whole - ops.cast(rest > 0, x.dtype), whole)
-    return ops.where(ops.equal(x, 0) | ops.equal(y, 0), x / y, whole)
+    # To Paddle 2, a tiny number equals 0.
+    return ops.where((size > 0) & (abs(y) > 0), whole, x / y)
 
 
 def _round(x: Tensor) -> Tensor:
