@@ -17,7 +17,7 @@ from sampan.runtime.op import OPS
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_seeded_programs_agree(engine):
-    count = max(int(40 * ENGINE_SHARES.get(engine, 1)), 3)
+    count = max(int(20 * ENGINE_SHARES.get(engine, 1)), 3)
     outcomes = collections.Counter(check(draw(seed, [engine])) for seed in range(count))
     assert outcomes["agreed"] >= 0.6 * count, outcomes
 

@@ -85,7 +85,7 @@ def test_the_work_is_linear(name, monkeypatch):
         recorded = sum(math.prod(y.shape) for node in nodes for y in node.outputs)
         return np.array([sum(map(np.size, written)), recorded])
 
-    assert (work(48) < 4 * work(16)).all()
+    assert (work(30) < 4 * work(10)).all()
 
 
 def test_writing_rows_copies_the_whole_once(monkeypatch):

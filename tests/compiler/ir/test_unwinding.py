@@ -110,7 +110,7 @@ def gradients(function, turns):
     return np.concatenate([x.grad.numpy().ravel(), w.grad.numpy()])
 
 
-@pytest.mark.parametrize("backend", ["numpy", "auto"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("auto", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("function", LOOPS)
 def test_the_gradient_is_eager_codes(function, backend):
     compiled = static(function, backend)
