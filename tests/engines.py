@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sampan.compiler.backends import compile_program
+from sampan.compiler.backends import compile_program, default_backend
+from sampan.compiler.backends.choice import is_installed
 from sampan.compiler.ir import Builder, verify
 from sampan.runtime import ops, symbolic
 from sampan.runtime.backward import gradients
@@ -10,6 +11,9 @@ from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import payload
 
+DEFAULT = default_backend()
+# The engines that can be the default.
+COMPILING = [name for name in ("native", "onnxruntime") if is_installed(name)]
 TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "float64": 1e-10}
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engines import COMPILING
 from oracles import assert_same, tensors
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.executable import prepared
@@ -61,14 +62,15 @@ def optimized(function, *arrays, baked=(), open_axes=(), tolerance=2e-5):
 
 
 def on_the_engine(function, x, others=(), open_axes=()):
-    """Return the optimised program, having checked what the engine makes of each input."""
+    """Return the program for ONNX Runtime, having checked what each engine makes of each input."""
     program = capture(function, x, open_axes=open_axes)
-    engine = compile_program(program, "onnxruntime")
+    engines = {name: compile_program(program, name) for name in COMPILING}
     for given in (x, *others):
         (expected,) = replay(program, [ops.as_tensor(given)])
-        np.testing.assert_allclose(engine.run([given])[0], expected.numpy(), 1e-4, 1e-4)
-    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
-    return engine.program
+        for name, engine in engines.items():
+            np.testing.assert_allclose(engine.run([given])[0], expected.numpy(), 1e-4, 1e-4)
+            assert (engine.backend, engine.reruns) == (name, 0)
+    return engines["onnxruntime"].program
 
 
 def names(program):

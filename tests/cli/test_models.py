@@ -5,6 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from engines import DEFAULT
 from sampan import jit, nn
 from sampan.cli import main
 from sampan.formats.writing import rules
@@ -73,7 +74,7 @@ def test_convert_names_the_path_that_it_cannot_write(suffix, tmp_path):
 def test_bench():
     model = FOLDER / "pir/conv_bn"
     facts = sampan("bench", model, "--shape", "image=4,3,16,16", "--runs", 2, "--json")
-    assert facts["shapes"] == {"image": [4, 3, 16, 16]} and facts["backend"] == "onnxruntime"
+    assert facts["shapes"] == {"image": [4, 3, 16, 16]} and facts["backend"] == DEFAULT
     assert sampan("bench", model, "--runs", 1, "--profile", "--json")["ms_by_op"]["conv"] > 0
     assert "no input" in sampan("bench", model, "--shape", "y=1", status=2)
     assert "expected sizes" in sampan("bench", model, "--shape", "-1x3", status=2)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from engines import DEFAULT
 from example_programs import load_example
 
 gpt2 = load_example("gpt2")
@@ -36,7 +37,7 @@ def test_generation_is_one_graph_for_every_prompt_and_limit(model):
         assert result.shape == [1, len(prompt) + limit]
         assert result.tolist() == model.generate(*arguments).tolist()
     (graph,) = paddle.jit.report(generate).graphs
-    assert (graph.backend, graph.calls) == ("onnxruntime", 4)
+    assert (graph.backend, graph.calls) == (DEFAULT, 4)
     assert [node.op.name for node in graph.program.walk()].count("while") == 1
 
 

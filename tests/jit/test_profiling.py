@@ -3,9 +3,10 @@
 import pytest
 
 import sampan as paddle
+from engines import COMPILING
 
 
-@pytest.mark.parametrize("backend", ["onnxruntime", "numpy"])
+@pytest.mark.parametrize("backend", [*COMPILING, "numpy"])
 def test_ops_are_mapped_to_their_lines_and_effects_happen_once(backend):
     layer, calls = paddle.nn.Linear(256, 256), paddle.zeros([])
 

@@ -2,15 +2,18 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import re
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
 
 PathLike = str | os.PathLike[str]
 
@@ -86,6 +89,8 @@ class Draft:
         return self._done or (self._own is not None and not self._own.exists())
 
     def _rename(self, own: Path) -> bool:
+        if sys.platform == "win32":  # which renames no open file
+            self.file.close()
         try:
             own.replace(self._target)
         except OSError as error:
@@ -126,6 +131,8 @@ def _sync(file: BinaryIO) -> None:
 
 def lock(descriptor: int) -> None:
     """Hold an open file's lock until it is closed or the process dies, if the disk has locks."""
+    if sys.platform == "win32":
+        return
     with contextlib.suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX)
 
@@ -143,6 +150,8 @@ def _new_draft(folder: Path, mode: int) -> tuple[Path, BinaryIO]:
 
 def _clear_dead_drafts(folder: Path) -> None:
     """Remove the drafts that no process has locked, which are those of killed saves."""
+    if sys.platform == "win32":  # without locks, they look like those of running saves
+        return
     names: list[str] = []
     left = _saves_until_search.pop(folder, 0)
     if not left:

@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from engines import assert_equal, compiled, eager
-from sampan.compiler.backends import disk_cache
+from engines import COMPILING, assert_equal, compiled, eager
+from sampan.compiler.backends import choice, disk_cache
 from sampan.runtime import ops
 
 X = np.linspace(-1, 1, 400, dtype="f4").reshape(20, 20)
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
+@pytest.fixture(params=COMPILING)
+def folder(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "default_backend", lambda: request.param)
     monkeypatch.setenv(disk_cache.SETTING, str(tmp_path / "缓存"))
     monkeypatch.setattr(disk_cache, "MIN_NODES", 0)
     return tmp_path / "缓存" / "compiled"
@@ -25,10 +26,10 @@ def check(weight=X, shift=-X, step=ops.tanh):
     opened = lambda position, axis: position == axis == 0
     result = compiled(function, X, weight, constants={1: weight}, opened=opened, cached=True)
     assert_equal(result.run([X]), eager(function, [X, weight]))
-    assert (result.backend, result.reruns) == ("onnxruntime", 0)
+    assert (result.backend, result.reruns) == (choice.default_backend(), 0)
     skipped = callable(result._program)
     assert_equal(result.run([X * np.nan]), eager(function, [X * np.nan, weight]))
-    assert result.reruns == 1
+    assert result.reruns == (result.backend == "onnxruntime")
     return skipped
 
 

@@ -7,23 +7,23 @@ import onnx
 import onnxruntime
 import pytest
 
-from engines import assert_equal, capture, compiled, eager, every_axis
+from engines import COMPILING, assert_equal, capture, compiled, eager, every_axis
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx import partition
 from sampan.compiler.backends.onnx.engine import to_onnx
 from sampan.compiler.ir import branch, loop
 from sampan.runtime import dtypes, generator, ops
-from sampan.runtime.ops import accumulation, activation
+from sampan.runtime.ops import accumulation, activation, transcendental
 
 X = np.linspace(-1, 2, 600, dtype="f4").reshape(20, 30)
-WAYS = pytest.mark.parametrize("backend", ["numpy", "onnxruntime", "onnxruntime+numpy"])
+WAYS = pytest.mark.parametrize("backend", ["numpy", *COMPILING, *(f"{x}+numpy" for x in COMPILING)])
 
 
 def on(backend, function, *arrays, **options):
     """Compile `function` so that `backend` runs it. Its last result is of no interest."""
 
     def extended(x, *rest):
-        return [*function(x, *rest), accumulation.cumprod(x, 0) if "+" in backend else x + 1]
+        return [*function(x, *rest), transcendental.i0e(x) if "+" in backend else x + 1]
 
     executable = compiled(extended, *arrays, backend=backend.split("+")[0], **options)
     assert executable.backend == backend
@@ -99,7 +99,7 @@ def test_random_draws_do_not_cut_a_graph_up(sessions):
             x = ops.tanh(x) * generator.draw("uniform", x.dims, x.dtype, seed=seed)
         return x
 
-    executable = compiled(function, X, opened=every_axis)
+    executable = compiled(function, X, opened=every_axis, backend="onnxruntime")
     assert_equal(executable.run([X]), eager(function, [X]))
     assert (len(sessions), list(executable.fallbacks), executable.reruns) == (1, ["random"], 0)
 
@@ -114,7 +114,7 @@ def test_a_loop_with_an_odd_node_runs_around_segments(sessions):
         found = ops.nonzero(y > 0)
         return accumulation.cumprod(y, 0) * 0, ops.iota(found.dims[0]) + 1
 
-    executable = compiled(function, X[-3:], opened=every_axis)
+    executable = compiled(function, X[-3:], opened=every_axis, backend="onnxruntime")
     assert_equal(executable.run([X[-3:]]), eager(function, [X[-3:]]))
     assert set(executable.fallbacks) == {"cummax", "cumprod", "while"}
     assert len(sessions) == 3
@@ -195,7 +195,7 @@ def test_random_graphs(seed):
     rng = np.random.default_rng(seed)
     inputs = [[rng.standard_normal(rng.integers(1, 5, 2)) for _ in range(2)] for _ in range(3)]
     program = capture(function, inputs[0], every_axis if seed % 4 else ())
-    for backend in ("numpy", "onnxruntime"):
+    for backend in ("numpy", *COMPILING):
         executable = compile_program(program, backend)
         for arrays in inputs[: 3 if seed % 4 else 1]:
             assert_equal(executable.run(arrays), eager(function, arrays), 1e-6)

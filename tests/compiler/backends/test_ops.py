@@ -6,7 +6,7 @@ import pkgutil
 import numpy as np
 import pytest
 
-from engines import assert_equal, capture, eager, every_axis, with_gradients
+from engines import COMPILING, assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
 from sampan.compiler.ir import Program, branch, loop
@@ -55,7 +55,7 @@ CORNERS = a(0, 1, -1, 0.5, 1.5, -2.5, 3, -20, 50, 1e-9, inf, -inf, nan)
 
 
 def case(name, function, *arrays, engine="onnxruntime", opened=every_axis, slope=True):
-    """`engine` is who answers: "rerun" is NumPy after a failed run, and None is anyone."""
+    """`engine` is who answers for ONNX Runtime: "rerun" is NumPy after a failed run, None anyone."""
     function = with_gradients(function) if slope else function
     arrays = [np.asarray(array) for array in arrays]
     label = f"{name} {' '.join(f'{x.dtype}{list(x.shape)}' for x in arrays[:2])}"
@@ -702,7 +702,7 @@ FAILURES = {
 }
 
 
-@pytest.mark.parametrize("backend", ["numpy", "onnxruntime", pytest.param("xla", marks=needs_jax)])
+@pytest.mark.parametrize("backend", ["numpy", *COMPILING, pytest.param("xla", marks=needs_jax)])
 @pytest.mark.parametrize("name", FAILURES)
 def test_a_failing_run_raises_what_eager_code_does(name, backend, capfd):
     function, *arrays = FAILURES[name]

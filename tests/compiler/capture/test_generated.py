@@ -7,13 +7,14 @@ from hypothesis import HealthCheck, assume, given, seed, settings
 from hypothesis import strategies as st
 
 import programs
+from engines import COMPILING
 from sampan import jit
 from sampan.compiler.ir import verify
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("full_graph", [True, False], ids=["source", "bytecode"])
-@pytest.mark.parametrize("backend", ["numpy", "onnxruntime"])
+@pytest.mark.parametrize("backend", ["numpy", *COMPILING])
 @seed(2026)
 @settings(max_examples=10, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(number=st.integers(0, 2**31), gradients=st.booleans())

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from engines import COMPILING
 from optimizing import capture, names, normal, optimized, weight
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.onnx.engine import to_onnx
@@ -49,14 +50,15 @@ def test_short_sequences_stay():
     assert "attention" not in names(optimized(attend, X))
 
 
-def test_the_engine_and_an_export_agree_with_numpy():
+def test_the_engines_and_an_export_agree_with_numpy():
     x = normal(2, 520, 12)
     program = capture(attend, x, open_axes=[0])
     (expected,) = compile_program(program, "numpy").run([x])
-    engine = compile_program(program, "onnxruntime")
-    np.testing.assert_allclose(engine.run([x])[0], expected, atol=1e-5)
-    assert "attention" in names(engine.program)
-    assert (engine.backend, engine.reruns) == ("onnxruntime", 0)
+    for backend in COMPILING:
+        engine = compile_program(program, backend)
+        np.testing.assert_allclose(engine.run([x])[0], expected, atol=1e-5)
+        assert "attention" in names(engine.program) or backend != "onnxruntime"
+        assert (engine.backend, engine.reruns) == (backend, 0)
     model = to_onnx(program)
     assert not any(node.domain for node in model.graph.node)
     session = onnxruntime.InferenceSession(model.SerializeToString())

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 import sampan as paddle
+from engines import COMPILING
 from optimizing import capture, conv, gated, names, normal, on_the_engine, optimized, weight
 from sampan.compiler.backends import compile_program
 from sampan.runtime import ops
@@ -71,8 +72,9 @@ def test_random_pyramids(seed):
     assert all(value.shape[1:2] != (135,) for value in program.values())
 
 
-def test_an_empty_batch_stays_empty():
-    engine = compile_program(capture(summed, normal(2, 4, 16, 16), open_axes=(0,)), "onnxruntime")
+@pytest.mark.parametrize("backend", COMPILING)
+def test_an_empty_batch_stays_empty(backend):
+    engine = compile_program(capture(summed, normal(2, 4, 16, 16), open_axes=(0,)), backend)
     assert engine.run([normal(0, 4, 16, 16)])[0].shape == (0, 5, 32, 32)
 
 
@@ -84,13 +86,14 @@ def test_a_lateral_that_is_broadcast_meets_the_padding_as_a_whole_image():
     assert widest_window(on_the_engine(function, normal(2, 4, 2, 128))) <= 5
 
 
-def test_images_that_cannot_be_joined_are_still_refused():
+@pytest.mark.parametrize("backend", COMPILING)
+def test_images_that_cannot_be_joined_are_still_refused(backend):
     def function(x, y):
         return conv(ops.concat([upsampled(ops.tanh(conv(y, 96)), 2), x], 1), 5, 3, 1)
 
     fitting, y = normal(1, 4, 32, 32), normal(1, 4, 16, 16)
-    engine = compile_program(capture(function, fitting, y, open_axes=(0, 2, 3)), "onnxruntime")
-    assert widest_window(engine.program) <= 5
+    engine = compile_program(capture(function, fitting, y, open_axes=(0, 2, 3)), backend)
+    assert widest_window(engine.program) <= 5 or backend != "onnxruntime"
     assert engine.run([fitting, y])[0].shape == (1, 5, 32, 32)
     for shape in [(1, 4, 1, 32), (1, 4, 32, 31), (2, 4, 32, 32)]:
         with pytest.raises(ValueError, match="cannot be joined"):

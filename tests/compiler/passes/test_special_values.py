@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from engines import COMPILING
 from optimizing import capture, conv, gated, names, normal, weight
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.executable import prepared
@@ -12,8 +13,6 @@ from sampan.runtime.ops import activation, convolution, normalization
 from sampan.runtime.ops.activation import relu
 from sampan.runtime.ops.resize import resize
 from special_values import assert_alike
-
-BACKENDS = ["native", "onnxruntime"]
 
 
 def check(function, x, backend, zeros=True):
@@ -46,14 +45,14 @@ ELEMENTWISE = {
 }
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_elementwise(name, backend):
     column = np.float32([0, -0.0, 1, -2, np.inf, -np.inf, np.nan])
     check(ELEMENTWISE[name], np.stack(np.meshgrid(column, column), -1).reshape(-1, 2), backend)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize(
     "scaled", [lambda y: -y, lambda y: y * -2, lambda y: y * 0, lambda y: -(2 * y + 0)]
 )
@@ -62,7 +61,7 @@ def test_a_scale_after_a_product_gives_zeros_their_sign(scaled, backend):
     check(lambda x: scaled(x @ abs(weight(4, 3))), x, backend)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize(
     ("function", "size"),
     [
@@ -126,7 +125,7 @@ IMAGES = {
 }
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", COMPILING)
 @pytest.mark.parametrize("name", IMAGES)
 def test_a_pixel_that_is_not_finite(name, backend):
     x = normal(4, 4, 32, 32)

@@ -34,7 +34,7 @@ def is_installed(backend: str) -> bool:
 @functools.cache
 def default_backend() -> str:
     """Return the engine that "auto" stands for."""
-    return "onnxruntime"
+    return "native" if is_installed("native") else "onnxruntime"
 
 
 def check_backend(backend: str) -> None:

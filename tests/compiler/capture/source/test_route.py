@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from engines import DEFAULT
 from oracles import assert_same
 from sampan import jit, nn
 from sampan.compiler.capture.cache import MAX_VARIANTS
@@ -137,9 +138,7 @@ def test_training_mode_matches_eager():
             (net(x) ** 2).sum().backward()
     assert_same(*(dict(net.state_dict()) for net in (compiled, eager)), 1e-4)
     assert_same(*([p.grad for p in net.parameters()] for net in (compiled, eager)), 1e-3)
-    assert [(graph.calls, graph.backend) for graph in jit.report(compiled).graphs] == [
-        (2, "onnxruntime")
-    ]
+    assert [(graph.calls, graph.backend) for graph in jit.report(compiled).graphs] == [(2, DEFAULT)]
 
 
 def test_threads_share_a_function_from_its_first_call():
@@ -390,4 +389,4 @@ def test_the_report_prints():
         compiled(paddle.ones([1]), mode)
     text = str(jit.report(compiled))
     assert "2 graphs, 0 breaks, 1 recompile" in text
-    assert "on onnxruntime, 1 call" in text and "mode changed from 'a'" in text
+    assert f"on {DEFAULT}, 1 call" in text and "mode changed from 'a'" in text
