@@ -68,6 +68,7 @@ def test_constants_and_loggers_work_and_other_values_refuse():
 
     assert paddle.distributed.fleet.layers.mpu.random.MODEL_PARALLEL_RNG == "model_parallel_rng"
     assert logger.name.startswith("paddle.")
+    assert not table
     with pytest.raises(NotImplementedError, match="OP_DICT is not available"):
         list(table)
 

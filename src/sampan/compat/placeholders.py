@@ -70,4 +70,7 @@ class PlaceholderValue:
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(lacking(self._name))
 
-    __bool__ = __call__ = __contains__ = __getitem__ = __iter__ = __len__ = __setitem__ = _refuse
+    def __bool__(self) -> bool:
+        return False  # `if value:` asks whether it is there
+
+    __call__ = __contains__ = __getitem__ = __iter__ = __len__ = __setitem__ = _refuse

@@ -37,6 +37,8 @@ PRIVATE_NAMES: dict[str, str] = {
     "framework.grad": "sampan:grad",
     "framework.load": "sampan:load",
     "framework.save": "sampan:save",
+    "io.reader.use_pinned_memory": "sampan.compat.private_functions:use_pinned_memory",
+    "nn.clip._squared_l2_norm": "sampan.compat.private_functions:squared_l2_norm",
     "nn.layer.norm._BatchNormBase": "sampan.nn.layer.batch_norm:_BatchNormBase",
     "nn.spectral_norm": "sampan.nn.utils:spectral_norm",
 }
@@ -68,6 +70,7 @@ PRIVATE_PATHS: dict[str, str] = {
     **_shared("core", "base.core base.libpaddle framework.core"),
     **_shared("fleet", "distributed.fleet distributed.fleet.fleet distributed.fleet.utils"),
     **_shared("parallel_layers", "distributed.fleet.layers.mpu.random"),
+    **_shared("private_functions", "dataset.common incubate.jit utils.cpp_extension"),
     **_shared("decorators", "base.wrapped_decorator"),
     **_shared("fused", "incubate incubate.nn incubate.nn.functional"),
     **_shared("fused", "incubate.nn.layer.fused_dropout_add incubate.nn.layer.fused_linear"),
