@@ -13,6 +13,7 @@ hiddenimports = [
     ".".join(path.relative_to(_root.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in _root.rglob("*.py")
 ]
+hiddenimports += ["onnx.onnx_ml_pb2", "scipy.special", "array", "uuid", "zoneinfo"]
 datas = collect_data_files("sampan")
 if any(importlib.metadata.distributions(name="paddlepaddle")):
     datas += copy_metadata("paddlepaddle")
