@@ -14,6 +14,10 @@ class GaveUp(Exception):
     """A run has failed and changed nothing. NumPy repeats it, and raises what eager code raises."""
 
 
+class GuessedWrong(GaveUp):
+    """An open size that the engine took not to be broadcast is 1. Compiling `cautious` mends it."""
+
+
 class Options(NamedTuple):
     """How a graph is to run."""
 
@@ -22,6 +26,10 @@ class Options(NamedTuple):
     # Whether products may round their operands to bfloat16.
     bfloat16: bool = False
     gpu: int | None = None
+    # Whether the engine may not guess that open sizes which meet in an op are equal.
+    cautious: bool = False
+    # Whether results may have their axes in any order in memory, as inputs then often have too.
+    any_layout: bool = False
 
 
 class Compiled(NamedTuple):

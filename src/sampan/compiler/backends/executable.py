@@ -8,13 +8,25 @@ import numpy as np
 
 from sampan.compiler.backends import disk_cache
 from sampan.compiler.backends.choice import check_backend, engine_named
-from sampan.compiler.backends.engine import Compiled, Engine, GaveUp, Options, Runner, Timing
+from sampan.compiler.backends.engine import (
+    Compiled,
+    Engine,
+    GaveUp,
+    GuessedWrong,
+    Options,
+    Runner,
+    Timing,
+)
 from sampan.compiler.backends.numpy_source import numpy_runner
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir.program import Program
 from sampan.compiler.passes import baked, optimize
+from sampan.runtime.interruptions import shielded
+from sampan.runtime.locks import Lock
 from sampan.runtime.mirror import mirrored, on_host
 from sampan.runtime.op import Array
+
+_recompiling = Lock()
 
 
 class Executable:
@@ -52,7 +64,10 @@ class Executable:
         reason = ""
         if self._compiled is not None:
             try:
-                return self._compiled(arrays)
+                try:
+                    return self._compiled(arrays)
+                except GuessedWrong:
+                    return self._cautious()(arrays)
             except GaveUp as error:
                 reason = str(error)
         # Nothing has been changed yet, so NumPy can start over: it raises eager's exception, or
@@ -61,6 +76,16 @@ class Executable:
         if self._compiled is not None:
             self.reruns, self.rerun_reason = self.reruns + 1, reason
         return results
+
+    @shielded
+    def _cautious(self) -> Runner:
+        with _recompiling, collector_paused():
+            if not self._options.cautious:
+                options = self._options._replace(cautious=True)
+                self._compiled = self._engine.compile(self.program, options).run
+                self._options = options
+        assert self._compiled is not None
+        return self._compiled
 
     def _run_on_numpy(self, arrays: Sequence[Array]) -> list[Array]:
         self._reference = self._reference or numpy_runner(self.program)
@@ -100,16 +125,21 @@ def compile_program(
     threads: int | None = None,
     cached: bool = False,
     bfloat16: bool = False,
+    any_layout: bool = False,
 ) -> Executable:
     """Compile `program`, with copies of `constants` in place of the inputs at their positions.
 
     `threads` takes the place of SAMPAN_NUM_THREADS for this program. With `cached`, the result
-    is kept on disk for other processes.
+    is kept on disk for other processes. `Options` describes the last two.
     """
     check_backend(backend)
     if threads is not None and threads < 1:
         raise ValueError(f"the number of threads must be at least 1, but got {threads}")
-    engine, constants, options = engine_named(backend), constants or {}, Options(threads, bfloat16)
+    engine, constants, options = (
+        engine_named(backend),
+        constants or {},
+        Options(threads, bfloat16, any_layout=any_layout),
+    )
     identity = engine.identity(options) if cached else None
     entry = disk_cache.entry_for(program, constants, identity) if identity else None
     if entry and (stored := entry.load()) and (compiled := engine.restore(stored, options)):

@@ -14,10 +14,15 @@ def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             held = result[axis]
-            if all(map(symbolic.differ, (held, held, size), (size, 1, 1))):
+            if symbolic.same(held, 1) or symbolic.same(held, size):
+                result[axis] = size
+            elif symbolic.same(size, 1):
+                pass
+            elif all(map(symbolic.differ, (held, held, size), (size, 1, 1))):
                 listed = " and ".join(map(show_shape, shapes))
                 raise invalid(ValueError, f"the shapes {listed} cannot be broadcast together")
-            result[axis] = symbolic.build("broadcast", held, size)
+            else:
+                result[axis] = symbolic.build("broadcast", held, size)
     return tuple(result)
 
 

@@ -32,10 +32,16 @@ def refused(program: Program) -> dict[Node, str]:
 
 
 def compile(program: Program, options: Options) -> Compiled:
-    from sampan.compiler.backends.native.lowering import lower
+    from sampan.compiler.backends.native.lowering import lower, refusal
     from sampan.compiler.backends.native.rewrites import decomposed
 
-    plan, fallbacks = lower(decomposed(program)[0], options.bfloat16)
+    if options.any_layout:
+        from sampan.compiler.backends.native.layouts import ByLayout
+
+        simple = decomposed(program)[0]
+        left = {node.op.name: why for node in simple.walk() if (why := refusal(node))}
+        return Compiled("native+numpy" if left else "native", ByLayout(simple, options).run, left)
+    plan, fallbacks = lower(decomposed(program)[0], options)
     run = Runner(plan, thread_count(options.threads)).run
     if fallbacks:
         return Compiled("native+numpy", run, fallbacks)

@@ -136,7 +136,7 @@ def time_launches(program: Program, options: Options, arrays: Sequence[Array]) -
     """Run a program a few times, and return each launch's median time."""
     program, origins = decomposed(program)
     clock, threads = _Clock(origins), thread_count(options.threads)
-    plan, _ = lower(program, options.bfloat16, clock.watch)
+    plan, _ = lower(program, options, clock.watch)
     plan.calls[:] = [clock.timed(call) if hasattr(call, "node") else call for call in plan.calls]
     runner = Runner(plan, threads)
     for _ in range(RUNS + 1):

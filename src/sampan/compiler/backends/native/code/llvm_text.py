@@ -165,6 +165,12 @@ class _Writer:
         zeros = f"<{s.type.lanes} x i32> zeroinitializer"
         return self.value(f"shufflevector {type} {first}, {type} poison, {zeros}")
 
+    def _vector(self, s: Expr, *scalars: Expr) -> str:
+        result, type = "poison", _type(s.type)
+        for lane, x in enumerate(scalars):
+            result = self.value(f"insertelement {type} {result}, {self._typed(x)}, i32 {lane}")
+        return result
+
     def _shuffle(self, s: Expr, a: Expr, b: Expr) -> str:
         if s.type.lanes == 1:
             return self.value(f"extractelement {self._typed(a)}, i32 {s.detail[0]}")

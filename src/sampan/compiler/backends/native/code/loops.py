@@ -211,6 +211,12 @@ class Kernel:
         """Return 0, 1, ... in the lanes."""
         return self.literal(tuple(range(lanes)) if lanes > 1 else 0, element.times(lanes))
 
+    def gathered(self, scalars: Sequence[Expr]) -> Expr:
+        """Return a vector of these lanes."""
+        if len(scalars) == 1:
+            return scalars[0]
+        return self.emit("vector", scalars[0].type.times(len(scalars)), *scalars)
+
     def first_lanes(self, count: Expr, lanes: int) -> Expr:
         """Return the mask of the first `count` lanes. The count must fit 32 bits."""
         return self.lane_numbers(lanes) < count.to(I32)  # type: ignore[no-any-return]

@@ -8,7 +8,8 @@ reads a part of x of its own. The launch's columns are the panels, [panel, tap, 
 """
 
 import contextlib
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from sampan.compiler.backends.native.code.compiling import generator
 from sampan.compiler.backends.native.code.loops import I64, Expr, Kernel, Type, Variable
@@ -20,7 +21,10 @@ from sampan.compiler.backends.native.kernels.tiles import HANDED_ON, PRIVATE, ti
 # The most rows of a launch's tile, whose sums wait in private memory between blocks of the depth.
 MAX_ROWS = 240
 # A table has so many addresses for each tap: those of a tile's rows, and some that overshoot.
-TABLE_ROWS = MAX_ROWS + 24
+TABLE_ROWS = MAX_ROWS + 8
+_CHEAP_TAIL = 32
+
+Range = tuple[Expr, Expr]
 
 
 class Block(NamedTuple):
@@ -50,6 +54,8 @@ class Form(NamedTuple):
     ragged: bool
     # Whether the depth and the taps may take more than one block.
     blocked: bool
+    # Whether the weights come from afar, so that the next ones are best asked for early.
+    prefetches: bool
 
 
 def block_for(element: Type, rows: int | None, columns: int | None) -> Block:
@@ -77,96 +83,144 @@ def block_for(element: Type, rows: int | None, columns: int | None) -> Block:
     return min(map(candidate, range(1, min(widest, free // 2) + 1)), key=time)
 
 
-def _accumulate(
-    k: Kernel, form: Form, sums: list[list[Variable]], starts: list[Expr], weights: Expr, depth: Any
-) -> None:
-    """Add the products for a range of the depth. `weights` is the address for its depth 0."""
-    type, width = form.block.type, form.block.width
-    step = k["x.column"] if form.source == "strided" else type.size
-    with k.loop(depth[0], depth[1], form.unrolled, tight=True) as first:
-        panel, offset = weights + first * (width * type.size), first * step
-        for ahead in range(form.unrolled):
-            columns = range(ahead * width, (ahead + 1) * width, type.lanes)
-            row_of_weights = [k.load(type, panel + column * type.size) for column in columns]
-            for start, row in zip(starts, sums):
-                x = k.load(type.times(1), start + offset + ahead * step).spread(type.lanes)
-                for total, weight in zip(row, row_of_weights):
-                    if type.kind == "f":
-                        total.value = k.fma(x, weight, total.value)
-                    else:
-                        total.value += x * weight
+class _Contraction:
+    """Writes the loops from the outermost in: segments of rows, panels, blocks of depth, tiles."""
+
+    def __init__(self, k: Kernel, form: Form, tail: Formula) -> None:
+        self.k, self.form, self.bounds = k, form, tile(k)
+        self.type, self.line = form.block.type, form.block.width * form.block.type.size
+        self.evaluator, self.last_axis = Evaluator(k, tail, self.bounds), form.rank - 1
+        self.x = None if form.source == "table" else Operand(k, "x", Access(self.type), self.bounds)
+        self.taps = k["taps"] if self.x is None else k.literal(1)
+        # The tail is written out for each sum where that is little code.
+        self.is_direct = not (form.blocked or form.ragged) and tail.cost <= _CHEAP_TAIL
+        table = k.variable(k.scratch + HANDED_ON)
+        with segments(k, self.bounds, form.rank) as (index, self.first, self.end):
+            self.entries, table.value = table.value, table.value + (self.end - self.first) * 8
+            self._segment(index)
+
+    def _segment(self, index: list[Expr]) -> None:
+        k, block, x = self.k, self.form.block, self.x
+        self.rows = self.evaluator.rows(index)
+        # The last tile steps back rather than past the end. With too few rows it repeats one.
+        self.last_tile = (self.end - block.rows).at_least(self.first)
+        self.numbers = [0, *((self.end - self.first - 1).at_most(n) for n in range(1, block.rows))]
+        step = 8 if x is None else k[f"x.{self.last_axis}"]
+        self.offsets = [0, *(number * step for number in self.numbers[1:])]
+        packed = sum((i * k[f"w.{axis}"] for axis, i in enumerate(index)), k["w"])
+        source = 0 if x is None else x.moved(x.base, index)
+        with k.loop(self.bounds.first_column, self.bounds.end_column) as panel:
+            group, within = panel // k["group panels"], panel % k["group panels"] * block.width
+            self.column, self.valid = (
+                group * k["group columns"] + within,
+                k["group columns"] - within,
+            )
+            self.weights, self.source = packed + panel * k["w.panel"], source + group * k["x.group"]
+            with contextlib.ExitStack() as loops:
+                taps, depth = self._blocks(loops)
+                with k.loop(self.first, self.end, block.rows) as row:
+                    self._tile(row, taps, depth)
+
+    def _blocks(self, loops: contextlib.ExitStack) -> tuple[Range, Range]:
+        k, depth = self.k, self.k["depth"]
+        taps, some_depth = (k.literal(0), self.taps), (k.literal(0), depth)
+        if self.form.blocked:
+            if self.x is None:
+                tap = loops.enter_context(k.loop(0, self.taps, k["tap block"]))
+                taps = tap, (tap + k["tap block"]).at_most(self.taps)
+            start = loops.enter_context(k.loop(0, depth.at_least(1), k["depth block"]))
+            some_depth = start, (start + k["depth block"]).at_most(depth)
+        return taps, some_depth
+
+    def _tile(self, nominal: Expr, taps: Range, depth: Range) -> None:
+        k, block, line = self.k, self.form.block, self.line
+        sums = [[k.variable(0, self.type) for _ in range(block.vectors)] for _ in range(block.rows)]
+        row, span = nominal.at_most(self.last_tile), (depth[1] - depth[0]) * line
+        # Each of the first four tiles asks for a quarter of the next block of weights.
+        quarter = ((nominal - self.first) // block.rows).at_most(3) * (span >> 2)
+        ahead = span * (taps[1] - taps[0]) + quarter + depth[0] * (line - line // 4)
+        if self.x is None:
+            with k.loop(*taps) as tap:
+                entry = self.entries + (tap * TABLE_ROWS + row - self.first) * 8
+                starts = [k.load(I64, entry + offset) + self.source for offset in self.offsets]
+                self._accumulate(sums, starts, self.weights + tap * k["depth"] * line, depth, ahead)
+        else:
+            start = self.x.moved(self.source, [row], self.last_axis)
+            self._accumulate(sums, [start + n for n in self.offsets], self.weights, depth, ahead)
+        if self.is_direct:
+            for number, some in zip(self.numbers, sums):
+                here = self.evaluator.rows([k.pinned(row + number)], self.rows, self.last_axis)
+                for position, total in enumerate(some):
+                    lanes = Lanes(self.column + position * self.type.lanes, self.type.lanes)
+                    self.evaluator.finish(total.value, here, lanes)
+            return
+        waiting = k.scratch + PRIVATE + ((nominal - self.first) * line if self.form.blocked else 0)
+        totals = [total for some in sums for total in some]
+        places = [waiting + n * self.type.lanes * self.type.size for n in range(len(totals))]
+        if self.form.blocked:
+            with k.when((taps[0] | depth[0]).differs(0)):
+                for total, place in zip(totals, places):
+                    total.value += k.load(self.type, place)
+        for total, place in zip(totals, places):
+            k.store(total.value, place)
+        is_last = taps[1].equals(self.taps) & depth[1].equals(k["depth"])
+        with k.when(is_last) if self.form.blocked else contextlib.nullcontext():
+            self._finish(row, waiting)
+
+    def _accumulate(
+        self,
+        sums: list[list[Variable]],
+        starts: list[Expr],
+        weights: Expr,
+        depth: Range,
+        ahead: Expr,
+    ) -> None:
+        """Add the products for a range of the depth. `weights` is the address for its depth 0."""
+        k, type, form, line = self.k, self.type, self.form, self.line
+        step, wanted = k["x.column"] if form.source == "strided" else type.size, weights + ahead
+        with k.loop(depth[0], depth[1], form.unrolled, tight=True) as first:
+            panel, offset = weights + first * line, first * step
+            for place in range(0, line * form.unrolled // 4 if form.prefetches else 0, 64):
+                k.prefetch(wanted + first * (line // 4) + place)
+            for turn in range(form.unrolled):
+                places = range(turn * line, (turn + 1) * line, type.lanes * type.size)
+                row_of_weights = [k.load(type, panel + place) for place in places]
+                for start, row in zip(starts, sums):
+                    x = k.load(type.times(1), start + offset + turn * step).spread(type.lanes)
+                    for total, weight in zip(row, row_of_weights):
+                        is_float = type.kind == "f"
+                        total.value = (
+                            k.fma(x, weight, total.value) if is_float else total.value + x * weight
+                        )
+
+    def _finish(self, row: Expr, waiting: Expr) -> None:
+        """Apply the tail to the sums that wait in memory."""
+        k, type, block = self.k, self.type, self.form.block
+
+        def each_row(columns: Callable[[], Iterable[Lanes]]) -> None:
+            with k.loop(0, (self.end - row).at_most(block.rows)) as number:
+                here = self.evaluator.rows([row + number], self.rows, self.last_axis)
+                for lanes in columns():
+                    total = k.load(type, waiting + number * self.line + lanes.first * type.size)
+                    self.evaluator.finish(
+                        total, here, lanes._replace(first=self.column + lanes.first)
+                    )
+
+        def valid_columns() -> Iterator[Lanes]:
+            with k.loop(0, self.valid, type.lanes) as column:
+                yield Lanes(column, type.lanes, k.first_lanes(self.valid - column, type.lanes))
+
+        with k.when(self.valid >= block.width) if self.form.ragged else contextlib.nullcontext():
+            each_row(lambda: (Lanes(n, type.lanes) for n in range(0, block.width, type.lanes)))
+        if self.form.ragged:
+            with k.otherwise():
+                each_row(valid_columns)
 
 
 @generator
 def contraction(k: Kernel, form: Form, tail: Formula) -> None:
     """See the module's description."""
-    block, bounds, last_axis = form.block, tile(k), form.rank - 1
-    type, line = block.type, block.width * block.type.size
-    evaluator, tabled = Evaluator(k, tail, bounds), form.source == "table"
-    x = None if tabled else Operand(k, "x", Access(type), bounds)
-    depth, taps = k["depth"], k["taps"] if tabled else k.literal(1)
-    table = k.variable(k.scratch + HANDED_ON)
-
-    def finish(rows: list[Expr], row: Expr, count: Expr, waiting: Expr, columns: Any) -> None:
-        first, valid = columns
-
-        def each_row() -> Any:
-            with k.loop(0, count) as number:
-                yield evaluator.rows([row + number], rows, last_axis), waiting + number * line
-
-        with k.when(valid >= block.width) if form.ragged else contextlib.nullcontext():
-            for here, sums in each_row():
-                for column in range(0, block.width, type.lanes):
-                    total = k.load(type, sums + column * type.size)
-                    evaluator.finish(total, here, Lanes(first + column, type.lanes))
-        if form.ragged:
-            with k.otherwise():
-                for here, sums in each_row():
-                    with k.loop(0, valid, type.lanes) as column:
-                        mask = k.first_lanes(valid - column, type.lanes)
-                        total = k.load(type, sums + column * type.size)
-                        evaluator.finish(total, here, Lanes(first + column, type.lanes, mask))
-
-    with segments(k, bounds, form.rank) as (index, first, end), contextlib.ExitStack() as loops:
-        rows, addresses = evaluator.rows(index), table.value
-        table.value = addresses + (end - first) * 8
-        packed = sum((i * k[f"w.{axis}"] for axis, i in enumerate(index)), k["w"])
-        panel = loops.enter_context(k.loop(bounds.first_column, bounds.end_column))
-        group, within = panel // k["group panels"], panel % k["group panels"] * block.width
-        columns = group * k["group columns"] + within, k["group columns"] - within
-        weights, shift = packed + panel * k["w.panel"], group * k["x.group"]
-        source = shift if x is None else x.moved(x.base, index) + shift
-        some_taps, some_depth = (k.literal(0), taps), (k.literal(0), depth)
-        if form.blocked:
-            if tabled:
-                tap = loops.enter_context(k.loop(0, taps, k["tap block"]))
-                some_taps = tap, (tap + k["tap block"]).at_most(taps)
-            start = loops.enter_context(k.loop(0, depth.at_least(1), k["depth block"]))
-            some_depth = start, (start + k["depth block"]).at_most(depth)
-        row = loops.enter_context(k.loop(first, end, block.rows))
-        sums = [[k.variable(0, type) for _ in range(block.vectors)] for _ in range(block.rows)]
-        if x is None:
-            with k.loop(*some_taps) as tap:
-                entry = addresses + (tap * TABLE_ROWS + row - first) * 8
-                starts = [k.load(I64, entry + n * 8) + shift for n in range(block.rows)]
-                _accumulate(k, form, sums, starts, weights + tap * depth * line, some_depth)
-        else:
-            # A short last tile repeats a row.
-            numbers = [(row + n).at_most(end - 1) if n else row for n in range(block.rows)]
-            starts = [x.moved(source, [number], last_axis) for number in numbers]
-            _accumulate(k, form, sums, starts, weights, some_depth)
-        waiting = k.scratch + PRIVATE + ((row - first) * line if form.blocked else 0)
-        totals = [total for some in sums for total in some]
-        places = [waiting + n * type.lanes * type.size for n in range(len(totals))]
-        if form.blocked:
-            with k.when((some_taps[0] | some_depth[0]).differs(0)):
-                for total, place in zip(totals, places):
-                    total.value += k.load(type, place)
-        for total, place in zip(totals, places):
-            k.store(total.value, place)
-        if form.blocked:
-            loops.enter_context(k.when(some_taps[1].equals(taps) & some_depth[1].equals(depth)))
-        finish(rows, row, (end - row).at_most(block.rows), waiting, columns)
+    _Contraction(k, form, tail)
 
 
 @generator
@@ -197,8 +251,7 @@ def addresses(k: Kernel, rank: int) -> None:
             places = k.variable(
                 address + start * step + k.lane_numbers(lanes, I64) * (stride * step)
             )
-            # The last tile of sums reads past the last row, so more are filled.
-            with k.loop(0, end - first + 8, lanes) as row:
+            with k.loop(0, end - first, lanes) as row:
                 fits = (positions.value >= 0) & (positions.value < length)
                 k.store(fits.where(places.value, k["zeros"]), entry.value + row * 8)
                 positions.value += stride * lanes

@@ -30,10 +30,20 @@ class Step(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """The last step is the result. It goes to the last operand, and the others are read."""
+    """The last step is the result, and goes to the last operand.
+
+    The steps in `others` are results too, and go to the operands just before that.
+    """
 
     steps: tuple[Step, ...]
     accesses: tuple[Access, ...]
+    others: tuple[int, ...] = ()
+
+    @property
+    def results(self) -> list[tuple[int, int]]:
+        """Each step that is written, with its operand."""
+        numbers = (*self.others, len(self.steps) - 1)
+        return list(zip(numbers, range(len(self.accesses) - len(numbers), len(self.accesses))))
 
     @property
     def cost(self) -> int:
@@ -52,7 +62,7 @@ class Evaluator:
     """A formula inside a kernel. `rows` has the address of the current row of each operand."""
 
     def __init__(self, k: Kernel, formula: Formula, tile: Tile) -> None:
-        self.k, self.steps = k, formula.steps
+        self.k, self.steps, self._results = k, formula.steps, formula.results
         self.operands = [
             Operand(k, operand_name(position, len(formula.accesses)), access, tile)
             for position, access in enumerate(formula.accesses)
@@ -95,12 +105,23 @@ class Evaluator:
         return known[number]
 
     def finish(self, head: Expr, rows: Sequence[Expr], lanes: Lanes) -> None:
-        """Compute the result from the kernel's own, and write it."""
+        """Compute the results from the kernel's own, and write them."""
         known = self.uniform | {n: head for n, step in enumerate(self.steps) if step.op == "head"}
         self.k.contracts = True
-        result = self.value(len(self.steps) - 1, rows, lanes, known)
+        self.write(self._results, rows, lanes, known)
         self.k.contracts = False
-        self.operands[-1].store(result, rows[-1], lanes)
+
+    def write(
+        self,
+        results: Sequence[tuple[int, int]],
+        rows: Sequence[Expr],
+        lanes: Lanes,
+        known: dict[int, Expr],
+    ) -> None:
+        """Compute some results, and only then write them: one may take an operand's place."""
+        values = [self.value(number, rows, lanes, known) for number, _ in results]
+        for value, (_, position) in zip(values, results):
+            self.operands[position].store(value, rows[position], lanes)
 
 
 def _offset(k: Kernel, index: Expr, number: int) -> Expr:

@@ -89,6 +89,10 @@ class _Passes:
             moves = step.op == "read" and not formula.accesses[step.source].still
             self._varies.append(not reduces and (moves or any(self._varies[x] for x in step.args)))
         self._writes_all = not formula.accesses[-1].still
+        # The results that have an element for each reduced position, and those that have one.
+        self._full = [x for x in formula.results if not formula.accesses[x[1]].still]
+        self._single = [x for x in formula.results if formula.accesses[x[1]].still]
+        self._passes = max(self._depths)
 
     def _needs(self, number: int) -> set[int]:
         """Return the steps that a pass computes for this one."""
@@ -133,7 +137,9 @@ class _Passes:
             for number, step in enumerate(steps)
             if step.op in REDUCTIONS and self._depths[number] == depth
         }
-        needed = set().union(*(self._needs(steps[number].args[0]) for number in totals))
+        written = [x for x in self._full if self._depths[x[0]] == depth - 1]
+        wanted = [*(steps[number].args[0] for number in totals), *(number for number, _ in written)]
+        needed = set().union(*map(self._needs, wanted))
         self._hoist(needed, rows, lanes, known)
         costly = [
             number
@@ -141,15 +147,15 @@ class _Passes:
             if self._varies[number] and steps[number].type == steps[last].type
             if steps[number].op in ROWS and ROWS[steps[number].op].cost >= _WORTH_KEEPING
         ]
-        kept = max(costly) if costly and self._writes_all and depth == self._depths[last] else None
+        has_room = self._writes_all and depth == self._passes == self._depths[last]
+        kept = max(costly) if costly and has_room else None
 
         def body(rows: list[Expr], at: Lanes) -> None:
             here = dict(known)
             for number, total in totals.items():
                 value = evaluator.value(steps[number].args[0], rows, at, here)
                 total.add(value, at.mask if self._nest.across else None)
-            if kept is not None:
-                evaluator.operands[-1].store(here[kept], rows[-1], at)
+            evaluator.write(written + ([] if kept is None else [(kept, -1)]), rows, at, here)
 
         self._sweep(rows, lanes, row, body, list(totals.values()))
         known.update((number, x.result(self._nest.across)) for number, x in totals.items())
@@ -161,20 +167,24 @@ class _Passes:
                 self._evaluator.value(number, rows, lanes, known)
 
     def write(self, rows: list[Expr], lanes: Lanes, row: Expr) -> None:
-        evaluator, last, kept = self._evaluator, len(self._steps) - 1, None
+        evaluator, kept = self._evaluator, None
         known, out = dict(evaluator.uniform), evaluator.operands[-1]
-        for depth in range(1, self._depths[last] + 1):
+        for depth in range(1, self._passes + 1):
             kept = self._reduce(depth, rows, lanes, row, known)
+        evaluator.write(self._single, rows, lanes, known)
+        left = [x for x in self._full if self._depths[x[0]] == self._passes]
 
         def body(rows: list[Expr], at: Lanes) -> None:
             here = known | ({} if kept is None else {kept: out.load(rows[-1], at)})
-            out.store(evaluator.value(last, rows, at, here), rows[-1], at)
+            evaluator.write(left, rows, at, here)
 
-        if self._depths[last] and self._writes_all:
-            self._hoist(self._needs(last), rows, lanes, known)
-            self._sweep(rows, lanes, row, body)
-        else:
+        if not self._passes:
             body(rows, lanes)
+        elif left:
+            self._hoist(
+                set().union(*(self._needs(number) for number, _ in left)), rows, lanes, known
+            )
+            self._sweep(rows, lanes, row, body)
 
 
 def _each_place(k: Kernel, formula: Formula, nest: Nest, writer: Callable[..., Any]) -> None:

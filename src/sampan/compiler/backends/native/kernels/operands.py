@@ -64,10 +64,17 @@ class Operand:
         step = self.access.type.size if columns == "adjacent" else k[f"{self.name}.column"]
         return address + k.lane_numbers(count, I64) * step  # type: ignore[no-any-return]
 
+    def _places(self, address: Expr, count: int) -> Iterator[Expr]:
+        step = self.k[f"{self.name}.column"]
+        for lane in range(count):
+            yield (address := self.k.pinned(address + step) if lane else address)
+
     def load(self, row: Expr, lanes: Lanes) -> Expr:
         """Read columns of a row. Where they are all the same, the result is a scalar."""
         k, (type, columns, *_) = self.k, self.access
         address, vector = self._at(row, lanes), type.times(lanes.width)
+        if columns == "strided" and address.type.lanes == 1 and lanes.mask is None:
+            return k.gathered([k.load(type, place) for place in self._places(address, lanes.width)])
         if address.type.lanes > 1 or columns == "strided":
             return k.load(vector, self._each(address, lanes.width), lanes.mask)
         if columns == "same" or lanes.width == 1:
@@ -84,6 +91,10 @@ class Operand:
     def store(self, value: Expr, row: Expr, lanes: Lanes) -> None:
         """Write columns of a row."""
         address = self._at(row, lanes)
+        if self.access.columns == "strided" and lanes.mask is None and value.type.lanes > 1:
+            for lane, place in enumerate(self._places(address, lanes.width)):
+                self.k.store(value.shuffle([lane]), place)
+            return
         address = address if self.access.columns == "adjacent" else self._each(address, lanes.width)
         self.k.store(value.spread(lanes.width), address, lanes.mask)
 

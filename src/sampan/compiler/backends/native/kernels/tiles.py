@@ -71,6 +71,7 @@ def cut(k: Kernel, record: Expr, extent: Extent, work: Expr, threads: Expr) -> E
         return uneven.where(parts_of(parts, threads) * threads, parts).at_most(steps)
 
     row_parts = wanted.at_most(extent.rows // extent.least_rows)
+    row_parts = row_parts.at_least(parts_of(threads, column_steps))
     row_parts = row_parts.at_least(parts_of(row_steps, extent.most_rows // extent.row_step))
     row_parts = (extent.rows < extent.few_rows).where(row_parts, even(row_parts, 1, row_steps))
     row_parts = row_parts.at_most(row_steps)

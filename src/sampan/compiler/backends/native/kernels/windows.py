@@ -6,7 +6,8 @@ reads the channels at the address "padding".
 """
 
 import contextlib
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends.native.code.compiling import generator
@@ -14,6 +15,8 @@ from sampan.compiler.backends.native.code.loops import Expr, Kernel, Type, Varia
 from sampan.compiler.backends.native.kernels.formulas import Evaluator, Formula, combiner
 from sampan.compiler.backends.native.kernels.operands import Lanes, segments
 from sampan.compiler.backends.native.kernels.tiles import PRIVATE, Tile, tile
+
+_CHEAP_TAIL = 32
 
 
 class Window(NamedTuple):
@@ -30,6 +33,11 @@ class Window(NamedTuple):
     # Whether there may be more taps than that, and fewer channels than lanes.
     wide: bool
     narrow: bool
+
+    @property
+    def prefetches(self) -> bool:
+        """A small window is through with its pixels before the processor has fetched the next."""
+        return self.taps <= 3 or self.stride > 1
 
 
 @contextlib.contextmanager
@@ -60,6 +68,22 @@ def _meet(
                 total.value = combiner({"mean": "sum"}.get(window.kind, "max"))(k, total.value, x)
 
 
+class _Steps:
+    """Addresses at even steps, in the forms that an instruction has room for."""
+
+    def __init__(self, k: Kernel, start: Expr, steps: Sequence[Expr]) -> None:
+        """`steps` has the bytes of one step and of three."""
+        self._k, self._base, self._number, self._steps = k, k.pinned(start), 0, steps
+
+    def at(self, number: int) -> Expr:
+        """Return the address after some steps, which are no fewer than the last time."""
+        one, three = self._steps
+        while number - self._number > 4:
+            self._base, self._number = self._k.pinned(self._base + one * 4), self._number + 4
+        left = number - self._number
+        return self._base + (three if left == 3 else one * left if left else 0)  # type: ignore[no-any-return]
+
+
 def _covered(k: Kernel, axis: int, position: Expr) -> Expr:
     """Return how many of a window's taps along an axis count in a mean."""
     start = position * k[f"stride.{axis}"] - k[f"before.{axis}"]
@@ -70,7 +94,10 @@ def _covered(k: Kernel, axis: int, position: Expr) -> Expr:
 @generator
 def windows(k: Kernel, window: Window, tail: Formula) -> None:
     """See the module's description. The weights are [y, x, channel]."""
-    bounds, type, step = tile(k), window.type, k["x.2"]
+    bounds, type = tile(k), window.type
+    steps, weight_steps = (
+        (n, k.pinned(n * 3)) for n in (k["x.2"], k.pinned(k["columns"] * type.size))
+    )
     evaluator, size = Evaluator(k, tail, bounds), window.type.size
     reach = (window.pixels - 1) * window.stride + (window.taps - 1) * window.dilation + 1
     waiting, length = k.scratch + PRIVATE, k["length.2"]
@@ -80,21 +107,21 @@ def windows(k: Kernel, window: Window, tail: Formula) -> None:
         weights = []
         if window.kind == "products":
             address = k["w"] + (tap * k["columns"] + lanes.first) * size
-            for _ in range(window.taps):
-                weights.append(k.load(type, address, lanes.mask))
-                address = k.pinned(address + k["columns"] * size)
-        padding, start = k["padding"] + lanes.first * size, line + left * step + lanes.first * size
+            places = _Steps(k, address, weight_steps)
+            weights = [k.load(type, places.at(tap), lanes.mask) for tap in range(window.taps)]
+        padding, start = (
+            k["padding"] + lanes.first * size,
+            line + left * steps[0] + lanes.first * size,
+        )
 
-        def reader(checked: bool) -> Callable[[int], Expr]:
-            latest: list[Any] = [0, start]
+        def reader(is_checked: bool) -> Callable[[int], Expr]:
+            places = _Steps(k, start, steps)
 
             def read(place: int) -> Expr:
-                latest[:] = place, k.pinned(latest[1] + (place - latest[0]) * step)
-                address = latest[1]
-                if checked:
-                    address = k.pinned(
-                        (k.pinned(left) + place).within(inside).where(address, padding)
-                    )
+                address = places.at(place)
+                if is_checked:
+                    fits = (k.pinned(left) + place).within(inside)
+                    address = k.pinned(fits.where(address, padding))
                 return k.load(type, address, lanes.mask)
 
             return read
@@ -115,6 +142,7 @@ def windows(k: Kernel, window: Window, tail: Formula) -> None:
         with (
             k.loop(first, end, window.pixels) as x,
             channel_vectors(k, bounds, type.lanes, window.narrow) as lanes,
+            contextlib.ExitStack() as rest,
         ):
             left = x * window.stride - k["before.2"]
             totals = [
@@ -129,6 +157,25 @@ def windows(k: Kernel, window: Window, tail: Formula) -> None:
                 add_line(
                     totals, source + line * k["x.1"], start, inside, tap * k["taps.2"] + across
                 )
+            if window.prefetches:
+                # The newest lines of the next pixels, a part with each vector of channels.
+                ahead = (
+                    source
+                    + (top + (k["taps.1"] - 1) * dilation) * k["x.1"]
+                    + (left + reach) * steps[0]
+                )
+                span = size * window.pixels * window.stride
+                for place, line in itertools.product(
+                    range(0, type.lanes * span, 64), range(min(window.stride, 2))
+                ):
+                    k.prefetch(ahead + lanes.first * span + place - line * k["x.1"])
+            if window.kind == "products" and tail.cost <= _CHEAP_TAIL:
+                with k.when(end - x >= window.pixels):
+                    for pixel, total in enumerate(totals):
+                        evaluator.finish(
+                            total.value, evaluator.rows([k.pinned(x + pixel)], rows, 2), lanes
+                        )
+                rest.enter_context(k.otherwise())
             for pixel, total in enumerate(totals):
                 k.store(total.value, waiting + pixel * type.lanes * size)
             with k.loop(0, (end - x).at_most(window.pixels)) as pixel:

@@ -63,19 +63,20 @@ def lower_block(
     g: Lowering, program: Program, inputs: Sequence[View], states: int = 0
 ) -> list[View]:
     """Emit a block, and return its outputs. Its first `states` inputs fill their buffers."""
-    steps = fuse(program, _role)
+    steps = fuse(program, _role, g.plan.guesses)
     nodes = [step.nodes if isinstance(step, Group) else [step] for step in steps]
     last: dict[Value, float] = {
         x: number for number, some in enumerate(nodes) for node in some for x in node.inputs
     }
     last.update(dict.fromkeys(program.outputs, math.inf))
-    g.outputs = set(program.outputs)
+    outputs = set(program.outputs)
+    g.in_order = set() if g.any_layout else outputs
     g.joins = {
         value: (node, number)
         for number, (node, *_) in reversed(list(enumerate(nodes)))
         if node.op.name == "concat" and node.attrs["axis"] > 0 and not refusal(node)
         for value in node.inputs
-        if value not in g.outputs and node.inputs.count(value) == 1
+        if value not in outputs and node.inputs.count(value) == 1
     }
     for value, view in zip(program.inputs, inputs, strict=True):
         _define(g, value, view, last.get(value, -1))
@@ -84,25 +85,29 @@ def lower_block(
     }
     for g.now, step in enumerate(steps):
         g.nodes = nodes[g.now]
-        results = [_lower_group(g, step)] if isinstance(step, Group) else _lower_node(g, step)
-        for value, view in zip(g.nodes[-1].outputs, results, strict=True):
+        if isinstance(step, Group):
+            _lower_group(g, step)
+            results = {value: g.views[value] for value in step.results}
+        else:
+            results = dict(zip(step.outputs, _lower_node(g, step), strict=True))
+        for value, view in results.items():
             _define(g, value, view, last.get(value, -1))
     g.now, g.nodes = len(steps), []
     return [g.views[value] for value in program.outputs]
 
 
-def _lower_group(g: Lowering, group: Group) -> View:
-    expression, head, value = expression_of(g.plan, group, g.views), group.head, group.result
+def _lower_group(g: Lowering, group: Group) -> None:
+    expression, steps = expression_of(g.plan, group, g.views)
+    tail, head = Tail(expression, group.results, steps), group.head
     if head is not None:
-        views = [g.views[x] for x in head.inputs]
-        return RULES[head.op.name].lower(g, head, Tail(expression, value), *views)  # type: ignore[no-any-return]
-    order = best_order(expression)
-    if group.axes is None:
-        out = g.destination(value, sorted(order) if value in g.outputs else order)
+        RULES[head.op.name].lower(g, head, tail, *(g.views[x] for x in head.inputs))
+    elif group.axes is None:
+        order = best_order(expression)
+        out = g.place(tail, order if g.in_order.isdisjoint(group.results) else sorted(order))
         g.run(elementwise_work(expression, out), finishes=True)
     else:
-        reduce(g, expression, out := g.destination(value, order), order, group.axes)
-    return out
+        order = best_order(expression)
+        reduce(g, expression, g.place(tail, order), order, group.axes)
 
 
 def _lower_node(g: Lowering, node: Node) -> list[View]:

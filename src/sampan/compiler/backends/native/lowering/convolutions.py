@@ -12,6 +12,7 @@ from sampan.compiler.backends.native.kernels.contraction import TABLE_ROWS, addr
 from sampan.compiler.backends.native.kernels.tiles import Extent, parts_of
 from sampan.compiler.backends.native.kernels.windows import Window, windows
 from sampan.compiler.backends.native.lowering import winograd
+from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.images import Geometry, channels_last, image_formula
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.maps import copied
@@ -41,8 +42,9 @@ def _is_open(*attrs: Any) -> bool:
     return next(scalars_in(attrs), None) is not None
 
 
-def _odd_convolution(node: Node) -> str | None:
-    weight, attrs = node.inputs[1], node.attrs
+def odd_convolution(node: Node) -> str | None:
+    """Give the reason why a convolution or one of its gradients has no kernel."""
+    weight, attrs = node.outputs[0] if node.op.name == "conv_weight" else node.inputs[1], node.attrs
     if weight.dtype.label not in ("float32", "float64"):
         return f"it has no kernel for {weight.dtype.label}"
     if _is_open(weight.shape, attrs["strides"], attrs["dilations"], attrs["groups"]):
@@ -52,44 +54,64 @@ def _odd_convolution(node: Node) -> str | None:
     return "its window is too large" if math.prod(weight.shape[2:]) > _MAX_TAPS else None
 
 
-@lowers("conv", refuses=_odd_convolution, head=True)
-def _conv(g: Lowering, node: Node, tail: Tail, x: View, w: View) -> View:
-    (filters, depth, *kernel), groups = w.shape, node.attrs["groups"]
-    geometry = Geometry(kernel, node.attrs["strides"], node.attrs["pads"], node.attrs["dilations"])
+def channels_last_order(rank: int) -> list[int]:
+    """Return the order of an image's axes in memory."""
+    return [0, *range(2, rank), 1]
+
+
+def by_group(w: View, groups: int) -> View:
+    """Split the first axis of a weight into the groups and what each has."""
+    each = w.shape[0] // groups
+    return w.with_axes(0, 1, [groups, each], [times(w.strides[0], each), w.strides[0]])
+
+
+@lowers("conv", refuses=odd_convolution, head=True)
+def _conv(g: Lowering, node: Node, tail: Tail, x: View, w: View) -> None:
+    attrs = node.attrs
+    geometry = Geometry(w.shape[2:], attrs["strides"], attrs["pads"], attrs["dilations"])
     geometry.require(g, tail.expression.shape[2:])
+    out = g.place(tail, channels_last_order(len(x.shape)))
+    convolve(g, tail.expression, out, x, by_group(w, attrs["groups"]), geometry, finishes=True)
+
+
+def convolve(
+    g: Lowering, tail: Expression, out: View, x: View, w: View, geometry: Geometry, finishes: bool
+) -> None:
+    """Fill `out` with the windows that begin as the geometry says, wherever those end.
+
+    `w` is [group, filter, depth, *kernel]. This `finishes` the step if `out` is a whole result, for
+    which the geometry has the padding at both ends.
+    """
+    groups, each, depth, *kernel = w.shape
     x = g.restated(x, (x.shape[0], depth * groups, *x.shape[2:]))
-    order, each = [0, *range(2, len(x.shape)), 1], filters // groups
-    out = g.destination(tail.result, order)
-    if groups == filters and depth == 1 and groups > 1 and len(kernel) == 2:
-        return _depthwise(g, tail, out, channels_last(g, x), w, geometry)
-    if side := groups == 1 and winograd.side_for(g, w, geometry, out):
-        winograd.convolve(g, tail, out, channels_last(g, x), w, geometry, side)
-        return out
+    order = channels_last_order(len(x.shape))
+    if each == depth == 1 and groups > 1 and len(kernel) == 2:
+        return _depthwise(g, tail, out, channels_last(g, x), w.with_axes(1, 2, [], []), geometry)
+    if side := groups == 1 and winograd.side_for(g, w.with_axes(0, 1, [], []), geometry, out):
+        return winograd.convolve(
+            g, tail, out, channels_last(g, x), w.with_axes(0, 1, [], []), geometry, side
+        )
     block = block_for(x.element, fixed(product(out.permuted(order).shape[:-1])), each)
-    by_group = w.with_axes(0, 1, [groups, each], [times(w.strides[0], each), w.strides[0]])
-    panels = packed(g, by_group.permuted([0, *range(3, len(w.shape) + 1), 2, 1]), block)
+    panels = packed(g, w.permuted([0, *range(3, len(w.shape)), 2, 1]), block)
     weights = Weights(panels, block, math.prod(kernel), depth, groups, each)
     if weights.taps == 1 and not geometry.is_padded:
         x = channels_last(g, x)
         for axis, stride in enumerate(geometry.strides, 2):
             x = x.sliced(axis, 0, out.shape[axis], stride)
-        work = contraction_work(tail.expression, out, order, x.permuted(order), weights)
-        g.run(work, finishes=True)
-        return out
-    if groups == 1 and depth < _FEW_CHANNELS and geometry.dilations[-1] == 1:
+        return g.run(contraction_work(tail, out, order, x.permuted(order), weights), finishes)
+    if finishes and groups == 1 and depth < _FEW_CHANNELS and geometry.dilations[-1] == 1:
         x, geometry = _with_lines(g, x, geometry, order)
         weights = weights._replace(taps=weights.taps // kernel[-1], depth=depth * kernel[-1])
     else:
         x = channels_last(g, x)
-    work = contraction_work(tail.expression, out, order, None, weights)
+    work = contraction_work(tail, out, order, None, weights)
     table = geometry.arguments(x, out.shape)
     table.update(
         zeros=g.constant(np.zeros(weights.depth * groups, w.dtype.numpy)).address, columns=0
     )
     work.stages.insert(0, Stage(addresses(len(kernel)), table))
     work.scratch = weights.taps * TABLE_ROWS * 8
-    g.run(work)
-    return out
+    return g.run(work)
 
 
 def _with_lines(g: Lowering, x: View, geometry: Geometry, order: Any) -> tuple[View, Geometry]:
@@ -109,18 +131,19 @@ def _dense(g: Lowering, x: View) -> View:
     return copied(g, x) if array is None else g.constant(np.array(array, order="C"))
 
 
-def _depthwise(g: Lowering, tail: Tail, out: View, x: View, w: View, geometry: Geometry) -> View:
+def _depthwise(
+    g: Lowering, tail: Expression, out: View, x: View, w: View, geometry: Geometry
+) -> None:
     array = elements_of(w)
     skips = array is not None and bool(np.isfinite(array).all())
     more = {"w": _dense(g, w.permuted([1, 2, 3, 0])).address, "skips": skips}
     _slide(g, "products", tail, out, x, geometry, 0, more)
-    return out
 
 
 def _slide(
     g: Lowering,
     kind: str,
-    tail: Tail,
+    tail: Expression,
     out: View,
     x: View,
     geometry: Geometry,
@@ -136,7 +159,7 @@ def _slide(
     pixels = parts_of(width, parts_of(width, most)) if type(width) is int else most
     along_x = 1 if wide else taps, geometry.strides[1], geometry.dilations[1]
     window = Window(kind, x.element.times(lanes), pixels, *along_x, wide, type(channels) is not int)
-    formula, arguments = image_formula(tail.expression, out)
+    formula, arguments = image_formula(tail, out)
     arguments.update(geometry.arguments(x, out.shape), **more)
     filler = g.constant(np.array(padding, x.dtype.numpy)).broadcast(g.plan, [channels])
     arguments["padding"] = _dense(g, filler).address
@@ -157,7 +180,7 @@ def _odd_pooling(node: Node) -> str | None:
 
 
 @lowers("max_pool", "avg_pool", refuses=_odd_pooling, head=True)
-def _pool(g: Lowering, node: Node, tail: Tail, x: View) -> View:
+def _pool(g: Lowering, node: Node, tail: Tail, x: View) -> None:
     attrs, is_mean = node.attrs, node.op.name == "avg_pool"
     geometry = Geometry(attrs["kernel"], attrs["strides"], attrs["pads"], (1, 1))
     geometry.require(g, tail.expression.shape[2:])
@@ -166,7 +189,6 @@ def _pool(g: Lowering, node: Node, tail: Tail, x: View) -> View:
         g.plan.require((size > 0) & (taps > 0) & (size + sum(pads) - taps > -stride))
         low, high = (0, size) if attrs.get("exclusive", True) else (-pads[0], size + pads[1])
         more |= {f"low.{axis}": low, f"high.{axis}": high}
-    out = g.destination(tail.result, [0, 2, 3, 1])
+    out = g.place(tail, [0, 2, 3, 1])
     kind, padding = ("mean", 0) if is_mean else ("max", lowest(np.empty(0, x.dtype.numpy)))
-    _slide(g, kind, tail, out, channels_last(g, x), geometry, padding, more)
-    return out
+    _slide(g, kind, tail.expression, out, channels_last(g, x), geometry, padding, more)

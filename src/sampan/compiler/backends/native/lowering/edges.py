@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sampan.compiler.backends.engine import Options
 from sampan.compiler.backends.native.lowering.blocks import lower_block
 from sampan.compiler.backends.native.lowering.launches import Launches
 from sampan.compiler.backends.native.lowering.maps import copied
@@ -13,8 +15,11 @@ from sampan.compiler.backends.native.lowering.views import View, dense_strides, 
 from sampan.compiler.backends.native.running.machine import kind_of_array
 from sampan.compiler.backends.native.running.memory import Buffer
 from sampan.compiler.backends.native.running.plan import Output, Plan, PlanBuilder
-from sampan.compiler.ir.program import Program, Value
+from sampan.compiler.ir.program import Node, Program, Value
 from sampan.runtime.symbolic import same
+
+# A launch with less than this part of a graph's work adds little even when it is ten times as slow.
+_NEGLIGIBLE = 20_000
 
 
 def _taking(plan: PlanBuilder, register: int, position: int, tensor: Value | View) -> list[Any]:
@@ -22,46 +27,70 @@ def _taking(plan: PlanBuilder, register: int, position: int, tensor: Value | Vie
     return ["array", register, plan.register(position), plan.register(kind)]
 
 
-def _input(plan: PlanBuilder, position: int, value: Value) -> View:
-    register, sizes = plan.fresh(2), []
+def _input(plan: PlanBuilder, position: int, value: Value, order: Sequence[int]) -> View:
+    """Take an array that has the axes of a value in an order."""
+    register, sizes = plan.fresh(2), list(value.shape)
     plan.emit(*_taking(plan, register, position, value))
     binds = dict(value.binds)
     for axis, declared in enumerate(value.shape):
-        plan.emit("load.int64", size := plan.fresh(), register + 1, plan.register(8 * axis))
+        place = plan.register(8 * order.index(axis))
+        plan.emit("load.int64", size := plan.fresh(), register + 1, place)
         if axis in binds and not plan.knows(declared):
             plan.bind(declared, size)
         elif plan.knows(declared):
             plan.require_same(size, declared)
         else:
-            declared = plan.symbol_for(size)
-        sizes.append(declared)
+            sizes[axis] = plan.symbol_for(size)
     buffer = Buffer(None, register=register, borrowed=True)
-    return View(buffer, value.dtype, tuple(sizes), dense_strides(tuple(sizes)))
+    return View(buffer, value.dtype, tuple(sizes), dense_strides(tuple(sizes), order))
 
 
-def _exclusive(g: Lowering, view: View, taken: set[Buffer]) -> View:
-    """Return a view that is all of a buffer which can be the caller's: this one, or a copy."""
-    buffer, size = view.buffer, times(product(view.shape), view.dtype.itemsize)
+def _exclusive(g: Lowering, view: View, taken: set[Buffer]) -> tuple[View, Sequence[int]]:
+    """Return a view that is all of a buffer which can be the caller's, and its axes' order."""
+    order = view.order(g.plan) if g.any_layout and not view.is_dense else range(len(view.shape))
+    view, buffer = view.permuted(order), view.buffer
     free = buffer in g.until and not buffer.moves and buffer not in taken
-    view = view if free and view.is_dense and same(buffer.size, size) else copied(g, view)
+    fills = view.is_dense and same(buffer.size, times(product(view.shape), view.dtype.itemsize))
+    view = view if free and fills else copied(g, view)
     taken.add(view.buffer)
-    return view
+    return view, order
+
+
+def _likely_work(plan: PlanBuilder, node: Node) -> int:
+    if node.op.name not in ("conv", "matmul"):
+        return 0
+    each = node.inputs[1].shape[1:] if node.op.name == "conv" else node.inputs[0].shape[-1:]
+    return math.prod(map(plan.likely, (*node.outputs[0].shape, *each)))
 
 
 def lower(
-    program: Program, bfloat16: bool = False, watch: Callable[..., None] | None = None
+    program: Program,
+    options: Options,
+    watch: Callable[..., None] | None = None,
+    orders: Mapping[int, Sequence[int]] | None = None,
 ) -> tuple[Plan, dict[str, str]]:
-    """Return the plan, and why it leaves some ops to NumPy. `watch` goes to `Launches`."""
-    plan, taken = PlanBuilder(), set[Buffer]()
-    g = Lowering(plan, Launches(plan, watch), bfloat16, {})
-    inputs = [_input(plan, position, value) for position, value in enumerate(program.inputs)]
+    """Return the plan, and why it leaves some ops to NumPy. `watch` goes to `Launches`.
+
+    The plan takes the inputs at the positions in `orders` with their axes in that order.
+    """
+    plan, taken = PlanBuilder(guesses=not options.cautious), set[Buffer]()
+    plan.slight_work = sum(_likely_work(plan, node) for node in program.nodes) // _NEGLIGIBLE
+    g = Lowering(plan, Launches(plan, watch), options.bfloat16, {})
+    g.any_layout = options.any_layout
+    inputs = [
+        _input(plan, position, value, (orders or {}).get(position, range(len(value.shape))))
+        for position, value in enumerate(program.inputs)
+    ]
     views = [_exclusive(g, view, taken) for view in lower_block(g, program, inputs)]
     g.launches.flush()
     outputs, ahead = [], list[int]()
-    for position, view in enumerate(views):
+    for position, (view, order) in enumerate(views):
         plan.reserve(view.buffer)
         register = plan.fresh(2)
-        outputs.append(Output(view.dtype.label, list(map(plan.register, view.shape)), register))
+        axes = [] if list(order) == sorted(order) else [order.index(n) for n in sorted(order)]
+        outputs.append(
+            Output(view.dtype.label, list(map(plan.register, view.shape)), register, axes)
+        )
         if all(type(size) is int for size in view.shape):
             taking = _taking(plan, register, len(inputs) + len(ahead), view)
             plan.hand_over(view.buffer, taking, register)

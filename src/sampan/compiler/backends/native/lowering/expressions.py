@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ class Expression:
         self._numbers: dict[str, Any] = {}
         # The views that are read at an offset.
         self._gathered: set[int] = set()
+        # The steps beside the last that are results. Their views end `views`, in that order.
+        self.others: list[int] = []
 
     def step(self, op: str, type: Type, *args: int, source: int = 0) -> int:
         """Add a step, and return its number."""
@@ -54,6 +57,17 @@ class Expression:
         self.guides.append(guide or view.strides)
         self._gathered.update([len(self.views) - 1] * bool(offsets))
         return self.step("read", view.element, *offsets, source=len(self.views) - 1)
+
+    def also_write(self, number: int, out: View) -> None:
+        """Make a step a result too. Nothing may be read after this."""
+        self.others.append(number)
+        self.views.append(out.broadcast(self.plan, self.shape))
+
+    def part(self, take: Callable[[View], View], shape: Shape) -> Expression:
+        """Return the same for some of the positions, which `take` selects from a view."""
+        part = copy.copy(self)
+        part.shape, part.views = shape, list(map(take, self.views))
+        return part
 
     def indexed(self, x: View, indices: Sequence[View], axis: int) -> tuple[View, list[int], Shape]:
         """Return `x` at index 0 in the shape of a gather, the steps of the offsets, and a guide."""
@@ -102,7 +116,11 @@ class Expression:
                 arguments.note_rows(name, view, shape, [*strides, step])
             fixed = all(same(stride, 0) for stride in strides)
             accesses.append(Access(view.element, _columns(step), fixed))
-        return Formula(tuple(self.steps), tuple(accesses)), arguments
+        count = len(self.others) + 1
+        arguments.written = [
+            operand_name(n, len(views)) for n in range(len(views) - count, len(views))
+        ]
+        return Formula(tuple(self.steps), tuple(accesses), tuple(self.others)), arguments
 
 
 def _columns(stride: Any) -> str:
@@ -111,8 +129,10 @@ def _columns(stride: Any) -> str:
     return "either" if is_zero_or_one(stride) else "strided"
 
 
-def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) -> Expression:
-    """Write down what a group computes."""
+def expression_of(
+    plan: PlanBuilder, group: Group, views: Mapping[Value, View]
+) -> tuple[Expression, list[int]]:
+    """Write down what a group computes, and return that with the step of each result."""
     expression, numbers = Expression(plan, group.shape), dict[Value, int]()
 
     def number_of(value: Value) -> int:
@@ -123,6 +143,10 @@ def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) 
     for node in group.nodes:
         (value,), name = node.outputs, node.op.name
         type = stored_as(value.dtype)
+        for shape in [value.shape] + [node.inputs[0].shape] * (name in REDUCTIONS):
+            for axis, (size, wanted) in enumerate(zip(shape, group.shape)):
+                if not (same(size, 1) and axis in (group.axes or ())):
+                    plan.require_equal([size], [wanted], "guess")
         if node is group.head:
             numbers[value] = expression.step("head", type)
         elif name in GATHERS:
@@ -138,7 +162,7 @@ def expression_of(plan: PlanBuilder, group: Group, views: Mapping[Value, View]) 
                     numbers[value] = expression.step(op, type, numbers[value], bound)
             else:
                 numbers[value] = expression.step(name, type, numbers[value], *rest)
-    return expression
+    return expression, [numbers[value] for value in group.results]
 
 
 def _has_plain_bounds(node: Node) -> bool:

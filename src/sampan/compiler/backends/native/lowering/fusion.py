@@ -1,8 +1,8 @@
 """Decides which nodes of a block become one kernel.
 
-A group has one result. It takes in the elementwise ops and gathers that only it reads, and either
-reductions over one set of axes or one head: a product, a convolution or a pooling, of which the
-rest is then the tail.
+A group takes in the elementwise ops and gathers that it is the first to read, and either reductions
+over one set of axes or one head: a product, a convolution or a pooling, of which the rest is then
+the tail. It writes its last node's result, and each other one that is read later too.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from typing import Literal
 
 from sampan.compiler.ir.program import Node, Program, Value
 from sampan.runtime.op import Shape
-from sampan.runtime.symbolic import same_shape
+from sampan.runtime.symbolic import differ, same, same_shape
 
 # More would make kernels slow to compile, and leave their operands no registers.
-MAX_NODES = 32
+MAX_NODES, MAX_RESULTS = 32, 4
 
 Role = Literal["elementwise", "gather", "reduction", "head"] | None
 Axes = tuple[int, ...]
@@ -28,77 +28,130 @@ class Group:
 
     nodes: list[Node]
     shape: Shape
+    # That of the last node in the block.
+    position: int
+    # What it writes, ending in the last node's result.
+    results: list[Value]
     axes: Axes | None = None
     head: Node | None = None
 
-    @property
-    def result(self) -> Value:
-        return self.nodes[-1].outputs[0]
 
-    def takes(self, kind: Role, shape: Shape, axes: Axes | None, is_tail: bool) -> bool:
-        """Whether an earlier node can join."""
-        if not same_shape(shape, self.shape) or len(self.nodes) >= MAX_NODES:
+def _may_be_same(a: Shape, b: Shape) -> bool:
+    pairs = zip(a, b)
+    return len(a) == len(b) and not any(same(m, 1) != same(n, 1) or differ(m, n) for m, n in pairs)
+
+
+def _is_tall(node: Node) -> bool:
+    """Whether a reduction runs down the batch, so that a second pass would find nothing cached."""
+    return 0 in node.attrs["axes"] and len(node.attrs["axes"]) > 1
+
+
+class _Fuser:
+    """Goes through a block backwards. No group goes on from a reduction that is `apart`."""
+
+    def __init__(
+        self, program: Program, roles: dict[Node, Role], apart: set[Node], guesses: bool
+    ) -> None:
+        self._roles, self._apart = roles, apart
+        self._is_alike = _may_be_same if guesses else same_shape
+        self._reduced: dict[Value, tuple[Shape, Axes]] = {}
+        self._tails: set[Value] = set()
+        self._trace(program)
+        # For each value, where it is read: by a group that could compute it, or from memory.
+        end = len(program.nodes)
+        self._readers: dict[Value, dict[int, Group | None]] = {
+            x: {end: None} for x in program.outputs
+        }
+        self.steps: list[Group | Node] = []
+        for position, node in reversed(list(enumerate(program.nodes))):
+            group = self._place(node, position) if roles[node] else None
+            if group is None:
+                self.steps.append(node)
+            inlines = roles[node] in ("elementwise", "reduction")
+            for value in node.inputs:
+                readers, at = (
+                    self._readers.setdefault(value, {}),
+                    group.position if group else position,
+                )
+                readers[at] = group if inlines and readers.get(at, group) else None
+        self.steps.reverse()
+
+    def _trace(self, program: Program) -> None:
+        """Find what follows from reductions, with their shape and axes, and what may be a tail."""
+        roles, reduced, tails = self._roles, self._reduced, self._tails
+        # What something other than an elementwise op reads is in memory anyway.
+        stored = {x for node in program.nodes if roles[node] != "elementwise" for x in node.inputs}
+        for node in program.nodes:
+            if roles[node] == "reduction" and node not in self._apart:
+                reduced[node.outputs[0]] = node.inputs[0].shape, node.attrs["axes"]
+            elif roles[node] == "head":
+                tails.add(node.outputs[0])
+            elif roles[node] == "elementwise":
+                (value,) = node.outputs
+                alike = [x for x in node.inputs if same_shape(x.shape, value.shape)]
+                if found := next((reduced[x] for x in alike if x in reduced), None):
+                    reduced[value] = found
+                elif any(x in tails and x not in stored for x in alike):
+                    tails.add(value)
+
+    def _place(self, node: Node, position: int) -> Group:
+        (value,), role = node.outputs, self._roles[node]
+        shape, axes = self._reduced.get(value, (value.shape, None))
+        readers = self._readers.get(value) or {position: None}
+        group, is_written = readers[min(readers)], len(readers) > 1
+        if node in self._apart:
+            shape, axes = node.inputs[0].shape, node.attrs["axes"]
+            group, is_written = self._sibling(node, min(readers)), True
+        if value.binds or not (group and self._takes(group, node, shape, axes, is_written)):
+            group, is_written = Group([], shape, position, []), True
+            self.steps.append(group)
+        group.nodes.insert(0, node)
+        group.results[:0] = [value] * is_written
+        group.axes = group.axes if axes is None else axes
+        group.head = node if role == "head" else group.head
+        return group
+
+    def _sibling(self, node: Node, first_read: int) -> Group | None:
+        """Return a later sum that reads the same input, and ends before this one is needed."""
+        for at, group in self._readers.get(node.inputs[0], {}).items():
+            if group and at < first_read and group.nodes[-1] in self._apart:
+                return group
+        return None
+
+    def _takes(
+        self, group: Group, node: Node, shape: Shape, axes: Axes | None, is_written: bool
+    ) -> bool:
+        if not self._is_alike(shape, group.shape) or len(group.nodes) >= MAX_NODES:
             return False
-        if kind == "head":
-            return self.head is None and self.axes is None
+        if is_written and len(group.results) >= MAX_RESULTS:
+            return False
+        if self._roles[node] == "head":
+            return group.head is None and group.axes is None
         if axes is not None:
-            return self.head is None and self.axes in (None, axes)
-        # A tail costs nothing beside its head, and would be computed again in each pass here.
-        return not (is_tail and self.axes is not None)
+            is_closed = group.nodes[-1] in self._apart and _is_tall(group.nodes[-1])
+            return (
+                group.head is None
+                and group.axes in (None, axes)
+                and (node in self._apart or not is_closed)
+            )
+        # A tail costs nothing beside its own head, and would be computed again in each pass here.
+        is_tail = node.outputs[0] in self._tails
+        return not (is_tail and (group.axes is not None or (is_written and group.head is not None)))
 
 
-def fuse(program: Program, role: Callable[[Node], Role]) -> list[Group | Node]:
-    """Return the steps of a block: groups, and the nodes that have no role in any."""
+def fuse(program: Program, role: Callable[[Node], Role], guesses: bool) -> list[Group | Node]:
+    """Return the steps of a block: groups, and the nodes that have no role in any.
+
+    With `guesses`, open sizes that meet in an op are taken to be equal.
+    """
     roles = {node: role(node) for node in program.nodes}
-    reduced, tails = _lineage(program, roles)
-    # For each value, the groups that read it. None stands for a reader that needs it in memory.
-    readers: dict[Value, set[Group | None]] = {value: {None} for value in program.outputs}
-    steps: list[Group | Node] = []
-    for node in reversed(program.nodes):
-        kind, group = roles[node], None
-        if kind is None:
-            steps.append(node)
-        else:
-            (value,) = node.outputs
-            shape, axes = reduced.get(value, (value.shape, None))
-            group, *others = readers.get(value) or [None]
-            if (
-                others
-                or value.binds
-                or not (group and group.takes(kind, shape, axes, value in tails))
-            ):
-                steps.append(group := Group([], shape))
-            group.nodes.insert(0, node)
-            group.axes = group.axes if axes is None else axes
-            group.head = node if kind == "head" else group.head
-        for value in node.inputs:
-            inlines = kind in ("elementwise", "reduction")
-            readers.setdefault(value, set()).add(group if inlines else None)
-    for step in steps:
-        if isinstance(step, Group) and all(roles[node] != "reduction" for node in step.nodes):
-            # The reductions that it was to take in are read elsewhere too.
-            step.axes, step.shape = None, step.result.shape
-    return steps[::-1]
-
-
-def _lineage(
-    program: Program, roles: dict[Node, Role]
-) -> tuple[dict[Value, tuple[Shape, Axes]], set[Value]]:
-    """Find what is computed from reductions, with their shape and axes, and what may be a tail."""
-    reduced: dict[Value, tuple[Shape, Axes]] = {}
-    tails: set[Value] = set()
-    # What something other than an elementwise op reads is in memory anyway.
-    stored = {x for node in program.nodes if roles[node] != "elementwise" for x in node.inputs}
-    for node in program.nodes:
-        if roles[node] == "reduction":
-            reduced[node.outputs[0]] = node.inputs[0].shape, node.attrs["axes"]
-        elif roles[node] == "head":
-            tails.add(node.outputs[0])
-        elif roles[node] == "elementwise":
-            (value,) = node.outputs
-            alike = [x for x in node.inputs if same_shape(x.shape, value.shape)]
-            if found := next((reduced[x] for x in alike if x in reduced), None):
-                reduced[value] = found
-            elif any(x in tails and x not in stored for x in alike):
-                tails.add(value)
-    return reduced, tails
+    reductions = {node for node in program.nodes if roles[node] == "reduction"}
+    apart = set(filter(_is_tall, reductions))
+    while True:
+        steps = _Fuser(program, roles, apart, guesses).steps
+        groups = [step for step in steps if isinstance(step, Group)]
+        if all(group.axes is None or not reductions.isdisjoint(group.nodes) for group in groups):
+            return steps
+        # A group has taken in what follows from a reduction, but could not have that itself.
+        ended = {group.nodes[-1] for group in groups} & reductions
+        apart = apart | ended if ended - apart else reductions

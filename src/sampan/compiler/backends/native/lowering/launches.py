@@ -20,8 +20,8 @@ from sampan.compiler.ir.program import Node
 from sampan.runtime import symbolic
 from sampan.runtime.symbolic import same
 
-# A chain that reads much from elsewhere, as weights, needs this many bands to keep threads busy.
-_MIN_BANDS = 4
+# A chain that reads much from elsewhere, as weights, needs some bands of some steps each.
+_MIN_BANDS, _STEPS_IF_HEAVY = 4, 6
 
 
 class Arguments(dict[str, Any]):
@@ -30,6 +30,7 @@ class Arguments(dict[str, Any]):
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
         self.rows: dict[str, Any] = {}
+        self.written = ["out"]
 
     def sizes(self, axes: Sequence[Axis]) -> None:
         """Give the sizes of the outer axes."""
@@ -57,7 +58,7 @@ class Arguments(dict[str, Any]):
 
 @dataclasses.dataclass
 class Work:
-    """Stages that run on the tiles of an extent. The last one writes its argument "out"."""
+    """Stages that run on the tiles of an extent. Only the last one writes to buffers."""
 
     extent: Extent
     stages: list[Stage]
@@ -74,8 +75,10 @@ class Work:
         return self.stages[-1].arguments  # type: ignore[return-value]
 
     @property
-    def written(self) -> Buffer:
-        return self.arguments["out"].buffer  # type: ignore[no-any-return]
+    def written(self) -> dict[Buffer, Any]:
+        """The buffers that it writes, each with the bytes of a row if it is just rows."""
+        arguments = self.arguments
+        return {arguments[name].buffer: arguments.rows.get(name) for name in arguments.written}
 
     def addresses(self) -> list[tuple[Any, str, Buffer]]:
         """List the arguments that are in buffers."""
@@ -105,21 +108,21 @@ class Launches:
 
     def prepare(self, work: Work) -> None:
         """Run a work that writes a new buffer, ahead of the chain unless it reads from that."""
-        written = {earlier.written for earlier in self._chain}
+        written = {buffer for earlier in self._chain for buffer in earlier.written}
         if any(buffer in written for _, _, buffer in work.addresses()):
             self.flush()
         self._launch([work], work.extent)
 
     def _joins(self, work: Work, is_last_use: Callable[[Buffer], bool]) -> bool:
-        writers = {earlier.written: earlier for earlier in self._chain}
-        if work.scratch or work.written in writers:
+        written = {x: row for earlier in self._chain for x, row in earlier.written.items()}
+        if work.scratch or not written.keys().isdisjoint(work.written):
             return False
         if not same(work.extent.rows, self._chain[0].extent.rows):
             return False
         handed = dict(self._handed)
         for arguments, name, buffer in work.addresses():
-            if buffer in writers:
-                row = writers[buffer].arguments.rows.get("out")
+            if buffer in written:
+                row = written[buffer]
                 if row is None or not same(row, arguments.rows.get(name)):
                     return False
                 if is_last_use(buffer) and buffer.first is None:
@@ -127,12 +130,10 @@ class Launches:
         if len(handed) == len(self._handed):
             return False
         works, likely = [*self._chain, work], self._plan.likely
-        least = max(likely(x.extent.least_rows) for x in works)
-        is_light = sum(x.shared for x in works) <= target().cache // 2
-        plenty = likely(work.extent.rows) >= _MIN_BANDS * least
-        if not (is_light or (plenty and 2 * likely(_band(works, handed)) >= least)):
+        heavy = [x for x in works if _is_heavy(x)]
+        if len(heavy) > 1 or (heavy and likely(work.extent.rows) < _MIN_BANDS * _least(works)):
             return False
-        if likely(sum(handed.values())) * _step(works) > SCRATCH // 4:
+        if likely(sum(handed.values())) * _least(works) > SCRATCH // 2:
             return False
         self._handed = handed
         return True
@@ -155,7 +156,9 @@ class Launches:
                 if buffer in handed:
                     arguments[name], arguments[f"{name}.handed"] = places[buffer], handed[buffer]
         cost, step = sum(times(x.extent.columns, x.extent.cost) for x in works), _step(works)
-        self._launch(works, Extent(works[0].extent.rows, 1, cost, step, UNLIMITED, step, rows))
+        self._launch(
+            works, Extent(works[0].extent.rows, 1, cost, step, UNLIMITED, _least(works), rows)
+        )
 
     def _launch(self, works: Sequence[Work], extent: Extent) -> None:
         def launch() -> None:
@@ -172,10 +175,18 @@ def _step(works: Sequence[Work]) -> int:
     return min(math.lcm(*steps), 3 * max(steps))
 
 
+def _is_heavy(work: Work) -> bool:
+    return work.shared > target().cache // 2
+
+
+def _least(works: Sequence[Work]) -> int:
+    """Return the rows that repay a band's fetching of the weights."""
+    return _step(works) * (_STEPS_IF_HEAVY if any(map(_is_heavy, works)) else 1)
+
+
 def _band(works: Sequence[Work], handed: dict[Buffer, Any]) -> Any:
     """Return the most rows of a band."""
     row = symbolic.maximum(sum(handed.values()), 1)
     rows = symbolic.build("floor_divide", target().cache // 2, row)
-    return symbolic.minimum(
-        symbolic.maximum(rows, _step(works)), min(x.extent.most_rows for x in works)
-    )
+    most = min(work.extent.most_rows for work in works)
+    return symbolic.minimum(symbolic.maximum(rows, _least(works)), most)

@@ -8,6 +8,7 @@ from typing import Any
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.kernels.maps import Nest, fused
 from sampan.compiler.backends.native.kernels.tiles import UNLIMITED, Extent
+from sampan.compiler.backends.native.kernels.transposition import SIDE, transposing
 from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.state import Lowering
@@ -29,7 +30,7 @@ def best_order(expression: Expression) -> list[int]:
         count = sum(not (same(size, 1) or same(stride, 0)) for size, stride in axes)
         return count, expression.views[position].buffer.array is None
 
-    guide = expression.guides[max(range(len(expression.views)), key=fullness)]
+    guide = expression.guides[max(range(len(expression.guides)), key=fullness)]
     return memory_order(expression.plan, expression.shape, guide)
 
 
@@ -68,6 +69,16 @@ def operations_of(expression: Expression) -> list[Any]:
     return [*expression.shape, sum(step.op != "read" for step in expression.steps)]
 
 
+def _only_transposes(expression: Expression, rows: Axis, columns: Axis) -> bool:
+    is_copy = (
+        len(expression.steps) == 1
+        and not expression.others
+        and expression.views[0].dtype.itemsize == 4
+    )
+    is_large = all(type(size) is not int or size >= SIDE for size, _ in (rows, columns))
+    return is_copy and is_large and same(rows[1][0], 1) and same(columns[1][1], 1)
+
+
 def elementwise_work(expression: Expression, out: View) -> Work:
     """Return the work that writes an expression without reductions to `out`."""
     *axes, column = joined_axes(expression, out, out.order(expression.plan)) or [single(expression)]
@@ -80,6 +91,11 @@ def elementwise_work(expression: Expression, out: View) -> Work:
     axes = axes or [single(expression)]
     formula, arguments = expression.formula(out, axes, column)
     arguments["columns"] = column[0]
+    if _only_transposes(expression, axes[-1], column):
+        extent = Extent(
+            rows_of(axes), column[0], 10, SIDE, 64, 2 * SIDE, most_columns=_STRIDED_COLUMNS
+        )
+        return Work(extent, [Stage(transposing(len(axes)), arguments)])
     nest = Nest(len(axes), *vector_for(column[0]))
     is_strided = any(access.columns == "strided" for access in formula.accesses)
     most, least = (_STRIDED_COLUMNS, 16) if is_strided else (UNLIMITED, 1)

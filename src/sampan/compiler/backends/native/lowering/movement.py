@@ -214,7 +214,7 @@ def _concat(g: Lowering, *parts: View, axis: int) -> View:
         placed = {0}
     else:
         order = max(parts, key=lambda part: g.plan.likely(product(part.shape))).order(g.plan)
-        out = g.destination(result, sorted(order) if result in g.outputs else order)
+        out = g.destination(result, sorted(order) if result in g.in_order else order)
     for position, part in enumerate(parts):
         if position not in placed:
             place = out.sliced(axis, start, part.shape[axis])._replace(shape=part.shape)

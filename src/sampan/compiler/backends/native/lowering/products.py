@@ -138,16 +138,15 @@ def contraction_work(
     arguments.update(more)
     source = "table" if x is None else "adjacent" if same(x.strides[-1], 1) else "strided"
     ragged = not same(weights.columns % block.width, 0)
-    stage = Stage(
-        contraction(Form(block, len(axes), source, unrolled, ragged, blocked), tail), arguments
-    )
 
     rows, length, likely = rows_of(axes), times(weights.depth, weights.taps), expression.plan.likely
     columns = times(weights.columns, weights.groups)
     row_bytes = max(likely(weights.depth) * size * min(weights.taps, 3), 1)
-    most = min(max(target().cache // 3 // row_bytes // block.rows, 8) * block.rows, MAX_ROWS)
+    most = min(max(target().cache // 3 // row_bytes // block.rows, 16) * block.rows, MAX_ROWS)
     batched = any(not same(steps[-1], 0) for _, steps in axes)
     shared = 0 if batched else likely(length) * likely(columns) * size
+    is_heavy = shared > target().cache
+    form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy)
     extent = Extent(
         rows,
         arguments["columns"],
@@ -157,7 +156,12 @@ def contraction_work(
         most_rows=most,
         few_rows=weights.columns if shared > target().cache // 2 else 0,
     )
-    return Work(extent, [stage], [rows, columns, length, 2], shared=shared)
+    return Work(
+        extent,
+        [Stage(contraction(form, tail), arguments)],
+        [rows, columns, length, 2],
+        shared=shared,
+    )
 
 
 def _odd_product(node: Node) -> str | None:
@@ -166,7 +170,7 @@ def _odd_product(node: Node) -> str | None:
 
 
 @lowers("matmul", refuses=_odd_product, head=True)
-def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> View:
+def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> None:
     *batch, rows, columns = shape = tail.expression.shape
     g.plan.require_equal(x.shape[-1:], y.shape[-2:-1])
     depth = y.shape[-2] if type(y.shape[-2]) is int else x.shape[-1]
@@ -182,7 +186,6 @@ def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> View:
     block = block_for(x.element, fixed(rows if batched else product(shape[:-1])), fixed(columns))
     panels = packed(g, y.with_axes(rank, rank, [1], [0]), block, rank)
     steps = panels.with_axes(rank, len(panels.shape), [], []).broadcast(g.plan, batch).strides
-    out = g.destination(tail.result, order := range(len(shape)))
+    out = g.place(tail, order := range(len(shape)))
     weights = Weights(panels, block, 1, depth, 1, columns)
     g.run(contraction_work(tail.expression, out, order, x, weights, [*steps, 0]), finishes=True)
-    return out

@@ -77,10 +77,16 @@ def _loops(expression: Expression, out: View, order: Sequence[int], axes: Sequen
     return _Loops(expression, out, kept, reduced, across)
 
 
+def _only_reduces(expression: Expression) -> bool:
+    """Whether each reduction is a result and no more, and the other results come before them."""
+    steps, results = expression.steps, {*expression.others, len(expression.steps) - 1}
+    reductions = {number for number, step in enumerate(steps) if step.op in REDUCTIONS}
+    return reductions <= results and not any(reductions.intersection(x.args) for x in steps)
+
+
 def _part_size(loops: _Loops) -> Any:
     """Return in what parts threads can share the first reduced axis, or None if they need not."""
-    *earlier, last = loops.expression.steps
-    if last.op not in REDUCTIONS or any(step.op in REDUCTIONS for step in earlier):
+    if not _only_reduces(loops.expression):
         return None
     (whole, _), *inner = loops.reduced
     each, results = (
@@ -105,13 +111,29 @@ def reduce(
     if part is None:
         g.run(loops.work(), finishes=True)
         return
-    (whole, steps), last = loops.reduced[0], expression.steps[-1]
+    (whole, steps), sizes = loops.reduced[0], [size for size, _ in loops.kept]
     count = symbolic.build("floor_divide", whole + part - 1, part)
-    parts = g.new([count, *(size for size, _ in loops.kept)], out.dtype)
-    kept = [(size, [*own[:-1], step]) for (size, own), step in zip(loops.kept, parts.strides[1:])]
-    kept.append((count, [*(times(step, part) for step in steps[:-1]), parts.strides[0]]))
-    g.run(dataclasses.replace(loops, out=parts, kept=kept).work(part))
-    second = Expression(g.plan, parts.shape)
-    second.step(last.op, last.type, second.read(parts))
-    out = out._replace(shape=parts.shape, strides=(0, *(own[-1] for _, own in loops.kept)))
-    g.run(_loops(second, out, range(len(parts.shape)), [0]).work())
+    kept = [(size, list(strides)) for size, strides in loops.kept]
+    kept.append((count, [times(step, part) for step in steps]))
+    first, views, finals = (
+        expression.part(lambda x: x, expression.shape),
+        [*expression.views, out],
+        [],
+    )
+    numbers = [*expression.others, len(expression.steps) - 1]
+    for position, number in enumerate(numbers, len(views) - len(numbers)):
+        if (step := expression.steps[number]).op in REDUCTIONS:
+            parts = g.new([count, *sizes], views[position].dtype)
+            strides = (0, *(own[position] for _, own in loops.kept))
+            finals.append(
+                (step, parts, views[position]._replace(shape=parts.shape, strides=strides))
+            )
+            views[position] = parts
+            for (_, own), stride in zip(kept, (*parts.strides[1:], parts.strides[0])):
+                own[position] = stride
+    first.views = views[:-1]
+    g.run(dataclasses.replace(loops, expression=first, out=views[-1], kept=kept).work(part))
+    for step, parts, result in finals:
+        second = Expression(g.plan, parts.shape)
+        second.step(step.op, step.type, second.read(parts))
+        g.run(_loops(second, result, range(len(parts.shape)), [0]).work())

@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     lower: Callable[..., Any]
     refuses: Callable[[Node], str | None]
     # A head is lowered as `lower(lowering, node, tail, *views)`, with the rest of its group in the
-    # tail. Any other is `lower(lowering, *views, **attrs)`. Both return their result's view.
+    # tail. Any other is `lower(lowering, *views, **attrs)`, and returns its result's view.
     is_head: bool
 
 
@@ -49,10 +49,11 @@ def too_wide(node: Node) -> str | None:
 
 
 class Tail(NamedTuple):
-    """What a head's kernel is to compute from its own result, and the value that this gives."""
+    """What a group's kernel computes, and its results with the step of each."""
 
     expression: Expression
-    result: Value
+    results: Sequence[Value]
+    steps: Sequence[int]
 
 
 class Lowering:
@@ -64,7 +65,8 @@ class Lowering:
         self.plan, self.launches = plan, launches
         self.bfloat16, self.fallbacks = bfloat16, fallbacks
         self.views: dict[Value, View] = {}
-        self.outputs: set[Value] = set()
+        # Whether the block's outputs may have their axes in any order, and those that may not.
+        self.any_layout, self.in_order = False, set[Value]()
         # The number of the current step, its nodes, and the last step that reads each own buffer.
         self.now, self.nodes = -1, list[Node]()
         self.until: dict[Buffer, float] = {}
@@ -112,6 +114,14 @@ class Lowering:
         self.placed.add(value)
         start = sum(x.shape[axis] for x in node.inputs[: node.inputs.index(value)])
         return whole.sliced(axis, start, value.shape[axis])._replace(shape=value.shape)
+
+    def place(self, tail: Tail, order: Sequence[int]) -> View:
+        """Give each of a group's results its place, and return that of the last."""
+        for value in tail.results:
+            self.views[value] = self.destination(value, order)
+        for value, step in zip(tail.results[:-1], tail.steps):
+            tail.expression.also_write(step, self.views[value])
+        return self.views[tail.results[-1]]
 
     def require_joinable(self, part: Shape, whole: Shape, axis: int) -> None:
         """Fail the run unless a shape agrees with another but for one axis."""

@@ -115,6 +115,8 @@ class View(NamedTuple):
         for size, step, wanted in zip(self.shape, self.strides, shape[len(strides) :], strict=True):
             if same(size, 1):
                 step = 0
+            elif plan.guesses and not same(size, wanted):
+                plan.require(size == wanted, "guess")
             elif not same(size, wanted):
                 plan.require((size == wanted) | (size == 1))
                 step = symbolic.select(size == 1, 0, step)

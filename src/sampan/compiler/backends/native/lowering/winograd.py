@@ -23,7 +23,7 @@ from sampan.compiler.backends.native.lowering.products import (
     fixed,
     packed,
 )
-from sampan.compiler.backends.native.lowering.state import Lowering, Tail
+from sampan.compiler.backends.native.lowering.state import Lowering
 from sampan.compiler.backends.native.lowering.views import View, product
 from sampan.compiler.backends.native.running.plan import Stage
 
@@ -60,7 +60,7 @@ def _add_rows(arguments: Arguments, name: str, view: View, channels: int) -> Non
 
 
 def convolve(
-    g: Lowering, tail: Tail, out: View, x: View, w: View, geometry: Geometry, side: int
+    g: Lowering, tail: Expression, out: View, x: View, w: View, geometry: Geometry, side: int
 ) -> None:
     """Emit the three stages."""
     (filters, depth, _, _), positions = w.shape, (side + 2) ** 2
@@ -86,7 +86,7 @@ def convolve(
     work.operations = [*out.shape, 18 * depth]
     g.run(work, finishes=pixels.buffer)
 
-    formula, last = image_formula(tail.expression, out)
+    formula, last = image_formula(tail, out)
     last.rows.clear()
     last.update(where, height=out.shape[2], width=out.shape[3], depth=depth)
     last.update({name.replace("x", "image"): where[name] for name in ("x", "x.0", "x.1", "x.2")})

@@ -89,6 +89,12 @@ def _jump_unless(s: _State) -> None:
         s.position.value = s.a
 
 
+def _guess(s: _State) -> None:
+    """Stop unless b, which only this plan needs and not the graph."""
+    with s.k.when(s.b.equals(0)):
+        s.stop(Stop.GUESSED_WRONG)
+
+
 def _repeat(s: _State) -> None:
     """Go back to the word a."""
     s.position.value = s.a
@@ -156,6 +162,7 @@ def _launch(s: _State) -> None:
 INSTRUCTIONS: dict[str, Callable[[_State], None]] = {
     "end": lambda s: s.stop(Stop.DONE),
     "check": lambda s: s.k.fail_if(s.b.equals(0)),
+    "guess": _guess,
     "python": lambda s: s.stop(Stop.NEEDS_PYTHON),
     "move_if": _move_if,
     "jump_unless": _jump_unless,

@@ -46,6 +46,8 @@ class Output(NamedTuple):
     dtype: str
     shape: list[int]
     register: int
+    # What the caller gets it transposed by, if by anything.
+    axes: list[int]
 
 
 class Plan(NamedTuple):
@@ -80,7 +82,11 @@ def _bits(value: Any) -> int:
 class PlanBuilder:
     """Takes instructions in the order of execution."""
 
-    def __init__(self) -> None:
+    def __init__(self, guesses: bool = False) -> None:
+        # Whether open sizes that meet are taken to be equal, and not one of them to be broadcast.
+        self.guesses = guesses
+        # A launch that is likely to have less work than this is not worth good code.
+        self.slight_work = 0
         self.calls: list[Callable[..., None]] = []
         # Each is an op's name and its words: numbers, and the buffers and labels that get theirs.
         self._instructions: list[list[Any]] = []
@@ -166,20 +172,22 @@ class PlanBuilder:
         """Set a register."""
         self.emit("int", register, self.register(value))
 
-    def require(self, condition: Any) -> None:
-        """Fail the run unless a condition holds."""
+    def require(self, condition: Any, how: str = "check") -> None:
+        """Fail the run unless a condition holds. `how` is the instruction: "check" or "guess"."""
         if isinstance(condition, Sym):
             if condition.serial in self._checked:
                 return
             self._checked[condition.serial] = None
         if condition is not True:
-            self.emit("check", 0, self.register(condition))
+            self.emit(how, 0, self.register(condition))
 
-    def require_equal(self, first: Sequence[Any], second: Sequence[Any]) -> None:
+    def require_equal(
+        self, first: Sequence[Any], second: Sequence[Any], how: str = "check"
+    ) -> None:
         """Fail the run unless two shapes are equal."""
         for a, b in zip(first, second, strict=True):
             if not symbolic.same(a, b):
-                self.require(a == b)
+                self.require(a == b, how)
 
     def require_same(self, register: int, number: Any) -> None:
         """Fail the run unless a register holds an integer."""
@@ -259,15 +267,19 @@ class PlanBuilder:
         self._instructions[buffer.first][: len(instruction)] = instruction
         buffer.register, buffer.borrowed = register, True
 
+    def _is_slight(self, extent: tiles.Extent) -> bool:
+        sizes = extent.rows, extent.columns, 100 if symbolic.same(extent.cost, 0) else extent.cost
+        least = _SLIGHT_WORK if all(type(size) is int for size in sizes) else 0
+        return not self._loops and math.prod(map(self.likely, sizes)) < max(least, self.slight_work)
+
     def launch(self, extent: tiles.Extent, stages: Sequence[Stage]) -> None:
         """Run kernels on each tile of an extent."""
         zero = self.register(0)
         words: list[Any] = [x for number in extent for x in (self.register(number), zero)]
         words += [zero] * (2 * tiles.HEADER - len(words))
-        sizes = extent.rows, extent.columns, extent.cost or _SLIGHT_WORK // 100
-        is_slight = all(type(n) is int for n in sizes) and math.prod(sizes) < _SLIGHT_WORK
+        is_slight = self._is_slight(extent)
         for recipe, arguments in stages:
-            key = recipe, is_slight and not self._loops
+            key = recipe, is_slight and (recipe, False) not in self._codes
             if key not in self._codes:
                 self._codes[key] = self.fresh(), compiled(*key)
             register, code = self._codes[key]

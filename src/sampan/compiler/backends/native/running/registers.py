@@ -31,13 +31,14 @@ class Stop(enum.IntEnum):
 
     DONE = 0
     FAILED = 1
+    GUESSED_WRONG = 2
     # An input is not a plain array in C's order.
-    ODD_INPUT = 2
-    NEEDS_MEMORY = 3
-    NEEDS_THREADS = 4
-    NEEDS_PYTHON = 5
+    ODD_INPUT = 3
+    NEEDS_MEMORY = 4
+    NEEDS_THREADS = 5
+    NEEDS_PYTHON = 6
     # So that Python can handle signals.
-    PAUSED = 6
+    PAUSED = 7
 
 
 def declare_registers(k: Kernel) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.backends.engine import GaveUp
+from sampan.compiler.backends.engine import GaveUp, GuessedWrong
 from sampan.compiler.backends.native.code.compiling import compiled
 from sampan.compiler.backends.native.kernels.tiles import SCRATCH, run_tile
 from sampan.compiler.backends.native.running import memory
@@ -16,6 +16,7 @@ from sampan.compiler.backends.native.running.machine import WORDS, machine
 from sampan.compiler.backends.native.running.plan import Plan
 from sampan.compiler.backends.native.running.pool import Pool, staffed_pool
 from sampan.compiler.backends.native.running.registers import REGISTER, Stop
+from sampan.compiler.backends.native.running.results import maker, store
 from sampan.runtime.op import Array
 
 _MACHINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
@@ -73,9 +74,13 @@ class Runner:
         for register, code in plan.codes.items():
             registers[register] = code.address
         outputs = [plan.outputs[position] for position in plan.ahead]
-        self._ahead = [(tuple(registers[y.shape].tolist()), np.dtype(y.dtype)) for y in outputs]
+        self._ahead = [
+            maker(tuple(registers[y.shape].tolist()), np.dtype(y.dtype)) for y in outputs
+        ]
+        self._transposed = [(n, y.axes) for n, y in enumerate(plan.outputs) if y.axes]
         self._all_ahead = len(plan.ahead) == len(plan.outputs)
         self._idle: list[Workspace] = []
+        self._store = store()
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """Return the outputs, or raise GaveUp."""
@@ -85,14 +90,16 @@ class Runner:
             workspace = self._idle.pop()
         except IndexError:
             workspace = Workspace(self._registers, self.plan.record)
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._ahead]
+        outputs = [make() for make in self._ahead]
         status = self._enter(workspace.address, None, (*arrays, *outputs))
         if status or not self._all_ahead:
             # An exception leaves the workspace in the middle of a run, and so drops it.
             status, outputs = self._attend(workspace, status, arrays, outputs)
         self._idle.append(workspace)
         if status:
-            raise GaveUp(_FAILURE)
+            raise (GuessedWrong if status == Stop.GUESSED_WRONG else GaveUp)(_FAILURE)
+        for position, axes in self._transposed:
+            outputs[position] = outputs[position].transpose(axes)
         return outputs
 
     def _attend(
@@ -103,7 +110,7 @@ class Runner:
         outputs: list[Any] = [None] * len(plan.outputs)
         for position, array in zip(plan.ahead, ahead):
             outputs[position] = array
-        while status > Stop.FAILED:
+        while status >= Stop.ODD_INPUT:
             position = registers.item(REGISTER["position"])
             _, a, b, c = plan.instructions[max(position - WORDS, 0) :][:WORDS].tolist()
             if status == Stop.ODD_INPUT:
@@ -116,7 +123,7 @@ class Runner:
                 registers[REGISTER["team"]] = pool.team.address
             elif status == Stop.NEEDS_PYTHON and a < 0:
                 output = plan.outputs[~a]
-                outputs[~a] = np.empty(registers.item(b), np.uint8).view(output.dtype)
+                outputs[~a] = maker((registers.item(b),), np.dtype(np.uint8))().view(output.dtype)
                 registers[output.register] = outputs[~a].ctypes.data
             elif status == Stop.NEEDS_PYTHON:
                 plan.calls[a](workspace)
