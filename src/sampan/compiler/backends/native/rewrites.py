@@ -15,7 +15,11 @@ from sampan.runtime.tensor import Tensor, payload, wrap
 _DECOMPOSED = (
     *("leaky_relu", "elu", "softplus", "hardtanh", "hardsigmoid", "hardswish", "silu", "gelu"),
     *("softmax", "log_softmax", "layer_norm", "batch_norm", "moments", "mean", "sum_to"),
-    *("argmax", "argmin", "resize", "conv_transpose"),
+    *("argmax", "argmin", "resize", "resize_grad"),
+)
+_WINDOWS = (
+    *("conv", "conv_transpose", "conv_weight"),
+    *("max_pool", "max_pool_grad", "avg_pool", "avg_pool_grad"),
 )
 _REDUCTIONS = ("sum", "prod", "max", "min")
 _COMPUTED = (dtypes.float32, dtypes.float64)
@@ -69,10 +73,10 @@ def _thin_product(node: Node, sweep: Sweep) -> Any:
 
 def _on_images(node: Node, sweep: Sweep) -> Any:
     """Give a window of one axis a second, which the kernel for windows needs."""
-    attrs, is_pooling = node.attrs, node.op.name != "conv"
-    if len(attrs["strides"]) != 1 or not (is_pooling or attrs["groups"] > 1):
+    attrs = node.attrs
+    if len(attrs["strides"]) != 1 or (attrs.get("groups") == 1 and node.op.name != "conv_weight"):
         return None
-    first = {"strides": 1, "dilations": 1, "kernel": 1, "pads": (0, 0)}
+    first = {"strides": 1, "dilations": 1, "kernel": 1, "size": 1, "pads": (0, 0)}
     changes = {name: (one, *attrs[name]) for name, one in first.items() if name in attrs}
     y = again(node, *(ops.expand_dims(wrap(x), 2) for x in node.inputs), **changes)
     return ops.drop_dims(y, 2)
@@ -101,7 +105,7 @@ def decomposed(program: Program) -> tuple[Program, dict[Value, Node]]:
         sweep(program, shuffles.rules())
     rules = {name: decomposing(name) for name in _DECOMPOSED}
     rules |= dict.fromkeys(_REDUCTIONS, _keeping_axes)
-    rules |= dict.fromkeys(("conv", "max_pool", "avg_pool"), _on_images)
+    rules |= dict.fromkeys(_WINDOWS, _on_images)
     rules |= {"power": _power, "matmul": _thin_product}
     if names & rules.keys():
         sweep(program, rules, layout.JOINS)

@@ -46,7 +46,9 @@ class Form(NamedTuple):
     block: Block
     # The outer axes of the rows. The weights may differ along all but the last.
     rank: int
-    # Where x is: "adjacent" along the depth, "strided" along it, or in a "table".
+    # Where x is: "adjacent" along the depth, "strided" along it, in a "table", or in "lines". Those
+    # are strided too, and are the taps: number n is n // "lines" steps of "x.plane" and the rest in
+    # steps of "x.line" further on. The first outer axis then counts parts of "part" taps each.
     source: str
     # It divides the depth.
     unrolled: int
@@ -91,7 +93,7 @@ class _Contraction:
         self.type, self.line = form.block.type, form.block.width * form.block.type.size
         self.evaluator, self.last_axis = Evaluator(k, tail, self.bounds), form.rank - 1
         self.x = None if form.source == "table" else Operand(k, "x", Access(self.type), self.bounds)
-        self.taps = k["taps"] if self.x is None else k.literal(1)
+        self.has_taps = form.source in ("table", "lines")
         # The tail is written out for each sum where that is little code.
         self.is_direct = not (form.blocked or form.ragged) and tail.cost <= _CHEAP_TAIL
         table = k.variable(k.scratch + HANDED_ON)
@@ -102,6 +104,9 @@ class _Contraction:
     def _segment(self, index: list[Expr]) -> None:
         k, block, x = self.k, self.form.block, self.x
         self.rows = self.evaluator.rows(index)
+        self.taps: Range = k.literal(0), k["taps"] if x is None else k.literal(1)
+        if self.form.source == "lines":
+            self.taps = index[0] * k["part"], ((index[0] + 1) * k["part"]).at_most(k["taps"])
         # The last tile steps back rather than past the end. With too few rows it repeats one.
         self.last_tile = (self.end - block.rows).at_least(self.first)
         self.numbers = [0, *((self.end - self.first - 1).at_most(n) for n in range(1, block.rows))]
@@ -123,11 +128,12 @@ class _Contraction:
 
     def _blocks(self, loops: contextlib.ExitStack) -> tuple[Range, Range]:
         k, depth = self.k, self.k["depth"]
-        taps, some_depth = (k.literal(0), self.taps), (k.literal(0), depth)
+        taps, some_depth = self.taps, (k.literal(0), depth)
         if self.form.blocked:
-            if self.x is None:
-                tap = loops.enter_context(k.loop(0, self.taps, k["tap block"]))
-                taps = tap, (tap + k["tap block"]).at_most(self.taps)
+            if self.has_taps:
+                end = self.taps[1].at_least(self.taps[0] + 1)
+                tap = loops.enter_context(k.loop(self.taps[0], end, k["tap block"]))
+                taps = tap, (tap + k["tap block"]).at_most(self.taps[1])
             start = loops.enter_context(k.loop(0, depth.at_least(1), k["depth block"]))
             some_depth = start, (start + k["depth block"]).at_most(depth)
         return taps, some_depth
@@ -144,6 +150,12 @@ class _Contraction:
                 entry = self.entries + (tap * TABLE_ROWS + row - self.first) * 8
                 starts = [k.load(I64, entry + offset) + self.source for offset in self.offsets]
                 self._accumulate(sums, starts, self.weights + tap * k["depth"] * line, depth, ahead)
+        elif self.has_taps:
+            first = self.x.moved(self.source, [row], self.last_axis)
+            with k.loop(*taps) as tap:
+                start = first + tap // k["lines"] * k["x.plane"] + tap % k["lines"] * k["x.line"]
+                starts = [start + offset for offset in self.offsets]
+                self._accumulate(sums, starts, self.weights + tap * k["depth"] * line, depth, ahead)
         else:
             start = self.x.moved(self.source, [row], self.last_axis)
             self._accumulate(sums, [start + n for n in self.offsets], self.weights, depth, ahead)
@@ -158,12 +170,12 @@ class _Contraction:
         totals = [total for some in sums for total in some]
         places = [waiting + n * self.type.lanes * self.type.size for n in range(len(totals))]
         if self.form.blocked:
-            with k.when((taps[0] | depth[0]).differs(0)):
+            with k.when(taps[0].differs(self.taps[0]) | depth[0].differs(0)):
                 for total, place in zip(totals, places):
                     total.value += k.load(self.type, place)
         for total, place in zip(totals, places):
             k.store(total.value, place)
-        is_last = taps[1].equals(self.taps) & depth[1].equals(k["depth"])
+        is_last = taps[1].equals(self.taps[1]) & depth[1].equals(k["depth"])
         with k.when(is_last) if self.form.blocked else contextlib.nullcontext():
             self._finish(row, waiting)
 
@@ -177,7 +189,10 @@ class _Contraction:
     ) -> None:
         """Add the products for a range of the depth. `weights` is the address for its depth 0."""
         k, type, form, line = self.k, self.type, self.form, self.line
-        step, wanted = k["x.column"] if form.source == "strided" else type.size, weights + ahead
+        step, wanted = (
+            k["x.column"] if form.source in ("strided", "lines") else type.size,
+            weights + ahead,
+        )
         with k.loop(depth[0], depth[1], form.unrolled, tight=True) as first:
             panel, offset = weights + first * line, first * step
             for place in range(0, line * form.unrolled // 4 if form.prefetches else 0, 64):

@@ -20,7 +20,7 @@ class Step(NamedTuple):
     read       an element of operand `source`, further on by the bytes in `args` if there are any
     offset     the bytes to an index; "offset.N" and "limit.N" are the stride and the size, for the
                N in `source`. A negative index counts from the end, and a wrong one fails the run
-    cast
+    cast, zero
     """
 
     op: str
@@ -98,6 +98,8 @@ class Evaluator:
                     known[number] = self.operands[step.source].load(row, lanes)
                 elif step.op == "offset":
                     known[number] = _offset(k, args[0], step.source)
+                elif step.op == "zero":
+                    known[number] = k.literal(0, step.type)
                 elif step.op == "cast":
                     known[number] = arithmetic.cast(k, args[0], step.type)
                 else:

@@ -84,7 +84,7 @@ class _Steps:
         return self._base + (three if left == 3 else one * left if left else 0)  # type: ignore[no-any-return]
 
 
-def _covered(k: Kernel, axis: int, position: Expr) -> Expr:
+def covered(k: Kernel, axis: int, position: Expr) -> Expr:
     """Return how many of a window's taps along an axis count in a mean."""
     start = position * k[f"stride.{axis}"] - k[f"before.{axis}"]
     end = (start + k[f"taps.{axis}"]).at_most(k[f"high.{axis}"])
@@ -181,5 +181,5 @@ def windows(k: Kernel, window: Window, tail: Formula) -> None:
             with k.loop(0, (end - x).at_most(window.pixels)) as pixel:
                 result = k.load(type, waiting + pixel * (type.lanes * size))
                 if window.kind == "mean":
-                    result /= (_covered(k, 1, y) * _covered(k, 2, x + pixel)).to(type)
+                    result /= (covered(k, 1, y) * covered(k, 2, x + pixel)).to(type)
                 evaluator.finish(result, evaluator.rows([x + pixel], rows, 2), lanes)

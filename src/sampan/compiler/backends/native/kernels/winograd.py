@@ -5,7 +5,6 @@ and a square of 2x2 takes 16 for 36. The rows of a launch are the squares of [im
 the stages each is a row of [position, channel].
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,13 +25,16 @@ _NEAR, _FAR = 0.625, 1.5
 _POINTS = {2: (0, 1, -1), 4: (0, _NEAR, -_NEAR, _FAR, -_FAR)}
 
 
-@functools.cache
-def filter_transform(side: int) -> Array:
-    """Return the matrix from the nine taps of a filter to its positions."""
+def filter_matrix(side: int) -> Array:
+    """Return the matrix from a filter's three taps along an axis to its positions."""
     points = _POINTS[side]
     rows = [np.power(p, [0, 1, 2]) / np.prod([p - q for q in points if q != p]) for p in points]
-    matrix = np.array([*rows, [0, 0, 1]])
-    return np.kron(matrix, matrix)
+    return np.array([*rows, [0, 0, 1]])
+
+
+def result_matrix(side: int) -> Array:
+    """Return the matrix from the positions along an axis to the results."""
+    return np.column_stack([np.vander(_POINTS[side], side, True).T, np.eye(side)[-1]])
 
 
 def _forward(k: Kernel, d: Sequence[Expr]) -> list[Expr]:

@@ -28,6 +28,7 @@ from sampan.compiler.backends.native.lowering.state import Lowering, Tail, lower
 from sampan.compiler.backends.native.lowering.views import View, element_of, product, times
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Node, scalars_in
+from sampan.runtime.op import Shape
 from sampan.runtime.ops.pooling import lowest
 from sampan.runtime.symbolic import same
 
@@ -169,7 +170,8 @@ def _slide(
     g.run(Work(extent, [Stage(windows(window, formula), arguments)], operations))
 
 
-def _odd_pooling(node: Node) -> str | None:
+def odd_pooling(node: Node) -> str | None:
+    """Give the reason why a pooling or its gradient has no kernel."""
     dtype = node.outputs[0].dtype
     element = element_of(dtype)
     if element is None or element.kind == "b":
@@ -179,16 +181,22 @@ def _odd_pooling(node: Node) -> str | None:
     return "its stride is open" if _is_open(node.attrs["strides"]) else None
 
 
-@lowers("max_pool", "avg_pool", refuses=_odd_pooling, head=True)
+def mean_bounds(g: Lowering, shape: Shape, geometry: Geometry, exclusive: bool) -> dict[str, Any]:
+    """Return which taps count in a mean. The run fails if an image is too small to be pooled."""
+    bounds = {}
+    for axis, (size, taps, stride, pads) in enumerate(zip(shape[2:], *geometry[:3]), 1):
+        g.plan.require((size > 0) & (taps > 0) & (size + sum(pads) - taps > -stride))
+        low, high = (0, size) if exclusive else (-pads[0], size + pads[1])
+        bounds |= {f"low.{axis}": low, f"high.{axis}": high}
+    return bounds
+
+
+@lowers("max_pool", "avg_pool", refuses=odd_pooling, head=True)
 def _pool(g: Lowering, node: Node, tail: Tail, x: View) -> None:
     attrs, is_mean = node.attrs, node.op.name == "avg_pool"
     geometry = Geometry(attrs["kernel"], attrs["strides"], attrs["pads"], (1, 1))
     geometry.require(g, tail.expression.shape[2:])
-    more: dict[str, Any] = {"skips": is_mean}
-    for axis, (size, taps, stride, pads) in enumerate(zip(x.shape[2:], *geometry[:3]), 1):
-        g.plan.require((size > 0) & (taps > 0) & (size + sum(pads) - taps > -stride))
-        low, high = (0, size) if attrs.get("exclusive", True) else (-pads[0], size + pads[1])
-        more |= {f"low.{axis}": low, f"high.{axis}": high}
+    more = mean_bounds(g, x.shape, geometry, attrs.get("exclusive", True)) | {"skips": is_mean}
     out = g.place(tail, [0, 2, 3, 1])
     kind, padding = ("mean", 0) if is_mean else ("max", lowest(np.empty(0, x.dtype.numpy)))
     _slide(g, kind, tail.expression, out, channels_last(g, x), geometry, padding, more)

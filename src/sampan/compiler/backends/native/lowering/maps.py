@@ -70,11 +70,8 @@ def operations_of(expression: Expression) -> list[Any]:
 
 
 def _only_transposes(expression: Expression, rows: Axis, columns: Axis) -> bool:
-    is_copy = (
-        len(expression.steps) == 1
-        and not expression.others
-        and expression.views[0].dtype.itemsize == 4
-    )
+    is_copy = [step.op for step in expression.steps] == ["read"]
+    is_copy = is_copy and expression.views[0].dtype.itemsize == 4
     is_large = all(type(size) is not int or size >= SIDE for size, _ in (rows, columns))
     return is_copy and is_large and same(rows[1][0], 1) and same(columns[1][1], 1)
 

@@ -24,6 +24,7 @@ from sampan.compiler.backends.native.lowering.views import View, merged, product
 from sampan.compiler.backends.native.running import memory
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Node
+from sampan.runtime import symbolic
 from sampan.runtime.op import Array
 from sampan.runtime.symbolic import same
 
@@ -37,7 +38,7 @@ class Weights(NamedTuple):
 
     panels: View
     block: Block
-    taps: int
+    taps: Any
     depth: Any
     groups: int
     # Those of one group.
@@ -93,18 +94,21 @@ def _even_parts(total: Any, most: int, multiple: int) -> int:
     return max(parts_of(parts_of(total, max(parts_of(total, most), 1)), multiple) * multiple, 1)  # type: ignore[no-any-return]
 
 
-def _depth_arguments(weights: Weights, size: int) -> tuple[dict[str, Any], int, bool]:
+def depth_arguments(weights: Weights, size: int) -> tuple[dict[str, Any], int, bool]:
     """Return the arguments for the weights, how far to unroll, and whether there may be blocks."""
     _, block, taps, depth, groups, columns = weights
     unrolled = next((n for n in (4, 3, 2) if type(depth) is int and depth % n == 0), 1)
     depth_block = _even_parts(depth, _DEPTH_BLOCK, unrolled)
     tap_block = _even_parts(taps, max(_DEPTH_BLOCK // depth_block, 1), 1)
+    if type(depth) is not int:
+        tap_block = symbolic.build("floor_divide", _DEPTH_BLOCK, symbolic.maximum(depth, 1)) + 1
     panels = parts_of(columns, block.width)
     arguments = {"depth": depth, "taps": taps, "depth block": depth_block, "tap block": tap_block}
     arguments |= {"columns": times(panels, groups), "group panels": panels}
     arguments |= {"group columns": columns, "x.group": times(depth, size)}
-    arguments["w.panel"] = times(depth, taps * block.width * size)
-    return arguments, unrolled, type(depth) is not int or depth_block < depth or tap_block < taps
+    arguments["w.panel"] = times(depth, times(taps, block.width * size))
+    is_fixed = type(depth) is type(taps) is int
+    return arguments, unrolled, not is_fixed or depth_block < depth or tap_block < taps
 
 
 def contraction_work(
@@ -134,7 +138,7 @@ def contraction_work(
         arguments.operand("x", x, steps, x.strides[-1])
         arguments.note_rows("x", x, [*(n for n, _ in axes), x.shape[-1]], [*steps, x.strides[-1]])
     arguments.operand("w", weights.panels, [steps[-1] for _, steps in axes])
-    more, unrolled, blocked = _depth_arguments(weights, size := out.dtype.itemsize)
+    more, unrolled, blocked = depth_arguments(weights, size := out.dtype.itemsize)
     arguments.update(more)
     source = "table" if x is None else "adjacent" if same(x.strides[-1], 1) else "strided"
     ragged = not same(weights.columns % block.width, 0)

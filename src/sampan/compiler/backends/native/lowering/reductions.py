@@ -137,3 +137,15 @@ def reduce(
         second = Expression(g.plan, parts.shape)
         second.step(step.op, step.type, second.read(parts))
         g.run(_loops(second, result, range(len(parts.shape)), [0]).work())
+
+
+def summed(g: Lowering, parts: View) -> View:
+    """Return the sum of a dense tensor over its first axis."""
+    if same(parts.shape[0], 1):
+        return parts.with_axes(0, 1, [], [])
+    out, expression = g.new(parts.shape[1:], parts.dtype), Expression(g.plan, parts.shape)
+    expression.step("sum", parts.element, expression.read(parts))
+    g.run(
+        _loops(expression, out.broadcast(g.plan, parts.shape), range(len(parts.shape)), [0]).work()
+    )
+    return out
