@@ -7,7 +7,23 @@ from sampan.runtime import ops
 from sampan.runtime.context import call_user, context, eager_only, static_program
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.tensor import Tensor, current
+from sampan.runtime.packing import Packed
+from sampan.runtime.tensor import Tensor, alias, current, edge_of
+
+
+class _PackedInput:
+    """A saved tensor that hooks keep. Calling it gives the tensor, with its history."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.packed, self.edge = Packed(tensor.detach()), edge_of(current(tensor))
+
+    def __call__(self) -> Tensor:
+        found = current(self.packed.tensor())
+        return alias(found._storage, found._view, self.edge)
+
+
+def _packed(value: Any) -> Any:
+    return _PackedInput(value) if isinstance(value, Tensor) else value
 
 
 class PyLayerContext:
@@ -19,16 +35,17 @@ class PyLayerContext:
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors for `saved_tensor`."""
-        self.container = tensors
+        packs = context.recorder is None and context.saving_hooks is not None
+        self.container = tuple(map(_packed, tensors)) if packs else tensors
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """Return what `save_for_backward` was given."""
-        return self.container
+        return tuple([x() if isinstance(x, _PackedInput) else x for x in self.container])
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What `save_for_backward` was given."""
-        return self.container
+        return self.saved_tensor()
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """Name the outputs through which no gradient passes."""

@@ -275,6 +275,9 @@ def _restored_inputs(step: Step) -> list[Tensor]:
 
 def _restore(step: Step, saved: Saved, edge: Edge | None) -> Tensor:
     shape, dtype, storage, view, version = saved
+    if storage is None and view is not None:
+        unpacked = current(view.tensor())
+        storage, view, version = unpacked._storage, unpacked._view, unpacked._storage.version
     if storage is not None and storage.version == version:
         return alias(storage, view, edge if DTYPES[dtype].is_inexact else None)
     error = functools.partial(_unreadable, step.op.name, shape, storage is None)

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from sampan.runtime.op import Op, Shape
 
 if TYPE_CHECKING:
-    from sampan.runtime.tensor import Storage, Tensor, View
+    from sampan.runtime.tensor import Storage, Tensor
 
 # Where a tensor's gradient goes: result `index` of a Step, or (leaf tensor, LEAF).
 Edge = tuple[Any, int]
 LEAF = -1
 Hook = Callable[["Tensor"], "Tensor | None"]
 # The shape and dtype of a tensor; and its storage, view and version if its elements are kept.
-Saved = tuple[Shape, Any, "Storage | None", "View | None", int]
+# Where hooks keep them, there is no storage, and a `Packed` in the place of the view.
+Saved = tuple[Shape, Any, "Storage | None", Any, int]
 
 _serials = itertools.count()
 

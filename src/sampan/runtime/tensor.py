@@ -15,6 +15,7 @@ from sampan.runtime.context import context
 from sampan.runtime.dtypes import DTYPES, DType
 from sampan.runtime.mirror import Mirror, on_host
 from sampan.runtime.op import Op, Shape, TensorType
+from sampan.runtime.packing import Packed
 from sampan.runtime.tape import LEAF, Edge, Hook, Saved, Step
 
 if TYPE_CHECKING:
@@ -329,6 +330,8 @@ def _save(tensor: Tensor, keep: bool) -> Saved:
     storage, view = tensor._storage, tensor._view
     data = (view or storage).held
     if keep:
+        if context.saving_hooks is not None and context.recorder is None:
+            return data.shape, data.dtype, None, Packed(alias(storage, view)), 0
         return data.shape, data.dtype, storage, view, storage.version
     return data.shape, data.dtype, None, None, 0
 

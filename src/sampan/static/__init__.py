@@ -9,6 +9,7 @@ from sampan.nn.parameter import create_parameter
 from sampan.runtime.place import CPUPlace
 from sampan.runtime.tensor import Tensor as Variable
 from sampan.static import nn
+from sampan.static.averaging import ExponentialMovingAverage
 from sampan.static.backward import append_backward, gradients
 from sampan.static.executor import BuildStrategy, CompiledProgram, Executor
 from sampan.static.host import Print, py_func
@@ -44,6 +45,7 @@ __all__ = [
     "BuildStrategy",
     "CompiledProgram",
     "Executor",
+    "ExponentialMovingAverage",
     "InputSpec",
     "Print",
     "Program",

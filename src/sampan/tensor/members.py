@@ -57,6 +57,13 @@ def _elsewhere(module: str, name: str) -> Callable[..., Any]:
     return named(method, name, __name__, f"Call `paddle.{module}.{name}` on this tensor.")
 
 
+def _sparse_only(name: str) -> Callable[..., Any]:
+    def method(self: Tensor) -> Any:
+        raise invalid(TypeError, f"{name}() needs a sparse tensor, but this one is dense")
+
+    return named(method, name, __name__, "A method of the tensors of `paddle.sparse`.")
+
+
 def _memory(x: Tensor, action: str) -> Array:
     eager_only(action)
     return payload(x)  # type: ignore[no-any-return]
@@ -291,14 +298,37 @@ class TensorConveniences:
         return DenseTensor(self)
 
     def is_dense(self: Tensor) -> builtins.bool:
-        """Return True: every tensor is dense."""
+        """Whether all elements are stored, as in any tensor but a sparse one."""
         return True
 
     def is_sparse(self: Tensor) -> builtins.bool:
-        """Return False: every tensor is dense, and on one device."""
+        """Whether only some elements are stored, as in the tensors of `paddle.sparse`."""
         return False
 
     is_sparse_coo = is_sparse_csr = is_selected_rows = is_dist = is_sparse
+
+    def to_sparse_coo(self: Tensor, sparse_dim: int) -> Tensor:
+        """Keep the slices of the first `sparse_dim` axes that are not all zero, in COO format."""
+        eager_only("a sparse tensor")
+        return pkgutil.resolve_name("sampan.sparse.creation:from_dense")(self, sparse_dim)
+
+    def to_sparse_csr(self: Tensor) -> Tensor:
+        """Keep the elements of a matrix, or of a batch, that are not zero, in CSR format."""
+        return self.to_sparse_coo(self.ndim).to_sparse_csr()
+
+    def coalesce(self: Tensor, name: str | None = None) -> Tensor:
+        """A method of the tensors of `paddle.sparse`."""
+        return _sparse_only("coalesce")(self)
+
+    cols = _sparse_only("cols")
+    crows = _sparse_only("crows")
+    dense_dim = _sparse_only("dense_dim")
+    indices = _sparse_only("indices")
+    is_coalesced = _sparse_only("is_coalesced")
+    nnz = _sparse_only("nnz")
+    sparse_dim = _sparse_only("sparse_dim")
+    to_dense = _sparse_only("to_dense")
+    values = _sparse_only("values")
 
     def _is_initialized(self: Tensor) -> builtins.bool:
         return True

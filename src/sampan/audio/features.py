@@ -1,0 +1,143 @@
+"""Layers that turn signals [..., time] into features [..., bands, frames]."""
+
+from typing import Any
+
+from sampan import signal
+from sampan.audio.functional import compute_fbank_matrix, create_dct, get_window, power_to_db
+from sampan.nn import Layer
+from sampan.runtime.dtypes import DTypeLike
+from sampan.runtime.errors import invalid
+from sampan.runtime.tensor import Tensor
+
+__all__ = ["MFCC", "LogMelSpectrogram", "MelSpectrogram", "Spectrogram"]
+
+
+class Spectrogram(Layer):
+    """The magnitudes of the short-time Fourier transform, raised to `power`."""
+
+    def __init__(
+        self,
+        n_fft: int = 512,
+        hop_length: int | None = 512,
+        win_length: int | None = None,
+        window: Any = "hann",
+        power: float = 1.0,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        if power <= 0:
+            raise invalid(ValueError, f"power must be positive, but got {power}")
+        win_length = n_fft if win_length is None else win_length
+        self.power, self._lengths = power, (n_fft, hop_length, win_length)
+        self._center, self._pad_mode = center, pad_mode
+        self.register_buffer("fft_window", get_window(window, win_length, True, dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        spectra = signal.stft(x, *self._lengths, self.fft_window, self._center, self._pad_mode)
+        return abs(spectra) ** self.power
+
+
+class MelSpectrogram(Layer):
+    """A spectrogram, summed into bands of the mel scale."""
+
+    def __init__(
+        self,
+        sr: int = 22050,
+        n_fft: int = 2048,
+        hop_length: int | None = 512,
+        win_length: int | None = None,
+        window: Any = "hann",
+        power: float = 2.0,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        n_mels: int = 64,
+        f_min: float = 50.0,
+        f_max: float | None = None,
+        htk: bool = False,
+        norm: str | float = "slaney",
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        self._spectrogram = Spectrogram(
+            n_fft, hop_length, win_length, window, power, center, pad_mode, dtype
+        )
+        self.n_mels, self.f_min, self.f_max, self.htk, self.norm = n_mels, f_min, f_max, htk, norm
+        top = sr // 2 if f_max is None else f_max
+        filters = compute_fbank_matrix(sr, n_fft, n_mels, f_min, top, htk, norm, dtype)
+        self.register_buffer("fbank_matrix", filters)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fbank_matrix @ self._spectrogram(x)
+
+
+class LogMelSpectrogram(Layer):
+    """A mel spectrogram in decibels."""
+
+    def __init__(
+        self,
+        sr: int = 22050,
+        n_fft: int = 512,
+        hop_length: int | None = None,
+        win_length: int | None = None,
+        window: Any = "hann",
+        power: float = 2.0,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        n_mels: int = 64,
+        f_min: float = 50.0,
+        f_max: float | None = None,
+        htk: bool = False,
+        norm: str | float = "slaney",
+        ref_value: float = 1.0,
+        amin: float = 1e-10,
+        top_db: float | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        framing = n_fft, hop_length, win_length, window, power, center, pad_mode
+        bands = n_mels, f_min, f_max, htk, norm
+        self._melspectrogram = MelSpectrogram(sr, *framing, *bands, dtype)
+        self.ref_value, self.amin, self.top_db = ref_value, amin, top_db
+
+    def forward(self, x: Tensor) -> Tensor:
+        return power_to_db(self._melspectrogram(x), self.ref_value, self.amin, self.top_db)
+
+
+class MFCC(Layer):
+    """Mel-frequency cepstral coefficients: the cosine transform of a log-mel spectrogram."""
+
+    def __init__(
+        self,
+        sr: int = 22050,
+        n_mfcc: int = 40,
+        n_fft: int = 512,
+        hop_length: int | None = None,
+        win_length: int | None = None,
+        window: Any = "hann",
+        power: float = 2.0,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        n_mels: int = 64,
+        f_min: float = 50.0,
+        f_max: float | None = None,
+        htk: bool = False,
+        norm: str | float = "slaney",
+        ref_value: float = 1.0,
+        amin: float = 1e-10,
+        top_db: float | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        if n_mfcc > n_mels:
+            raise invalid(ValueError, f"n_mfcc {n_mfcc} must not exceed n_mels {n_mels}")
+        framing = n_fft, hop_length, win_length, window, power, center, pad_mode
+        bands = n_mels, f_min, f_max, htk, norm
+        self._log_melspectrogram = LogMelSpectrogram(
+            sr, *framing, *bands, ref_value, amin, top_db, dtype
+        )
+        self.register_buffer("dct_matrix", create_dct(n_mfcc, n_mels, dtype=dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.dct_matrix.T @ self._log_melspectrogram(x)
