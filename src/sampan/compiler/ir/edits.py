@@ -37,6 +37,12 @@ class Edit(NamedTuple):
     key: tuple[tuple[bool, bool, int | None] | None, ...]
     rank: int
 
+    @property
+    def output_count(self) -> int:
+        """How many of a block's outputs it takes."""
+        numbers = sum(part[0] + part[1] if part else 1 for part in self.key)
+        return (self.kind != "trim") + numbers + self.rank
+
     def filled(self, outputs: Iterator[Any]) -> Change:
         """Return the change, taking its value and its numbers from `outputs`."""
 

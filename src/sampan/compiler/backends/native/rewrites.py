@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from sampan.compiler.backends.native.kernels.formulas import ROWS
+from sampan.compiler.backends.native.lowering.state import RULES
+from sampan.compiler.backends.native.spelling import half_floats, rarities, recurrence, unwinding
 from sampan.compiler.ir.program import Node, Program, Value, copied
 from sampan.compiler.passes import channel_gates, layout, shuffles, weight_folding
 from sampan.compiler.passes.decompositions import DECOMPOSITIONS
@@ -101,12 +104,17 @@ def decomposed(program: Program) -> tuple[Program, dict[Value, Node]]:
         return rule
 
     names = {node.op.name for node in program.walk()}
+    if "while_gradient" in names:
+        sweep(program, unwinding.RULES)
+        names = {node.op.name for node in program.walk()}
     if "conv_transpose" in names:
         sweep(program, shuffles.rules())
     rules = {name: decomposing(name) for name in _DECOMPOSED}
     rules |= dict.fromkeys(_REDUCTIONS, _keeping_axes)
     rules |= dict.fromkeys(_WINDOWS, _on_images)
     rules |= {"power": _power, "matmul": _thin_product}
+    rules |= recurrence.RULES
+    half_floats.widen(program, {*ROWS, *RULES, *rules})
     if names & rules.keys():
-        sweep(program, rules, layout.JOINS)
+        sweep(program, rarities.RULES, rules, layout.JOINS)
     return program, origins

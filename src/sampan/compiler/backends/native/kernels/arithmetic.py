@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends.native.code.loops import F32, Expr, Kernel, Type
-from sampan.compiler.backends.native.kernels import functions
+from sampan.compiler.backends.native.kernels import functions, half_floats
 
 ALL, NUMBERS, EXACT, INTEGERS, FLOATS = "biuf", "iuf", "biu", "iu", "f"
 # What a call of the C library costs for one element.
@@ -94,7 +94,7 @@ def _absolute(k: Kernel, x: Expr) -> Expr:
 
 def _power(k: Kernel, x: Expr, y: Expr) -> Expr:
     if x.type.kind == "f":
-        return k.function("pow", x, y)
+        return functions.power(k, x, y) if x.type.bits == 32 else k.function("pow", x, y)
     x, y = k.alike(x, y)
     unsigned = Type("u", y.type.bits)
     result, base = k.variable(1, x.type), k.variable(x)
@@ -107,6 +107,16 @@ def _power(k: Kernel, x: Expr, y: Expr) -> Expr:
         left.value >>= 1
     # A negative power truncates, so only 1 and -1 keep a value.
     return ((y < 0) & _absolute(k, x).differs(1)).where(0, result.value)
+
+
+def _gcd(k: Kernel, x: Expr, y: Expr) -> Expr:
+    a, b = (k.variable(_absolute(k, z).bits_as(Type("u", z.type.bits))) for z in k.alike(x, y))
+    with k.forever():
+        is_done = b.value.equals(0)
+        with k.when(~k.any(~is_done)):
+            k.leave()
+        a.value, b.value = is_done.where(a.value, b.value), a.value % is_done.where(1, b.value)
+    return a.value.bits_as(x.type)
 
 
 def _shift(shift: Callable[[Expr, Any], Expr]) -> Row:
@@ -128,7 +138,7 @@ def _gelu(k: Kernel, x: Expr) -> Expr:
 
 
 _MAXIMUM, _MINIMUM = _extreme(operator.gt), _extreme(operator.lt)
-_FROM_LIBRARY = ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "nextafter")
+_FROM_LIBRARY = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "nextafter")
 
 ROWS: dict[str, Row] = {
     "add": _or_logical(operator.add, operator.or_),
@@ -138,6 +148,7 @@ ROWS: dict[str, Row] = {
     "floor_divide": Row(NUMBERS, lambda k, a, b: floor_divmod(k, a, b)[0], 200),
     "remainder": Row(NUMBERS, lambda k, a, b: floor_divmod(k, a, b)[1], 200),
     "power": Row(NUMBERS, _power, _LIBRARY_COST),
+    "gcd": Row(INTEGERS, _gcd, _LIBRARY_COST),
     "maximum": _MAXIMUM,
     "minimum": _MINIMUM,
     "clip": Row(ALL, lambda k, x, low, top: _MINIMUM.compute(k, _MAXIMUM.compute(k, x, low), top)),
@@ -167,6 +178,7 @@ ROWS: dict[str, Row] = {
     # The form with tanh is decomposed.
     "gelu": Row(FLOATS, _gelu, 25),
     **{name: _library(name, getattr(functions, name)) for name in ("exp", "expm1", "tanh")},
+    **{name: _library(name, getattr(functions, name)) for name in ("sin", "cos")},
     **{name: _library(name, getattr(functions, name)) for name in ("log", "log1p", "erf")},
     **{name: _library(name) for name in (*_FROM_LIBRARY, "asinh", "acosh", "atanh")},
 }
@@ -175,4 +187,5 @@ INTERNAL = {
     "at_least": _plain(ALL, Expr.at_least),
     "at_most": _plain(ALL, Expr.at_most),
     "second": _plain(ALL, lambda first, second: second),
+    **{convert.__name__: Row(NUMBERS, convert, 6) for convert in half_floats.CONVERSIONS},
 }

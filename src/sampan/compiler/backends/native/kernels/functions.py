@@ -7,9 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.backends.native.code.loops import F32, I32, Expr, Kernel
+from sampan.compiler.backends.native.code.loops import F32, F64, I32, I64, Expr, Kernel
 
 ULPS = {"exp": 2, "expm1": 4, "log": 2, "log1p": 4, "tanh": 3, "sigmoid": 4, "erf": 3}
+SINE_ULPS, POWER_ULPS = 2, 1
 
 # Highest power first. In turn: (e**r - 1 - r) / r**2 for |r| <= log(2) / 2; (2**r - 1) / r for
 # |r| <= 1/2; (log(1 + f) - f + f**2 / 2) / f**3 for 1 + f within a factor sqrt(2) of 1.
@@ -33,6 +34,18 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 # Adding this rounds a float to a whole number, which then stands in its lowest bits.
 _ROUNDER = 1.5 * 2**23
 _SIGN = -(2**31)
+
+# Taylor's series. In powers of r**2: (sin(r) / r - 1) / r**2, (cos(r) - 1) / r**2, and
+# 2 * atanh(r) / r. In powers of r: e**r.
+_SIN = tuple((-1) ** (n // 2) / math.factorial(n) for n in (9, 7, 5, 3))
+_COS = tuple((-1) ** (n // 2) / math.factorial(n) for n in (10, 8, 6, 4, 2))
+_WIDE_LOG = tuple(2 / n for n in range(13, 0, -2))
+_WIDE_EXP = tuple(1 / math.factorial(n) for n in range(8, -1, -1))
+_WIDE_ROUNDER = 1.5 * 2**52
+# A right angle in two parts. The first has 33 digits, so its multiples up to _MAX_ANGLE are exact.
+_RIGHT_HIGH = math.floor(math.pi * 2**31) / 2**32
+_RIGHT_LOW = (math.pi / 2 - _RIGHT_HIGH) + math.cos(math.pi / 2)
+_MAX_ANGLE = 2.0**20
 
 
 def _polynomial(k: Kernel, x: Expr, coefficients: Sequence[float]) -> Expr:
@@ -126,3 +139,51 @@ def gelu(k: Kernel, x: Expr) -> Expr:
     size = k.function("fabs", x).at_most(5.8)
     step = _with_sign_of(_one_minus_exp2(k, _polynomial(k, size, (*_TAIL, *_TAIL_REST)) * size), x)
     return k.fma(step, 0.5, 0.5) * x  # type: ignore[no-any-return]
+
+
+def _or_library(k: Kernel, is_plain: Expr, result: Expr, name: str, *operands: Expr) -> Expr:
+    """Have the C library compute the lanes that are not plain, if there are any."""
+    chosen = k.variable(result)
+    with k.when(k.any(~is_plain)):
+        chosen.value = is_plain.where(result, k.function(name, *operands))
+    return chosen.value
+
+
+def _turned_sine(k: Kernel, x: Expr, right_angles: int, name: str) -> Expr:
+    rounded = k.fma(x.to(F64), 2 / math.pi, _WIDE_ROUNDER)
+    whole, quadrant = rounded - _WIDE_ROUNDER, rounded.bits_as(I64).to(I32) + right_angles
+    r = k.fma(whole, -_RIGHT_LOW, k.fma(whole, -_RIGHT_HIGH, x.to(F64))).to(F32)
+    square = r * r
+    sine = x.equals(0).where(x, k.fma(_polynomial(k, square, _SIN) * square, r, r))
+    value = (quadrant & 1).equals(0).where(sine, _polynomial(k, square, (*_COS, 1.0)))
+    result = (value.bits_as(I32) ^ quadrant << 30 & _SIGN).bits_as(F32)
+    return _or_library(k, k.function("fabs", x) < _MAX_ANGLE, result, name, x)
+
+
+def sin(k: Kernel, x: Expr) -> Expr:
+    return _turned_sine(k, x, 0, "sin")
+
+
+def cos(k: Kernel, x: Expr) -> Expr:
+    return _turned_sine(k, x, 1, "cos")
+
+
+def power(k: Kernel, x: Expr, y: Expr) -> Expr:
+    """It is e**(y * log(x)) in float64, since the exponent magnifies the logarithm's error."""
+    x, y = k.alike(x, y)
+    size = k.function("fabs", x)
+    subnormal = size < 2.0**-126
+    shifted = subnormal.where(size * 2.0**23, size).bits_as(I32) - 0x3F3504F3
+    exponent = (shifted >> 23) - subnormal.where(k.literal(23, I32), 0)
+    mantissa = ((shifted & 0x7FFFFF) + 0x3F3504F3).bits_as(F32).to(F64)
+    s = (mantissa - 1) / (mantissa + 1)
+    logarithm = k.fma(exponent.to(F64), math.log(2), _polynomial(k, s * s, _WIDE_LOG) * s)
+    t = (size.equals(0).where(-1e100, logarithm) * y.to(F64)).at_least(-110.0).at_most(110.0)
+    rounded = k.fma(t, 1 / math.log(2), _WIDE_ROUNDER + 1023)
+    r = k.fma(rounded - (_WIDE_ROUNDER + 1023), -math.log(2), t)
+    positive = (_polynomial(k, r, _WIDE_EXP) * (rounded.bits_as(I64) << 52).bits_as(F64)).to(F32)
+    is_whole, is_even = (k.function("floor", z).equals(z) for z in (y, y * 0.5))
+    result = (is_whole & ~is_even).where(_with_sign_of(positive, x), positive)
+    result = ((x < 0) & ~is_whole).where(math.nan, result)
+    is_finite = (size < math.inf) & (k.function("fabs", y) < math.inf)
+    return _or_library(k, is_finite, result, "pow", x, y)

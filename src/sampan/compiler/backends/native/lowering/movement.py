@@ -60,15 +60,25 @@ def _identity(g: Lowering, x: View, *others: View) -> View:
     return x
 
 
+@lowers("apart", refuses=too_wide)
+def _apart(g: Lowering, x: View) -> View:
+    return x if g.is_last_use(x.buffer) else copied(g, x, x.order(g.plan))
+
+
 def _odd_bitcast(node: Node) -> str | None:
-    (x,), (y,) = node.inputs, node.outputs
-    fits = x.dtype.itemsize == y.dtype.itemsize and y.dtype is not dtypes.bool_
-    return too_wide(node) if fits else "it changes the size of the elements"
+    if node.outputs[0].dtype is dtypes.bool_:
+        return "its bytes may be other than 0 and 1"
+    return "its elements have 16 bytes" if node.inputs[0].dtype.itemsize > 8 else too_wide(node)
 
 
 @lowers("bitcast", refuses=_odd_bitcast)
 def _bitcast(g: Lowering, x: View, dtype: DType) -> View:
-    return x._replace(dtype=dtype)
+    if dtype.itemsize == x.dtype.itemsize:
+        return x._replace(dtype=dtype)
+    shape = g.nodes[0].outputs[0].shape
+    g.plan.require_equal([shape[-1] * dtype.itemsize], [x.shape[-1] * x.dtype.itemsize])
+    # The copy is aligned for the new elements too.
+    return View(copied(g, x).buffer, dtype, shape, dense_strides(shape))
 
 
 @lowers("scalar", refuses=_odd_element)

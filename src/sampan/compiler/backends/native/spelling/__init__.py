@@ -1,0 +1,1 @@
+"""Rules that spell ops in those that have kernels, some of which only this engine knows."""
