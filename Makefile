@@ -4,10 +4,11 @@ DEV := .venv
 DEMO := .venv-demo
 CAPTURE ?= .venv-capture
 LOWEST := .venv-lowest
+ARM ?= .venv-arm
 # Each file of tests goes to one of the cores. For one process: make test PARALLEL=
 PARALLEL ?= --numprocesses auto --dist loadfile
 
-.PHONY: test test-all test-capture test-lowest fuzz lint format demo bench parity clean
+.PHONY: test test-all test-capture test-lowest test-arm fuzz lint format demo bench parity clean
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(PARALLEL) -m "not slow" $(ARGS)
@@ -29,6 +30,16 @@ LOWEST_TESTS ?= $(addprefix tests/, runtime tensor utils cli recorded/test_recor
 
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest -m "not slow" $(LOWEST_TESTS) $(ARGS)
+
+# The native engine's tests on an emulated ARM processor. It needs Debian.
+ARM_TESTS ?= tests/compiler/backends/native
+
+test-arm: $(ARM)/unpacked
+	$(ARM)/python -m pytest -m "not slow" $(ARM_TESTS) $(ARGS)
+
+$(ARM)/unpacked: pyproject.toml .ci/arm
+	.ci/arm $(ARM) $(PYTHON)
+	touch $@
 
 # Compares compiled with eager code on generated programs: make fuzz ARGS="--count 100000"
 fuzz: $(DEV)/installed

@@ -94,7 +94,8 @@ def test_a_model_from_memory_stays_off_the_disk(tmp_path, monkeypatch):
     config.set_model_buffer(program, len(program), weights, len(weights))
     (y,) = paddle.inference.create_predictor(config).clone().run([np.ones([1, 2], "float32")])
     assert y.item() == 36
-    assert not (tmp_path / "cache").exists()
+    # Kernels serve all models, and hold nothing of this one.
+    assert {folder.name for folder in tmp_path.glob("cache/*")} <= {"kernels"}
 
 
 def test_a_leftover_program_is_refused_but_swapped_weights_are_not(tmp_path, monkeypatch):

@@ -27,7 +27,9 @@ _saves_until_search: dict[Path, int] = {}
 class Draft:
     """The next content of a path, which `commit` puts in its place."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, mode: int = 0o666) -> None:
+        """`mode` is that of a new file, before the umask."""
+        self._mode = mode
         self.path, self._target = os.fspath(path), Path(path).resolve()
         self._own: Path | None = None
         self._done, self._keeps_owner = False, True
@@ -45,7 +47,7 @@ class Draft:
         try:
             self._target.parent.mkdir(parents=True, exist_ok=True)
             _clear_dead_drafts(self._target.parent)
-            self._own, self.file = _new_draft(self._target.parent, 0o600 if old else 0o666)
+            self._own, self.file = _new_draft(self._target.parent, 0o600 if old else self._mode)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.path) from None
         if old is not None:

@@ -11,9 +11,10 @@ import hashlib
 import os
 import stat
 import time
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,18 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
+def _arrays_in(file: BinaryIO) -> dict[str, Array]:
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                # The CRC is checked at a member's end, which a damaged shape might not reach.
+                if member.read(1):
+                    raise ValueError(f"{name} is longer than its shape")
+    return arrays
+
+
 class Entry(NamedTuple):
     """The file for one key."""
 
@@ -46,13 +59,12 @@ class Entry(NamedTuple):
     def load(self) -> dict[str, Array] | None:
         """Return what is stored, or None if it is missing, damaged or not to be trusted."""
         try:
+            if not _is_private(self.path.parent.stat()):
+                return None
             with self.path.open("rb") as file:
-                if not (
-                    _is_private(os.fstat(file.fileno())) and _is_private(self.path.parent.stat())
-                ):
+                if not _is_private(os.fstat(file.fileno())):
                     return None
-                with np.load(file) as archive:
-                    arrays = dict(archive)
+                arrays = _arrays_in(file)
             if arrays.pop("key").tobytes() != self.path.name.encode():
                 return None
         except Exception as error:  # a damaged archive can fail in any of its readers
@@ -75,11 +87,11 @@ class Entry(NamedTuple):
             if not _is_private(folder.stat()):
                 return
             # There is no waiting for the disk: an entry that a crash has damaged is made again.
-            with Draft(self.path) as draft:
+            self.path.unlink(missing_ok=True)  # or the new one would get its owner and its mode
+            with Draft(self.path, 0o600) as draft:
                 np.savez(draft.file, **named)
                 draft.file.flush()
                 draft.commit()
-            self.path.chmod(0o600)
             self._touch()
             _room[folder] = _room.get(folder, 0) - self.path.stat().st_size
             if _room[folder] < 0:

@@ -16,14 +16,13 @@ import numpy as np
 from sampan.compiler.backends import disk_cache
 from sampan.compiler.backends.native.code.llvm_text import ENTRY, translate
 from sampan.compiler.backends.native.code.loops import Kernel
-from sampan.compiler.backends.native.code.target import Target, target
-from sampan.runtime.locks import Lock
+from sampan.compiler.backends.native.code.target import Target, llvm_lock, target
 from sampan.runtime.op import Array
 
 # How many of the latest kernels stay loaded when no graph uses them.
 MAX_SPARE = 512
 
-_lock, _serials = Lock(), itertools.count()
+_serials = itertools.count()
 _loaded: weakref.WeakValueDictionary[Hashable, Code] = weakref.WeakValueDictionary()
 _latest: dict[Hashable, Code] = {}
 # What dropped kernels leave to be unloaded. The collector may not do it, as it takes no lock.
@@ -56,7 +55,7 @@ class Code:
 
     def __init__(self, names: list[str], image: bytes) -> None:
         self.names, self.image = names, image
-        with _lock:
+        with llvm_lock:
             while _dropped:
                 _dropped.pop().close()
             builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
@@ -77,13 +76,15 @@ class Code:
 
 def identity() -> str:
     """Describe all but Sampan's own source that machine code depends on."""
-    return repr((llvmlite.__version__, llvm.llvm_version_info, llvm.get_process_triple(), target()))
+    with llvm_lock:
+        triple = llvm.get_process_triple()
+    return repr((llvmlite.__version__, llvm.llvm_version_info, triple, target()))
 
 
 def compiled(recipe: Recipe, hasty: bool = False) -> Code:
     """Return the machine code of a kernel. `hasty` code is slower, and made ten times as fast."""
     key = recipe, target(), hasty
-    with _lock:
+    with llvm_lock:
         code = _loaded.get(key) or _built(recipe, hasty)
         _latest.pop(key, None)
         _loaded[key] = _latest[key] = code
@@ -93,7 +94,7 @@ def compiled(recipe: Recipe, hasty: bool = False) -> Code:
 
 
 def _built(recipe: Recipe, hasty: bool) -> Code:
-    name = f"{recipe.generator.__name__} {recipe.choices} {hasty}"
+    name = f"{recipe.generator.__module__}.{recipe.generator.__name__} {recipe.choices} {hasty}"
     entry = disk_cache.entry("kernels", identity(), name)
     if entry and (stored := entry.load()):
         return Code.restored(stored["code"])
@@ -108,7 +109,7 @@ def _built(recipe: Recipe, hasty: bool) -> Code:
 def assembly(recipe: Recipe, processor: Target | None = None) -> str:
     """Return a kernel's machine code as text."""
     processor = processor or target()
-    with _lock:
+    with llvm_lock:
         return str(_machine(processor).emit_assembly(_module(recipe.loops(), processor)))
 
 

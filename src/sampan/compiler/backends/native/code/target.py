@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from sampan.runtime.locks import Lock
+
 SETTING = "SAMPAN_MAX_ISA"
 _SECOND_LEVEL = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
+# Held around each use of LLVM, whose own lock a forked child might else find taken.
+llvm_lock = Lock()
 
 
 class Target(NamedTuple):
@@ -37,9 +41,11 @@ def target() -> Target:
 def _target(limit: str) -> Target:
     if limit not in ("avx512", "avx2", "baseline"):
         raise ValueError(f"{SETTING} must be avx512, avx2 or baseline, but is {limit!r}")
-    has, cache = llvm.get_host_cpu_features(), _cache_bytes()
-    host = llvm.get_host_cpu_name(), has.flatten()
-    if not llvm.get_process_triple().startswith("x86_64"):
+    with llvm_lock:
+        has, triple = llvm.get_host_cpu_features(), llvm.get_process_triple()
+        host = llvm.get_host_cpu_name(), has.flatten()
+    cache = _cache_bytes()
+    if not triple.startswith("x86_64"):
         return Target("aarch64", *host, 4, 32, cache)
     widest = all(has.get(f"avx512{part}") for part in ("f", "vl", "bw", "dq"))
     if widest and limit == "avx512":

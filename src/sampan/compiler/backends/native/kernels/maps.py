@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sampan.compiler.backends.native.code.compiling import generator
 from sampan.compiler.backends.native.code.loops import F64, I64, Expr, Kernel, Type, Variable
+from sampan.compiler.backends.native.kernels.arithmetic import is_finite
 from sampan.compiler.backends.native.kernels.formulas import (
     REDUCTIONS,
     ROWS,
@@ -18,7 +19,7 @@ from sampan.compiler.backends.native.kernels.operands import Lanes, each_vector,
 from sampan.compiler.backends.native.kernels.tiles import tile
 
 # A sum takes this many terms in each lane before it adds them to a total in float64.
-_BLOCK = 128
+_BLOCK = 32
 # A step of this cost is kept from one pass to the next, in the place of the result.
 _WORTH_KEEPING = 10
 
@@ -57,6 +58,8 @@ class _Total:
         self._blocks: Variable | None = None
         if reduction == "sum" and type.kind == "f":
             self._blocks = k.variable(0, F64.times(type.lanes))
+        # Terms of float64 have no wider total, so what its roundings lose is added up as well.
+        self._lost = k.variable(0, type) if self._blocks and type.bits == 64 else None
 
     def add(self, value: Expr, mask: Expr | None) -> None:
         value = value if mask is None else mask.where(value, self._neutral)
@@ -64,11 +67,17 @@ class _Total:
 
     def end_block(self) -> None:
         if self._blocks is not None:
-            self._blocks.value += self._part.value.to(F64)
+            old, part = self._blocks.value, self._part.value.to(F64)
+            self._blocks.value = new = old + part
             self._part.value = 0
+            if self._lost is not None:
+                taken = new - old
+                self._lost.value += (old - (new - taken)) + (part - taken)
 
     def result(self, across: bool) -> Expr:
         type, total = self._part.value.type, (self._blocks or self._part).value
+        if self._lost is not None:
+            total += is_finite(self._lost.value).where(self._lost.value, 0)
         while across and (count := total.type.lanes) > 1:
             halves = (total.shuffle(range(start, start + count // 2)) for start in (0, count // 2))
             total = self._combine(self._k, *halves)

@@ -9,7 +9,7 @@ kernel's result may depend on where the cuts are.
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends.native.code.compiling import generator
-from sampan.compiler.backends.native.code.loops import I64, Expr, Kernel
+from sampan.compiler.backends.native.code.loops import F64, I64, Expr, Kernel
 
 UNLIMITED = 1 << 40
 # Each thread has this many bytes of its own. A tile's bounds come first, then what a kernel needs
@@ -18,6 +18,9 @@ SCRATCH, PRIVATE, HANDED_ON = 8 << 20, 64, 128 << 10
 # Work is counted in multiply-adds, of which a core does about 50 in a nanosecond. A tile should
 # have this much, and a thread up to this many tiles, so that all end at about the same time.
 _TILE_WORK, _TILES_EACH = 150_000, 16
+# Nothing can interrupt a launch. One of more than twenty minutes is left to NumPy, which in most
+# cases refuses at once, since it lacks the memory for what a kernel would never store.
+_MAX_WORK = 2.0**46
 
 
 class Extent(NamedTuple):
@@ -60,6 +63,8 @@ def parts_of(total: Any, part: Any) -> Any:
 
 def cut(k: Kernel, record: Expr, extent: Extent, work: Expr, threads: Expr) -> Expr:
     """Write down how a launch with some work is cut, and return the number of tiles."""
+    rows, columns, cost = (number.to(F64) for number in extent[:3])
+    k.fail_if(rows * columns * cost.at_least(1) > _MAX_WORK)
     wanted = (work // _TILE_WORK).at_least(threads).at_most(threads * _TILES_EACH)
     wanted = (threads > 1).where(wanted, 1)
     row_steps = parts_of(extent.rows, extent.row_step)

@@ -78,8 +78,9 @@ class _Steps:
     def at(self, number: int) -> Expr:
         """Return the address after some steps, which are no fewer than the last time."""
         one, three = self._steps
-        while number - self._number > 4:
-            self._base, self._number = self._k.pinned(self._base + one * 4), self._number + 4
+        if number - self._number > 4:
+            leap = (number - self._number - 1) // 4 * 4
+            self._base, self._number = self._k.pinned(self._base + one * leap), self._number + leap
         left = number - self._number
         return self._base + (three if left == 3 else one * left if left else 0)  # type: ignore[no-any-return]
 

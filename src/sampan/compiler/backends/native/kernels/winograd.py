@@ -147,10 +147,12 @@ def winograd_output(k: Kernel, side: int, type: Type, tail: Formula) -> None:
                 k.store(value, results + column * vector + row * side * vector)
         top, left = down * side, across * side
         lines, pixels = (k["height"] - top).at_most(side), (k["width"] - left).at_most(side)
-        spoilt = k.any(~is_finite(witness.value))
-        with k.when(spoilt), k.loop(0, lines) as y, k.loop(0, pixels) as x:
+        # Each channel decides for itself, since two tiles may both compute those of a last vector.
+        spoilt = ~is_finite(witness.value)
+        with k.when(k.any(spoilt)), k.loop(0, lines) as y, k.loop(0, pixels) as x:
+            place = results + (y * side + x) * vector
             value = _directly(k, type, image, top + y, left + x, lanes)
-            k.store(value, results + (y * side + x) * vector)
+            k.store(spoilt.where(value, k.load(type, place)), place)
         with k.loop(0, lines) as y:
             rows = evaluator.rows([image, top + y, left])
             with k.loop(0, pixels) as x:

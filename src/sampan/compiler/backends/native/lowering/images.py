@@ -14,6 +14,9 @@ from sampan.compiler.backends.native.lowering.views import View, times
 from sampan.runtime.op import Shape
 from sampan.runtime.symbolic import same
 
+# Kernels multiply a window's numbers with each other, and would not notice an overflow.
+_LIMIT = 1 << 30
+
 
 class Geometry(NamedTuple):
     """A window along each spatial axis."""
@@ -32,6 +35,9 @@ class Geometry(NamedTuple):
         for count, (before, after) in zip(counts, self.pads):
             for condition in (count > 0, before >= 0, after >= 0):
                 g.plan.require(condition)
+            g.plan.require((before < _LIMIT) & (after < _LIMIT))
+        for number in (*self.kernel, *self.strides, *self.dilations):
+            g.plan.require((number > 0) & (number < _LIMIT))
 
     def arguments(self, x: View, result: Shape) -> Arguments:
         """Describe how the windows lie on `x`, for a kernel whose rows are a result's pixels."""

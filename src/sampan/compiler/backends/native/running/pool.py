@@ -16,6 +16,7 @@ from sampan.compiler.backends.native.code.compiling import Code, compiled
 from sampan.compiler.backends.native.kernels.tiles import SCRATCH, run_tile
 from sampan.compiler.backends.native.running import team
 from sampan.compiler.backends.native.running.memory import allocate
+from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.locks import Lock
 from sampan.runtime.processors import usable_processors
 
@@ -76,15 +77,18 @@ class _Workers:
             thread = threading.Thread(
                 target=self._call, args=(self._codes[0], worker), name="sampan", daemon=True
             )
+            # Counted first, since an interrupted start may yet succeed. A place without a thread
+            # does no harm, as the others take its share.
+            self._table[team.POOL.index("size")] = number + 1
+            self._threads.append(thread)
             try:
                 thread.start()
-            except RuntimeError:  # the system allows no more, so runs make do with these
-                self._limit = self._table[team.POOL.index("limit")] = number
+            except RuntimeError as error:
+                if is_interruption(error):
+                    raise
+                # The system allows no more, so runs make do with these.
+                self._limit = self._table[team.POOL.index("limit")] = number + 1
                 return
-            finally:
-                if thread.is_alive():
-                    self._threads.append(thread)
-                    self._table[team.POOL.index("size")] = number + 1
 
     def _call(self, code: Code, worker: int) -> None:
         arguments, scratch = np.array([self.address], np.int64), allocate(SCRATCH if worker else 0)
@@ -92,7 +96,7 @@ class _Workers:
 
     def close(self) -> None:
         self._call(self._codes[1], 0)
-        # A worker that is just starting may be the thread that collects the pool.
+        # A worker may never have started, or be the very thread that collects the pool.
         with contextlib.suppress(RuntimeError):
             for thread in self._threads:
                 thread.join()
