@@ -65,6 +65,12 @@ def _apart(g: Lowering, x: View) -> View:
     return x if g.is_last_use(x.buffer) else copied(g, x, x.order(g.plan))
 
 
+@lowers("rows", refuses=too_wide)
+def _rows(g: Lowering, x: View, start: Any, count: Any) -> View:
+    g.plan.require((start >= 0) & (count >= 0) & (start + count <= x.shape[0]))
+    return x.sliced(0, start, count)
+
+
 def _odd_bitcast(node: Node) -> str | None:
     if node.outputs[0].dtype is dtypes.bool_:
         return "its bytes may be other than 0 and 1"

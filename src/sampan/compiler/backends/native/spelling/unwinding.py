@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.compiler.backends.native.spelling.stacks import Loader, Stacks, apart
+from sampan.compiler.backends.native.spelling.stacks import Loader, Stacks, apart, rows_of
 from sampan.compiler.ir.builder import Builder
 from sampan.compiler.ir.control import branch, loop
 from sampan.compiler.ir.edits import Change, Edit
@@ -56,14 +56,16 @@ def _changed(x: Tensor, change: Change) -> Tensor:
 
 def _changes(edits: Sequence[Edit], outputs: Sequence[Tensor]) -> list[tuple[int, Change]]:
     """Return the changes, such that none reads a tensor after another has changed it in place."""
-    remaining, changes = iter(outputs), []
+    remaining, sums, others = iter(outputs), [], []
     for edit in edits:
         change = edit.filled(remaining)
-        is_whole = edit.kind == "add" and not edit.key
-        if not is_whole and change.value is not None:
-            change = change._replace(value=apart(change.value))
-        changes.append((edit.slot, change))
-    return changes
+        if edit.kind == "add" and not edit.key:
+            # It makes a new tensor, so it can fuse with what computes its value.
+            sums.append((edit.slot, change))
+        else:
+            value = None if change.value is None else apart(change.value)
+            others.append((edit.slot, change._replace(value=value)))
+    return sums + others
 
 
 def _box(x: Tensor, starts: Sequence[Any], shape: Shape) -> Tensor:
@@ -118,7 +120,7 @@ def _save(stacks: Stacks, old: Tensor, change: Change, compares: bool) -> _Undo:
     load: Loader
     if kind == "append":
         load = stacks.save(old.dims)
-        return lambda x: ops.with_shape(ops.index(x, (slice(0, (dims := load())[0]),)), dims)
+        return lambda x: ops.with_shape(rows_of(x, 0, (dims := load())[0]), dims)
     if kind == "write":
         found = _indices(key)
         load = stacks.save((ops.gather(old, *found) if found else ops.index(old, key), key))
