@@ -32,7 +32,7 @@ def test_another_format_is_refused(tmp_path):
 
 
 def test_data_sets_are_split_into_folds(tmp_path, monkeypatch):
-    monkeypatch.setattr(audio.datasets, "DATA_HOME", tmp_path)
+    monkeypatch.setattr(audio.datasets.dataset, "DATA_HOME", tmp_path)
     esc, tess = audio.datasets.ESC50, audio.datasets.TESS
     with pytest.raises(FileNotFoundError, match="unpack"):
         esc()

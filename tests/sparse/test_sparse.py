@@ -65,8 +65,8 @@ def test_a_tensor_without_entries():
 
 def test_copies_and_text():
     x = paddle.to_tensor([[0.0, 1.0], [2.0, 0.0]]).to_sparse_csr()
-    for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x)), x.clone(), x.detach()):
-        assert isinstance(twin, paddle.Tensor)
+    for twin in (copy.deepcopy(x), pickle.loads(pickle.dumps(x)), x.clone(), x.data):
+        assert isinstance(twin, paddle.Tensor) and twin.name
         assert repr(twin).split(", \n       ")[1:3] == ["crows=[0, 1, 2]", "cols=[1, 0]"]
 
 

@@ -141,7 +141,8 @@ class ExponentialFamily(Distribution):
         return height
 
 
-_DIVERGENCES: list[tuple[type, type, Callable[..., Tensor]]] = []
+# Rows of two classes and their function.
+_DIVERGENCES: list[tuple[Any, ...]] = []
 
 
 def register_kl(cls_p: type, cls_q: type) -> Callable[[F], F]:
@@ -164,7 +165,7 @@ def own_divergence(cls: F) -> F:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """Return KL(p || q), by the function that is registered for the nearest classes."""
-    best = None
+    best: Any = None
     for row in _DIVERGENCES:
         if isinstance(p, row[0]) and isinstance(q, row[1]):
             side = 1 if best is not None and row[0] is best[0] else 0

@@ -64,6 +64,7 @@ class SparseTensor(Tensor):
 
     dtype = _of_values("dtype")
     is_leaf = _of_values("is_leaf")
+    name = _of_values("name")
     place = _of_values("place")
     stop_gradient = _of_values("stop_gradient")
 
@@ -185,6 +186,8 @@ class SparseTensor(Tensor):
 
     def detach(self) -> Tensor:
         return self._with(self._values.detach())
+
+    data = property(detach)  # type: ignore[assignment]
 
     def clone(self) -> Tensor:  # type: ignore[override]
         return self._with(ops.copy(self._values))
