@@ -6,6 +6,7 @@ import time
 import cases
 import numpy as np
 import paddle
+from inputs import SHAPES
 
 from sampan.formats.model import load_model
 from sampan.runtime.symbolic import substitute
@@ -25,14 +26,14 @@ def matmul_limit():
 
 
 def operations(case, arguments):
-    """Count the operations of the products and convolutions, as the model states them."""
+    """Count the operations of the products and convolutions, as the model states them.
+
+    A model from source is the one that this process has compiled last.
+    """
     if case == "ocr":
-        program, shape = load_model(arguments[0]).read().program, arguments[2]
+        program, shape = load_model(arguments[0]).read().program, SHAPES[arguments[2]]
         sizes = {size.serial: shape[axis] for axis, size in program.inputs[0].binds}
         return _count(program, sizes)
-    cases.COMPILED.clear()
-    paddle.set_grad_enabled(case == "train")
-    getattr(cases, case)("whole", *arguments)()
     return _count(paddle.jit.report(cases.COMPILED[-1][0]).graphs[-1].program, {})
 
 

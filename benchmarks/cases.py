@@ -2,24 +2,23 @@
 
 import functools
 import os
-import tempfile
 import time
 
 import numpy as np
 import paddle
 import workloads
+from inputs import BATCHES, LEARNING_RATE, NEW_TOKENS, PRODUCTS, PROMPT, numbers
+from paddle.static import InputSpec
 
 # What `to_static` gave and the seconds that it took, which count towards a first result.
 COMPILED = []
 
 
-def _compiled(function, way):
+def _compiled(function, way, **options):
     if way == "eager":
         return function
     began = time.perf_counter()
-    # Sampan's engine is named, so that the figures do not depend on whether JAX is installed.
-    ours = os.environ["BENCH_SIDE"] != "paddle"
-    options = {"backend": "xla" if way == "xla" else "onnxruntime"} if ours else {}
+    options |= {"backend": "xla"} if way == "xla" else {}
     compiled = paddle.jit.to_static(function, full_graph=way != "bytecode", **options)
     COMPILED.append((compiled, time.perf_counter() - began))
     return compiled
@@ -30,53 +29,31 @@ def _forward(model, inputs, way):
     return functools.partial(_compiled(model, way), *inputs)
 
 
-def _predictor(prefix, suffix, onednn):
-    from paddle import inference
-
-    config = inference.Config(prefix + suffix, prefix + ".pdiparams")
-    config.disable_glog_info()
-    config.set_cpu_math_library_num_threads(int(os.environ["BENCH_THREADS"]))
-    config.enable_mkldnn() if onednn else config.disable_mkldnn()
-    predictor = inference.create_predictor(config)
-    given = predictor.get_input_handle(predictor.get_input_names()[0])
-
-    def run(array):
-        given.copy_from_cpu(array)
-        predictor.run()
-        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
-
-    return run
-
-
 def infer(way, name):
     model, x = workloads.model_and_input(name)
-    if way != "inference":
-        return _forward(model, [x], way)
-    model.eval()
-    with tempfile.TemporaryDirectory() as folder:
-        paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec(x.shape)])
-        return functools.partial(_predictor(f"{folder}/model", ".json", True), x.numpy())
+    return _forward(model, [x], way)
 
 
-def _objective(name, x):
-    if name == "encoder":
-        return paddle.nn.functional.mse_loss, x * 0.5
-    return paddle.nn.functional.cross_entropy, paddle.arange(x.shape[0]) % 10
+def generate(way, name):
+    specs = [InputSpec([1, None], "int64"), InputSpec([], "int64")]
+    compiled = _compiled(workloads.gpt2().generate, way, input_spec=specs)
+    return functools.partial(compiled, paddle.to_tensor(PROMPT), paddle.to_tensor(NEW_TOKENS))
 
 
 def export(name):
     """Write what a peer needs to do the same work: the weights, the input and the target."""
     model, x = workloads.model_and_input(name)
-    tensors = {**model.state_dict(), "input": x, "target": _objective(name, x)[1]}
-    arrays = {key: tensor.numpy() for key, tensor in tensors.items()}
+    tensors = {**model.state_dict(), "input": x, "target": workloads.objective(name, x)[1]}
+    # A recurrent layer lists each weight a second time, under its cell.
+    arrays = {key: tensor.numpy() for key, tensor in tensors.items() if ".cell" not in key}
     np.savez(f"{os.environ['BENCH_FOLDER']}/{name}.npz", **arrays)
 
 
-def train(way, name):
+def _training(way, name):
     """The ways "whole" and "xla" compile the whole step, and "source" only the model."""
     model, x = workloads.model_and_input(name)
-    optimizer = paddle.optimizer.Adam(1e-5, parameters=model.parameters())
-    (loss_of, target), whole = _objective(name, x), way in ("whole", "xla")
+    optimizer = paddle.optimizer.Adam(LEARNING_RATE, parameters=model.parameters())
+    (loss_of, target), whole = workloads.objective(name, x), way in ("whole", "xla")
     forward = model if whole else _compiled(model, way)
 
     def step(x, target):
@@ -86,43 +63,44 @@ def train(way, name):
         optimizer.clear_grad()
         return loss
 
-    return functools.partial(_compiled(step, way) if whole else step, x, target)
+    return _compiled(step, way) if whole else step, x, target
+
+
+def train(way, name):
+    return functools.partial(*_training(way, name))
+
+
+def epoch(way, name):
+    step, x, target = _training(way, name)
+    batches = list(zip(x.chunk(BATCHES), target.chunk(BATCHES)))
+    return lambda: [float(step(*batch)) for batch in batches]
+
+
+def product(way, name):
+    left, right = (numbers(*shape) for shape in PRODUCTS[name])
+    if name == "matmul":
+        operands = paddle.to_tensor(left), paddle.to_tensor(right)
+        return functools.partial(_compiled(lambda x, y: x @ y, way), *operands)
+    conv = paddle.nn.Conv2D(*left.shape, 1, bias_attr=False)
+    conv.weight.set_value(left[:, :, None, None])
+    return _forward(conv, [paddle.to_tensor(right.reshape(*right.shape[:2], 12, -1))], way)
 
 
 def small_op(way):
-    x = paddle.to_tensor(workloads.numbers(4, 4))
+    x = paddle.to_tensor(numbers(4, 4))
     return lambda: x + x
 
 
 def function(way, name):
     body, shape = workloads.FUNCTIONS[name]
-    return functools.partial(_compiled(body, way), paddle.to_tensor(workloads.numbers(*shape)))
+    return functools.partial(_compiled(body, way), paddle.to_tensor(numbers(*shape)))
 
 
 def decode(way):
-    inputs = [paddle.to_tensor(workloads.numbers(1, 64)), paddle.to_tensor(64)]
+    inputs = [paddle.to_tensor(numbers(1, 64)), paddle.to_tensor(64)]
     return _forward(workloads.seeded(workloads.Decoder()), inputs, way)
 
 
 def deep(way, layers):
     model, x = workloads.deep(layers)
     return _forward(model, [x], way)
-
-
-def ocr(way, prefix, onnx_file, shape):
-    """The model is loaded by the first call, so that a cold sample includes it."""
-    image = workloads.numbers(*shape)
-
-    @functools.cache
-    def load():
-        if way != "onnx":
-            return _predictor(prefix, ".pdmodel", way == "inference")
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ["BENCH_THREADS"])
-        session = onnxruntime.InferenceSession(onnx_file, options)
-        name = session.get_inputs()[0].name
-        return lambda array: session.run(None, {name: array})[0]
-
-    return lambda: load()(image)

@@ -1,13 +1,23 @@
 """Measures one row of a table: checks the results, picks each best setting, then takes turns."""
 
 import contextlib
+import functools
 import statistics
+import time
 from typing import NamedTuple
 
 import numpy as np
 from contenders import Contender, Failure
+from worker import SAVED
 
-TRIAL_SECONDS, TURN_SECONDS, TURNS, COLD_TURNS = 0.1, 0.2, 5, 2
+TRIAL_SECONDS, TURN_SECONDS = 0.1, 0.15
+# The turns that follow the trial, for each kind of figure, and what is made of all the samples.
+TURNS = {"warm": 4, "changing": 15, "memory": 0, "disk": 0, "import": 2, "first": 1, "start": 1}
+SUMMARIES = {"warm": statistics.median, "changing": statistics.fmean}
+# After two turns, no other begins once a row's turns have taken this long.
+ROW_SECONDS = 8
+# A saved model that takes longer than this on all cores is not tried on one.
+SMALL_SECONDS = 0.01
 # Of the largest element of a result.
 TOLERANCE = 2e-3
 
@@ -15,16 +25,22 @@ TOLERANCE = 2e-3
 class Column(NamedTuple):
     side: str
     way: str
+    # The way to take where that one fails.
+    otherwise: str = ""
 
 
 class Row(NamedTuple):
     title: str
     case: str
     arguments: tuple = ()
-    # A "warm" call; or in new processes the "import", the "first" `calls`, all from the "start"
-    # to the end of those, or the peak "memory".
+    # A "warm" call, or the mean of calls with "changing" sizes; the size on "disk"; or in new
+    # processes the "import", the "first" `calls`, all from the "start" to the end of those, or
+    # the peak "memory".
     measure: str = "warm"
     calls: int = 2
+    # The model whose exported files it needs, and the columns that it leaves empty.
+    export: str = ""
+    without: tuple = ()
 
 
 class Figure(NamedTuple):
@@ -35,9 +51,9 @@ class Figure(NamedTuple):
 class Bench:
     """Holds the warm processes. `settings` lists those to try for each side."""
 
-    def __init__(self, settings, folder):
-        self._settings, self._folder = settings, folder
-        self._results = str(folder / "results.npy")
+    def __init__(self, settings, place):
+        self.settings, self._place = dict(settings), place
+        self._results = str(place.scratch / "results.npy")
         self._warm = {}
         self._expected = None
 
@@ -47,55 +63,87 @@ class Bench:
 
     def call(self, module, function, *arguments):
         """Return what a function of these benchmarks gives in Sampan's process."""
-        return self._process(self._settings["sampan"][0]).ask("call", module, function, *arguments)
+        return self._process(self.settings["sampan"][0]).ask("call", module, function, *arguments)
+
+    @functools.cached_property
+    def matmul_limit(self):
+        return self.call("arithmetic", "matmul_limit")
+
+    def settle_mkl(self):
+        """Time a large product on Paddle with and without the MKL override, and keep the faster."""
+        row, settings = Row("", "product", ("matmul",)), self.settings["paddle"]
+        tried = [settings[0]._replace(mkl_override=override) for override in (True, False)]
+        winner, loser = sorted(tried, key=lambda setting: self._trial(row, "eager", setting))
+        self._warm.pop(loser).close()
+        self.settings["paddle"] = [s._replace(mkl_override=winner.mkl_override) for s in settings]
 
     def _process(self, setting):
         if setting not in self._warm or not self._warm[setting].alive:
-            self._warm[setting] = Contender(setting, self._folder)
+            self._warm[setting] = Contender(setting._replace(cached=True), self._place)
         return self._warm[setting]
 
     def measure(self, row, columns):
         """Return a Figure or a Failure for each column."""
         self._expected, found, chosen = None, {}, {}
-        settings = dict(self._settings)
-        if row.measure != "warm":
-            settings["paddle"] = [setting for setting in settings["paddle"] if setting.mkl_override]
-        if any(column.side in ("torch", "jax") for column in columns):
+        settings = dict(self.settings)
+        restated = any(column.side in ("torch", "jax") for column in columns)
+        if restated and row.case in ("infer", "train", "epoch"):
             self.call("cases", "export", *row.arguments)
         # Paddle goes first, since its results are the ones to agree with.
         for column in sorted(columns, key=lambda column: (column.side != "paddle", column)):
-            try:
-                trials = {s: self._trial(row, column.way, s) for s in settings[column.side]}
-            except Failure as failure:
-                found[column] = failure
-                continue
-            # The settings that lose a side's first way are not tried on its others.
-            settings[column.side] = sorted(trials, key=trials.get)[:2]
-            chosen[column] = {s: [trials[s]] for s in settings[column.side]}
-            best = min(trials.values())
-            chosen[column] = {s: v for s, v in chosen[column].items() if v[0] < 1.15 * best}
-        for _ in range(TURNS if row.measure == "warm" else COLD_TURNS - 1):
-            for column, candidates in chosen.items():
-                for setting, samples in candidates.items():
-                    samples.append(self._turn(row, column.way, setting))
-        middle = statistics.median if row.measure == "warm" else min
-        for column, candidates in chosen.items():
-            found[column] = min(Figure(middle(v), str(s)) for s, v in candidates.items())
+            tried = (self.settings if column.way in SAVED else settings)[column.side]
+            for way in filter(None, (column.way, column.otherwise)):
+                try:
+                    chosen[column] = way, self._winners(row, way, tried)
+                except Failure as failure:
+                    found[column] = failure
+                else:
+                    # The settings that lose a side's first way are not tried on its others.
+                    settings[column.side] = list(chosen[column][1])
+                    break
+        began = time.perf_counter()
+        for turn in range(TURNS[row.measure]):
+            if turn >= 2 and time.perf_counter() - began > ROW_SECONDS:
+                break
+            for column, (way, candidates) in list(chosen.items()):
+                try:
+                    for setting, samples in candidates.items():
+                        samples.append(self._turn(row, way, setting))
+                except Failure as failure:
+                    found[column] = failure
+                    del chosen[column]
+        summary = SUMMARIES.get(row.measure, min)
+        for column, (way, candidates) in chosen.items():
+            note = "" if way == column.way else f", {way}"
+            found[column] = min(Figure(summary(v), f"{s}{note}") for s, v in candidates.items())
         for contender in self._warm.values():
             if contender.alive:
                 contender.ask("forget")
         return found
 
-    def _trial(self, row, way, setting):
-        if row.measure != "warm":
-            return self._turn(row, way, setting)
-        self._prepare(self._process(setting), row, way)
-        return self._warm[setting].ask("time", way, TRIAL_SECONDS)
+    def _winners(self, row, way, settings):
+        """Return the settings that come near the best in a trial, each with its first sample."""
+        first, *others = settings
+        trials = {first: self._trial(row, way, first)}
+        if row.measure == "warm" and not (way in SAVED and trials[first] > SMALL_SECONDS):
+            trials |= {setting: self._trial(row, way, setting) for setting in others}
+        best = min(trials.values())
+        return {setting: [value] for setting, value in trials.items() if value < 1.1 * best}
 
-    def _turn(self, row, way, setting):
-        if row.measure == "warm":
-            return self._warm[setting].ask("time", way, TURN_SECONDS)
-        with contextlib.closing(Contender(setting, self._folder)) as contender:
+    def _trial(self, row, way, setting):
+        if row.measure in SUMMARIES:
+            self._prepare(self._process(setting), row, way)
+        elif setting.cached:
+            self._turn(row, way, setting)  # to fill the cache
+        return self._turn(row, way, setting, TRIAL_SECONDS)
+
+    def _turn(self, row, way, setting, seconds=TURN_SECONDS):
+        if row.measure in SUMMARIES:
+            # One call a turn gives every contender the same sizes.
+            return self._warm[setting].ask("time", way, seconds if row.measure == "warm" else 0)
+        if row.measure == "disk":
+            return self._process(setting).ask("call", "footprint", "megabytes", setting.side)
+        with contextlib.closing(Contender(setting, self._place)) as contender:
             if row.measure == "import":
                 return contender.import_seconds
             return self._prepare(contender, row, way)[row.measure]

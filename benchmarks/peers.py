@@ -1,4 +1,4 @@
-"""The cases for contenders that do not speak Paddle's API: PyTorch, JAX and OpenVINO.
+"""The cases for contenders that restate the work: PyTorch, JAX and NumPy.
 
 A model gets its weights, input and target from the file that `cases.export` has written.
 """
@@ -8,8 +8,7 @@ import importlib
 import os
 
 import numpy as np
-
-LEARNING_RATE = 1e-5
+from inputs import PRODUCTS, numbers
 
 
 def infer(way, name):
@@ -17,23 +16,22 @@ def infer(way, name):
 
 
 def train(way, name):
-    return _models().train(way, name, _exported(name), LEARNING_RATE)
+    return _models().train(way, name, _exported(name))
 
 
-def ocr(way, prefix, onnx_file, shape):
-    """OpenVINO reads Paddle's own file. It would choose bfloat16 if it were left to."""
-    image = np.random.default_rng(shape).standard_normal(shape, dtype="float32")
+def epoch(way, name):
+    return _models().epoch(way, name, _exported(name))
 
-    @functools.cache
-    def load():
-        import openvino
 
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-        settings["INFERENCE_NUM_THREADS"] = os.environ["BENCH_THREADS"]
-        model = openvino.Core().compile_model(f"{prefix}.pdmodel", "CPU", settings)
-        return model.create_infer_request()
+def function(way, name):
+    return getattr(_models(), name)()
 
-    return lambda: load().infer([image])[0]
+
+def product(way, name):
+    if os.environ["BENCH_SIDE"] != "numpy":
+        return _models().product(name)
+    left, right = (numbers(*shape) for shape in PRODUCTS[name])
+    return functools.partial(np.matmul, left, right, out=left @ right)
 
 
 def _models():

@@ -19,8 +19,9 @@ from PIL import Image, ImageDraw, ImageFont
 from werkzeug.datastructures import FileStorage
 from werkzeug.test import encode_multipart
 
-WORKERS, THREADS, CLIENTS = 2, 2, 4
-WARM_UP, REQUESTS, TIMEOUT = 12, 48, 120
+# A worker's threads, each of which has a client.
+THREADS = 2
+WARM_UP, REQUESTS, TIMEOUT = 8, 32, 120
 WORDS = ("harbour", "river", "lantern", "market", "ticket", "invoice", "number", "morning")
 
 
@@ -38,9 +39,9 @@ def page(seed):
 
 
 @contextlib.contextmanager
-def server(setting, models, folder):
+def server(setting, workers, models, place):
     """Start the service on a free port of loopback, and give its process and the port."""
-    environment = setting.environment(folder) | {"OCR_MODELS": str(models.resolve())}
+    environment = setting.environment(place) | {"OCR_MODELS": str(models.resolve())}
     environment["OCR_THREADS"] = str(setting.threads)
     environment["OCR_CLONE_PER_THREAD"] = str(int(setting.side == "paddle"))
     python = [setting.python, *(["-m", "sampan", "run"] if setting.side == "sampan" else [])]
@@ -48,7 +49,7 @@ def server(setting, models, folder):
         # Only the server keeps the socket, so that requests fail at once if it ends.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port, descriptor = listener.getsockname()[1], listener.fileno()
-            options = [f"--workers={WORKERS}", f"--threads={THREADS}", f"--bind=fd://{descriptor}"]
+            options = [f"--workers={workers}", f"--threads={THREADS}", f"--bind=fd://{descriptor}"]
             options += ["--preload", "--no-control-socket", "--graceful-timeout=5"]
             options += ["--pythonpath", ROOT / "examples/ocr_service", "app:create()"]
             process = subprocess.Popen(
@@ -79,10 +80,13 @@ def text_of(port, upload):
         return json.load(response)["text"]
 
 
-def measure(setting, models, folder, pages):
+def measure(setting, workers, models, place, pages):
     """Return requests a second, and the megabytes of all the server's processes afterwards."""
     uploads, texts = zip(*pages)
-    with server(setting, models, folder) as (process, port), ThreadPoolExecutor(CLIENTS) as clients:
+    with (
+        server(setting, workers, models, place) as (process, port),
+        ThreadPoolExecutor(workers * THREADS) as clients,
+    ):
         list(clients.map(lambda upload: text_of(port, upload), uploads[:WARM_UP]))
         start = time.perf_counter()
         answers = list(clients.map(lambda upload: text_of(port, upload), uploads[WARM_UP:]))
@@ -97,29 +101,36 @@ def measure(setting, models, folder, pages):
     return rate, sum(getattr(usage, "pss", usage.rss) for usage in usages) / 2**20
 
 
-def compare(settings, models, folder, console):
+def _best(runs, index, best):
+    """Return one figure of the runs at its best, and its cell."""
+    if not runs:
+        return None, ""
+    winner = best(runs, key=lambda setting: runs[setting][index])
+    return runs[winner][index], f"{runs[winner][index]:.2f} ({winner})"
+
+
+def compare(settings, models, place, console):
     """Print each side's best throughput and memory. Return whether Sampan failed."""
-    pages = [page(seed) for seed in range(WARM_UP + REQUESTS)]
-    ours = settings["sampan"][0]
-    tried = [*dict.fromkeys([ours._replace(threads=1), ours]), *settings["paddle"]]
-    found, failed = {"sampan": {}, "paddle": {}}, False
-    for setting in tried:
-        try:
-            with console.status(f"OCR service: {setting.side}, {setting}"):
-                found[setting.side][setting] = measure(setting, models, folder, pages)
-        except Failure as failure:
-            console.print(f"{setting.side} ({setting}) fails to serve: {failure}", markup=False)
-            failed |= setting.side == "sampan"
-    table = rich.table.Table(
-        "", "Sampan", "Paddle", "ratio", title="OCR service", box=rich.box.MARKDOWN
-    )
-    for index, (title, best) in enumerate([("requests a second", max), ("memory, MB", min)]):
-        cells, figures = [], []
-        for runs in found.values():
-            winner = best(runs, key=lambda setting: runs[setting][index], default=None)
-            figures += [runs[winner][index]] if winner else []
-            cells.append(f"{figures[-1]:.1f} ({winner})" if winner else "fails")
-        gain = (figures[0] / figures[1]) ** (1 if best is max else -1) if figures[1:] else None
-        table.add_row(title, *cells, f"{gain:.2f}x" if gain else "")
+    pages, failed = [page(seed) for seed in range(WARM_UP + REQUESTS)], False
+    ours = settings["sampan"][0]._replace(cached=True)
+    native = [*dict.fromkeys([ours._replace(threads=1), ours])]
+    borrowed = [setting._replace(backend="onnxruntime") for setting in native]
+    titles = ("Sampan", "Sampan on ONNX Runtime", "Paddle", "over ONNX Runtime", "over Paddle")
+    table = rich.table.Table("", *titles, title="OCR service", box=rich.box.MARKDOWN)
+    for workers, paddle in ((ours.threads, settings["paddle"][-1:]), (2 * ours.threads, [])):
+        found = [{}, {}, {}]
+        for runs, tried in zip(found, (native, borrowed, paddle)):
+            for setting in tried:
+                try:
+                    with console.status(f"OCR service: {setting.side}, {setting}"):
+                        runs[setting] = measure(setting, workers, models, place, pages)
+                except Failure as failure:
+                    console.print(f"{setting!r} fails to serve: {failure}", markup=False)
+                    failed |= setting.side == "sampan"
+        for index, (title, best) in enumerate([("requests a second", max), ("memory, MB", min)]):
+            (own, *others), cells = zip(*(_best(runs, index, best) for runs in found))
+            power = 1 if best is max else -1
+            gains = [f"{(own / other) ** power:.2f}x" if own and other else "" for other in others]
+            table.add_row(f"{workers} workers: {title}", *cells, *gains)
     console.print(table)
     return failed

@@ -9,6 +9,17 @@ import statistics
 import sys
 import time
 import traceback
+from pathlib import Path
+
+# The ways that run a model's files, not its source.
+SAVED = ("inference", "plain", "onnx", "openvino", "reshaped")
+
+
+def _peak_megabytes():
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # What `getrusage` gives here starts at the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
 
 
 class Worker:
@@ -31,23 +42,24 @@ class Worker:
         asked = time.perf_counter()
         import numpy as np
 
-        if self.side in ("sampan", "paddle"):
+        compilations = []
+        if way in SAVED:
+            import saved as cases
+        elif self.side in ("sampan", "paddle"):
             import cases
             import paddle
 
             cases.COMPILED.clear()
-            paddle.set_grad_enabled(case == "train")
+            paddle.set_grad_enabled(case in ("train", "epoch"))
             compilations = cases.COMPILED
         else:
             import peers as cases
-
-            compilations = []
         call = self.calls[way] = getattr(cases, case)(way, *arguments)
         began = time.perf_counter()
         results = [call() for _ in range(calls)]
         ended = time.perf_counter()
-        np.save(results_file, np.stack([np.array(result) for result in results]))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = _peak_megabytes()
+        np.save(results_file, np.stack([np.array(result).ravel() for result in results]))
         if self.side == "sampan":
             for compiled, _ in compilations:
                 report = paddle.jit.report(compiled)
@@ -56,7 +68,7 @@ class Worker:
         return {
             "first": ended - began + sum(seconds for _, seconds in compilations),
             "start": self.import_seconds + ended - asked,
-            "memory": peak / (2**20 if sys.platform == "darwin" else 2**10),
+            "memory": peak,
         }
 
     def call(self, module, function, *arguments):

@@ -1,13 +1,15 @@
 """The models and inputs that are timed, in Paddle's API and with the same numbers on each side."""
 
+import runpy
+from pathlib import Path
+
+import networks
 import numpy as np
 import paddle
+from inputs import DISTILGPT2, SHAPES, numbers
 from paddle import nn
+from paddle.nn import functional
 from paddle.vision import models
-
-
-def numbers(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, dtype="float32")
 
 
 def seeded(model):
@@ -32,33 +34,52 @@ def _mlp():
     return nn.Sequential(*hidden, nn.Linear(256, 10))
 
 
-def _encoder():
-    layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, activation="gelu")
-    return nn.TransformerEncoder(layer, 4)
-
-
-class _Reader(nn.Layer):
-    def __init__(self):
-        super().__init__()
-        self.lstm = nn.LSTM(256, 96, num_layers=2, direction="bidirect")
-        self.head = nn.Linear(192, 10)
-
-    def forward(self, x):
-        return self.head(self.lstm(x)[0].mean(1))
-
-
 MODELS = {
-    "mlp": (_mlp, (128, 784)),
-    "encoder": (_encoder, (8, 128, 256)),
-    "resnet18": (lambda: models.resnet18(num_classes=10), (16, 3, 64, 64)),
-    "mobilenet_v3": (lambda: models.mobilenet_v3_small(num_classes=10), (8, 3, 96, 96)),
-    "lstm": (_Reader, (32, 40, 256)),
+    "mlp": _mlp,
+    "encoder": lambda: networks.transformer(256, 4, 1024, 4),
+    "resnet18": lambda: models.resnet18(num_classes=10),
+    "mobilenet_v3": lambda: models.mobilenet_v3_small(num_classes=10),
+    "vit": networks.VisionTransformer,
+    "yolo": networks.Detector,
+    "lstm": networks.Recurrent,
+    "detector": networks.Detector,
+    "recogniser": networks.Recogniser,
 }
 
 
 def model_and_input(name):
-    build, shape = MODELS[name]
-    return seeded(build()), paddle.to_tensor(numbers(*shape))
+    return seeded(MODELS[name]()), paddle.to_tensor(numbers(*SHAPES[name]))
+
+
+def _detection_loss(y, target):
+    boxes = functional.smooth_l1_loss(y[:, :4], target[:, :4])
+    return boxes + functional.binary_cross_entropy_with_logits(y[:, 4:], target[:, 4:])
+
+
+def _reading_loss(y, labels):
+    steps, letters = (paddle.full(y.shape[:1], part.shape[1], "int64") for part in (y, labels))
+    return functional.ctc_loss(y.transpose([1, 0, 2]), labels, steps, letters)
+
+
+def objective(name, x):
+    """Return the loss that a model is trained with, and its target."""
+    if name == "encoder":
+        return functional.mse_loss, x * 0.5
+    if name == "detector":
+        cells = sum(x.shape[2] * x.shape[3] // stride**2 for stride in (8, 16, 32))
+        return _detection_loss, paddle.to_tensor(numbers(len(x), 84, cells) > 2).astype("float32")
+    if name == "recogniser":
+        labels = np.random.default_rng(0).integers(1, 6625, (len(x), 12), "int32")
+        return _reading_loss, paddle.to_tensor(labels)
+    return functional.cross_entropy, paddle.arange(x.shape[0]) % 10
+
+
+def gpt2():
+    """Return the example's model, at the size of DistilGPT2."""
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/gpt2.py"))
+    model = seeded(example["GPT2"](DISTILGPT2))
+    model.eval()
+    return model
 
 
 def deep(layers):

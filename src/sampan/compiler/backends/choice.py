@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import os
 from typing import NamedTuple
 
 from sampan.compiler.backends.engine import Engine
@@ -22,6 +23,7 @@ ENGINES = {
     "numpy": _Registration("reference", "numpy", "NumPy"),
 }
 BACKENDS = ("auto", *ENGINES)
+SETTING = "SAMPAN_BACKEND"
 # The others run on the CPU whatever the device.
 GPU_BACKENDS = ("auto", "xla")
 
@@ -33,7 +35,13 @@ def is_installed(backend: str) -> bool:
 
 @functools.cache
 def default_backend() -> str:
-    """Return the engine that "auto" stands for."""
+    """Return the engine that "auto" stands for: the one that SAMPAN_BACKEND names, if any."""
+    backend = os.environ.get(SETTING, "").strip().lower() or "auto"
+    if backend not in BACKENDS:
+        raise ValueError(f"{SETTING} must be one of {', '.join(BACKENDS)}, but is {backend!r}")
+    if backend != "auto":
+        check_backend(backend)
+        return backend
     return "native" if is_installed("native") else "onnxruntime"
 
 
