@@ -8,9 +8,10 @@ import pytest
 
 from engines import COMPILING, assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
+from sampan.compiler.backends.executable import prepared
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
+from sampan.compiler.backends.onnx.rewrites import DECOMPOSED
 from sampan.compiler.ir import Program, branch, loop
-from sampan.compiler.passes import optimize
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.op import OPS
@@ -55,7 +56,7 @@ CORNERS = a(0, 1, -1, 0.5, 1.5, -2.5, 3, -20, 50, 1e-9, inf, -inf, nan)
 
 
 def case(name, function, *arrays, engine="onnxruntime", opened=every_axis, slope=True):
-    """`engine` is who answers for ONNX Runtime: "rerun" is NumPy after a failed run, None anyone."""
+    """`engine` answers for ONNX Runtime: "rerun" is NumPy after a failed run, None anyone."""
     function = with_gradients(function) if slope else function
     arrays = [np.asarray(array) for array in arrays]
     label = f"{name} {' '.join(f'{x.dtype}{list(x.shape)}' for x in arrays[:2])}"
@@ -642,7 +643,7 @@ def test_the_table_covers_every_lowering_of_xla():
     ran = set()
     for case in CASES:
         function, arrays, _, opened = case.values
-        program = optimize(capture(function, arrays, opened), fusing=True)
+        program = prepared(capture(function, arrays, opened), "xla")
         refused = xla.refused_nodes(program)
         nodes = [node for node in program.nodes if node not in refused]
         ran |= {node.op.name for node in Program([], nodes).walk()}
@@ -721,7 +722,7 @@ def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
     for module in pkgutil.iter_modules(ops.__path__):
         importlib.import_module(f"{ops.__name__}.{module.name}")
     # Static mode resolves its own marker before it compiles.
-    assert sorted([*LOWERINGS, *NUMPY_ONLY]) == sorted(OPS.keys() - {"train_or_test"})
+    assert sorted([*LOWERINGS, *NUMPY_ONLY, *DECOMPOSED]) == sorted(OPS.keys() - {"train_or_test"})
 
 
 def test_the_table_covers_every_lowering():

@@ -7,8 +7,8 @@ import pytest
 from engines import COMPILING
 from optimizing import capture, names, normal, optimized, weight
 from sampan.compiler.backends import compile_program
+from sampan.compiler.backends.onnx import attention
 from sampan.compiler.backends.onnx.engine import to_onnx
-from sampan.compiler.passes import attention
 from sampan.runtime import ops
 from sampan.runtime.ops.activation import softmax
 

@@ -12,6 +12,7 @@ import numpy as np
 from sampan.compiler.ir import Builder, Program, Value, replay
 from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import scalars_in
+from sampan.compiler.passes.decompositions import DECOMPOSITIONS
 from sampan.formats import resizing
 from sampan.formats.writing import detection
 from sampan.nn.functional.interpolation import scaled_size
@@ -245,12 +246,8 @@ def _unbroadcast(name: str) -> Callable[..., Tensor]:
     return rule
 
 
-def _moments(x: Tensor, axes: Any) -> list[Tensor]:
-    mean = ops.reduce_mean(x, axes, True)
-    return [ops.drop_dims(mean, *axes), ops.reduce_mean((x - mean) * (x - mean), axes)]
-
-
 def _sum_to(x: Tensor, shape: Any) -> Tensor:
+    """The shared decomposition adds axes, and Paddle's kernels take only a few."""
     for axis, size in enumerate(shape):
         if not symbolic.same(size, x.dims[axis]):
             zeros = ops.full(replaced(x.dims, axis, size), 0, x.dtype)
@@ -398,7 +395,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "relu": lambda x: None if x.dtype.is_inexact else ops.maximum(x, 0),
     "where": _unbroadcast("where"),
     "atan2": _unbroadcast("atan2"),
-    "moments": _moments,
+    "moments": DECOMPOSITIONS["moments"],
     "sum_to": _sum_to,
     "layer_norm": _layer_norm,
     "conv": _windowed("conv"),

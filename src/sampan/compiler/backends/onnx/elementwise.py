@@ -291,36 +291,22 @@ def _relu(g: Emitter, x: Wire) -> Wire:
     return g("Relu", x) if x.dtype in SINGLE else g.select(g("Less", x, 0), 0, x)
 
 
-@lowers("leaky_relu")
+@lowers("leaky_relu", only=SINGLE)
 def _leaky_relu(g: Emitter, x: Wire, alpha: float) -> Wire:
-    if not 0 < alpha <= 1:
-        return g("Add", g("Max", x, 0), g("Mul", g("Min", x, 0), alpha))
-    if x.dtype in SINGLE:
-        return g("LeakyRelu", x, alpha=float(alpha))
-    return g("Max", x, g("Mul", x, alpha))
+    return g("LeakyRelu", x, alpha=float(alpha))
 
 
-@lowers("hardsigmoid")
+@lowers("hardsigmoid", only=SINGLE)
 def _hardsigmoid(g: Emitter, x: Wire, alpha: float, beta: float) -> Wire:
-    if x.dtype in SINGLE:
-        return g("HardSigmoid", x, alpha=float(alpha), beta=float(beta))
-    return g("Clip", g("Add", g("Mul", x, alpha), beta), 0, 1)
+    return g("HardSigmoid", x, alpha=float(alpha), beta=float(beta))
 
 
-@lowers("hardswish")
-def _hardswish(g: Emitter, x: Wire) -> Wire:
-    return g("HardSwish", x) if x.dtype in SINGLE else g("Mul", x, _hardsigmoid(g, x, 1 / 6, 0.5))
+lowers("hardswish", only=SINGLE)(lambda g, x: g("HardSwish", x))
 
 
 @lowers("gelu", only=SINGLE)
 def _gelu(g: Emitter, x: Wire, approximate: bool) -> Wire:
     return g("Gelu", x, approximate="tanh" if approximate else "none")
-
-
-@lowers("elu", only=SINGLE)
-def _elu(g: Emitter, x: Wire, alpha: float) -> Wire:
-    # The engine's kernel rounds small results to 0.
-    return g("Add", g("Max", x, 0), g("Mul", _expm1(g, g("Min", x, 0)), alpha))
 
 
 lowers("silu")(lambda g, x: g("Mul", x, g("Sigmoid", x)))

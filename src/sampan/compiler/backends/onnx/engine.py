@@ -11,34 +11,14 @@ from sampan.compiler.backends.numpy_source import numpy_runner
 from sampan.compiler.backends.onnx import lower
 from sampan.compiler.backends.onnx.blueprint import Blueprint, blueprint_of
 from sampan.compiler.backends.onnx.export import standalone_model
-from sampan.compiler.backends.onnx.partition import Partitioner, host_program
+from sampan.compiler.backends.onnx.partition import OnnxPartitioner, host_program
 from sampan.compiler.backends.onnx.profiling import profile as profile
+from sampan.compiler.backends.onnx.rewrites import passes as passes
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.ir.program import Node, Program
-from sampan.compiler.passes import (
-    attention,
-    batch_last,
-    channel_gates,
-    layout,
-    optimize,
-    unfolding,
-    upsampled_convolutions,
-    weight_folding,
-)
-from sampan.compiler.passes.pipeline import sweep
+from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
-
-
-def passes(program: Program) -> None:
-    if any(node.op.name == "softmax" for node in program.walk()):
-        sweep(program, attention.RULES, layout.JOINS)
-    if any(map(weight_folding.has_constant_weights, program.walk())):
-        sweep(program, channel_gates.RULES, weight_folding.RULES)
-    if any(map(upsampled_convolutions.pays, program.walk())):
-        sweep(program, upsampled_convolutions.RULES, layout.JOINS)
-    if any(map(unfolding.pays, program.walk())):
-        sweep(program, unfolding.RULES, batch_last.rules(), layout.JOINS)
 
 
 def refused(program: Program) -> dict[Node, str]:
@@ -46,7 +26,7 @@ def refused(program: Program) -> dict[Node, str]:
 
 
 def compile(program: Program, options: Options) -> Compiled:
-    lowered, partitioner = lower(program), Partitioner(options.threads)
+    lowered, partitioner = lower(program), OnnxPartitioner(options.threads)
     run, store = None, None
     if lowered.refused or any(value.dtype not in ELEMENT_TYPES for value in program.outputs):
         run = numpy_runner(host_program(program, lowered, partitioner))
@@ -70,7 +50,7 @@ def _stored(blueprint: Blueprint) -> Stored:
 
 def restore(stored: Stored, options: Options) -> Compiled | None:
     fields, model = json.loads(stored.pop("fields").tobytes()), stored.pop("model").tobytes()
-    session = Partitioner(options.threads).start(Program(), Blueprint(model, stored, *fields))
+    session = OnnxPartitioner(options.threads).start(Program(), Blueprint(model, stored, *fields))
     return Compiled("onnxruntime", giving_up(session.run), {}) if session else None
 
 

@@ -13,7 +13,7 @@ from sampan.compiler.backends.numpy_source import numpy_runner
 from sampan.compiler.backends.onnx import Lowered, lower
 from sampan.compiler.backends.onnx.blueprint import blueprint_of
 from sampan.compiler.backends.onnx.model import OPS_WITH_BODIES
-from sampan.compiler.backends.onnx.partition import SEGMENT, Partitioner, host_program
+from sampan.compiler.backends.onnx.partition import SEGMENT, OnnxPartitioner, host_program
 from sampan.compiler.backends.onnx.session import Session
 from sampan.compiler.backends.reference.engine import RUNS, Runs, medians, timed
 from sampan.compiler.ir.program import Node, Program
@@ -26,7 +26,7 @@ _HEADS = {"Conv": "conv", "FusedConv": "conv", "Gemm": "matmul", "FusedGemm": "m
 _TAILS = {"add", "relu", "leaky_relu", "clip", "hardtanh", "hardsigmoid", "hardswish", "sigmoid"}
 
 
-class _ProfiledSessions(Partitioner):
+class _ProfiledSessions(OnnxPartitioner):
     def __init__(self, threads: int | None, folder: str) -> None:
         super().__init__(threads)
         self._folder = folder

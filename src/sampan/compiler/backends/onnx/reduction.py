@@ -184,37 +184,15 @@ def _argsort(g: Emitter, x: Wire, axis: int, descending: bool) -> Wire:
     return _top_positions(g, x, x.shape[axis], axis, descending)
 
 
-def _centred(g: Emitter, x: Wire, axes: Axes, keepdim: bool) -> tuple[Wire, Wire, Wire]:
-    """Return the mean with its axes kept, `x` less that, and the variance."""
-    mean = _mean(g, x, axes, True)
-    centred = g("Sub", x, mean)
-    squares = g("Mul", centred, centred)
-    squares.shape = x.shape
-    return mean, centred, _mean(g, squares, axes, keepdim)
-
-
-@lowers("moments", only=FLOATS)
-def _moments(g: Emitter, x: Wire, axes: Axes) -> list[Wire]:
-    mean, _, variance = _centred(g, x, axes, False)
-    return [g("Squeeze", mean, axes), variance]
-
-
-@lowers("batch_norm", only=FLOATS)
+@lowers("batch_norm", only=SINGLE)
 def _batch_norm(
     g: Emitter, x: Wire, scale: Wire, bias: Wire, mean: Wire, variance: Wire, epsilon: float
 ) -> Wire:
-    if x.dtype not in SINGLE:
-        # The attribute is a float32.
-        variance, epsilon = g("Add", variance, epsilon), 0
     return g("BatchNormalization", x, scale, bias, mean, variance, epsilon=float(epsilon))
 
 
-@lowers("layer_norm", only=FLOATS)
+@lowers("layer_norm", only=SINGLE)
 def _layer_norm(g: Emitter, x: Wire, scale: Wire, bias: Wire, axis: int, epsilon: float) -> Wire:
     for size, wanted in zip(x.shape[axis:], scale.shape):
         g.require(size == wanted)
-    if x.dtype in SINGLE and scale.shape:
-        return g("LayerNormalization", x, scale, bias, axis=axis, epsilon=float(epsilon))
-    _, centred, variance = _centred(g, x, tuple(range(axis, len(x.shape))), True)
-    normal = g("Div", centred, g("Sqrt", g("Add", variance, epsilon)))
-    return g("Add", g("Mul", normal, scale), bias)
+    return g("LayerNormalization", x, scale, bias, axis=axis, epsilon=float(epsilon))

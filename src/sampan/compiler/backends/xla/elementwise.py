@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -54,16 +53,6 @@ def _minimum(x: Wire, y: Wire) -> Wire:
     return jnp.where((x < y) | (x != x), x, y)
 
 
-def _limited(x: Wire, low: Any, high: Any) -> Wire:
-    return _minimum(high, _maximum(low, x))
-
-
-def _leaky_relu(x: Wire, alpha: Any) -> Wire:
-    if not is_traced(alpha) and 0 < alpha <= 1:
-        return _maximum(x, x * alpha)
-    return _maximum(x, 0) + _minimum(x, 0) * alpha
-
-
 _SAME_IN_JAX = """
     negative abs floor ceil round where
     equal not_equal less less_equal greater greater_equal copysign
@@ -84,16 +73,6 @@ _FUNCTIONS: dict[str, Rule] = {
     "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
     "sigmoid": lambda x: 1 / (1 + jnp.exp(-x)),
     "relu": lambda x: _maximum(np.zeros((), x.dtype), x),
-    "leaky_relu": _leaky_relu,
-    "elu": lambda x, alpha: jnp.maximum(x, 0) + jnp.expm1(jnp.minimum(x, 0)) * alpha,
-    "softplus": lambda x: jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-abs(x))),
-    "hardtanh": _limited,
-    "hardsigmoid": lambda x, alpha, beta: jnp.clip(x * alpha + beta, 0, 1),
-    "hardswish": lambda x: jnp.clip(x * (1 / 6) + 0.5, 0, 1) * x,
-    "silu": lambda x: x / (1 + jnp.exp(-x)),
-    "gelu": lambda x, approximate: (
-        jax.nn.gelu(x) if approximate else (lax.erf(x * 0.5**0.5) + 1) * x * 0.5
-    ),
 }
 for _name, _function in _FUNCTIONS.items():
     lowers(_name)(direct(_function))

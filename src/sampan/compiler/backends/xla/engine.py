@@ -6,24 +6,34 @@ from collections.abc import Sequence
 
 from sampan.compiler.backends.engine import Compiled, Options, Timing
 from sampan.compiler.backends.onnx import lower
-from sampan.compiler.backends.onnx.partition import Partitioner, host_program
+from sampan.compiler.backends.onnx.partition import OnnxPartitioner, host_program
 from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.backends.reference.engine import RUNS
 from sampan.compiler.backends.reference.engine import identity as identity
-from sampan.compiler.backends.reference.engine import passes as passes
 from sampan.compiler.backends.reference.engine import restore as restore
 from sampan.compiler.backends.xla.gpu import GpuPartitioner
 from sampan.compiler.backends.xla.partition import XLA_SEGMENT, XlaPartitioner
 from sampan.compiler.backends.xla.support import refused_nodes
 from sampan.compiler.ir.program import Program, copied
+from sampan.compiler.passes.decompositions.picking import decompose
 from sampan.runtime.op import Array
+
+# XLA fuses the pieces of these again.
+DECOMPOSED = (
+    *("leaky_relu", "elu", "softplus", "hardtanh", "hardsigmoid", "hardswish", "silu", "gelu"),
+    *("layer_norm", "batch_norm", "moments", "mean", "sum_to"),
+)
 
 refused = refused_nodes
 
 
+def passes(program: Program) -> None:
+    decompose(program, lambda node: node.op.name in DECOMPOSED)
+
+
 def compile(program: Program, options: Options) -> Compiled:
-    name, others = "xla" if options.gpu is None else "xla:gpu", Partitioner(options.threads)
-    partitioner = XlaPartitioner(None) if options.gpu is None else GpuPartitioner(options.gpu)
+    name, others = "xla" if options.gpu is None else "xla:gpu", OnnxPartitioner(options.threads)
+    partitioner = XlaPartitioner() if options.gpu is None else GpuPartitioner(options.gpu)
     if not (left := refused(program)):
         return Compiled(name, giving_up(partitioner.engine(program).run), {})
     rest = partitioner.split(program, left)

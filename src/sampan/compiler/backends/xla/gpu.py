@@ -41,7 +41,7 @@ class GpuPartitioner(XlaPartitioner):
     either = XlaPartitioner.either - {"reshape"}
 
     def __init__(self, gpu: int) -> None:
-        super().__init__(None)
+        super().__init__()
         self._gpu = gpu
 
     def engine(self, part: Program) -> Engine:

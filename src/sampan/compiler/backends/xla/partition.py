@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.compiler.backends.numpy_source import Runner, numpy_runner
-from sampan.compiler.backends.onnx.partition import Partitioner
+from sampan.compiler.backends.partition import Partitioner
 from sampan.compiler.backends.xla.computation import Engine
 from sampan.compiler.ir.program import Node, Program
 from sampan.runtime.op import Array, Op
@@ -19,7 +19,7 @@ XLA_SEGMENT = Op("xla", NotImplemented, _run, multiple=True)
 
 
 class XlaPartitioner(Partitioner):
-    """Splits a program as for ONNX Runtime, but leaves the blocks of refused nodes whole."""
+    """Makes an XLA engine for each stretch. The blocks of refused nodes stay whole."""
 
     def runner(self, host: Program) -> Runner:
         """Return the function for a split program."""
@@ -34,8 +34,3 @@ class XlaPartitioner(Partitioner):
         return Node(
             XLA_SEGMENT, part.inputs, {"engine": engine, "scalars": engine.symbols}, part.outputs
         )
-
-    def _on_numpy(self, node: Node, refused: dict[Node, str]) -> Node:
-        if node in refused:
-            self.fallbacks.setdefault(node.op.name, refused[node])
-        return node

@@ -1,7 +1,4 @@
-"""Lowerings of reductions, scans, sorts, norms and the matrix product."""
-
-import math
-from typing import Any
+"""Lowerings of reductions, scans, sorts, softmax and the matrix product."""
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +6,6 @@ from jax import lax
 
 from sampan.compiler.backends.xla.elementwise import Rule, direct
 from sampan.compiler.backends.xla.table import Wire, lowers
-from sampan.runtime.op import Shape
 from sampan.runtime.ops.reduction import Axes
 
 # A sum of all of this many elements first adds up to `_FOLDS` parts of them together.
@@ -41,14 +37,6 @@ def _product(x: Wire, axes: Axes, keepdim: bool) -> Wire:
     return x.prod(axes, x.dtype, keepdims=keepdim)
 
 
-def _mean(x: Wire, axes: Axes, keepdim: bool = False) -> Wire:
-    return _sum(x, axes, keepdim) / math.prod(x.shape[axis] for axis in axes)
-
-
-def _sum_to(x: Wire, shape: Shape) -> Wire:
-    return _sum(x, tuple(i for i, size in enumerate(shape) if size != x.shape[i]), True)
-
-
 def _extreme(function: Rule) -> Rule:
     def reduce(x: Wire, axes: Axes, keepdim: bool) -> Wire:
         result = function(x, axes, keepdims=keepdim)
@@ -68,26 +56,6 @@ def _top_positions(x: Wire, k: int, axis: int, largest: bool) -> Wire:
     return lax.slice_in_dim(_argsort(x, axis, largest), 0, k, axis=axis)
 
 
-def _by_channel(vector: Wire, x: Wire) -> Wire:
-    return vector.reshape(-1, *[1] * (x.ndim - 2))
-
-
-def _moments(x: Wire, axes: Axes) -> list[Wire]:
-    mean = _mean(x, axes)
-    return [mean, _mean(jnp.square(x - _by_channel(mean, x)), axes)]
-
-
-def _batch_norm(x: Wire, scale: Wire, bias: Wire, mean: Wire, variance: Wire, epsilon: Any) -> Wire:
-    slope = scale / jnp.sqrt(variance + epsilon)
-    return x * _by_channel(slope, x) + _by_channel(bias - mean * slope, x)
-
-
-def _layer_norm(x: Wire, scale: Wire, bias: Wire, axis: int, epsilon: Any) -> Wire:
-    axes = tuple(range(axis, x.ndim))
-    centred = x - _mean(x, axes, True)
-    return centred * (1 / jnp.sqrt(_mean(centred * centred, axes, True) + epsilon)) * scale + bias
-
-
 def _along(function: Rule) -> Rule:
     return lambda x, axis: function(x, axis) if x.ndim else function(x[None], 0)[0]
 
@@ -95,8 +63,6 @@ def _along(function: Rule) -> Rule:
 _FUNCTIONS: dict[str, Rule] = {
     "sum": _sum,
     "prod": _product,
-    "mean": _mean,
-    "sum_to": _sum_to,
     "max": _extreme(jnp.max),
     "min": _extreme(jnp.min),
     "argmax": lambda x, axis, keepdim: jnp.argmax(x, axis, keepdims=keepdim),
@@ -107,9 +73,6 @@ _FUNCTIONS: dict[str, Rule] = {
     "top_positions": _top_positions,
     "softmax": _along(jax.nn.softmax),
     "log_softmax": _along(jax.nn.log_softmax),
-    "moments": _moments,
-    "batch_norm": _batch_norm,
-    "layer_norm": _layer_norm,
     "matmul": jnp.matmul,
 }
 for _name, _function in _FUNCTIONS.items():

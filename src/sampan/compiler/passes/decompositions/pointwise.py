@@ -5,12 +5,13 @@ import math
 from sampan.compiler.passes.decompositions.table import decomposes
 from sampan.runtime import ops
 from sampan.runtime.ops.transcendental import expm1, log1p
+from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
 
 @decomposes("leaky_relu")
 def _leaky_relu(x: Tensor, alpha: float) -> Tensor:
-    if 0 < alpha <= 1:
+    if not isinstance(alpha, Sym) and 0 < alpha <= 1:
         return ops.where(x > 0, x, x * alpha)
     return ops.maximum(x, 0) + ops.minimum(x, 0) * alpha
 

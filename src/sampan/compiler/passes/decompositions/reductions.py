@@ -63,9 +63,9 @@ def _batch_norm(x: Tensor, *vectors: Tensor, epsilon: float) -> Tensor:
 
 @decomposes("moments")
 def _moments(x: Tensor, axes: tuple[int, ...]) -> list[Tensor]:
-    mean = _mean(x, axes, True)
+    mean = ops.reduce_mean(x, axes, True)
     centred = x - mean
-    return [ops.drop_dims(mean, *axes), _mean(centred * centred, axes, False)]
+    return [ops.drop_dims(mean, *axes), ops.reduce_mean(centred * centred, axes)]
 
 
 @decomposes("sum_to")
