@@ -721,8 +721,9 @@ def test_a_failing_run_raises_what_eager_code_does(name, backend, capfd):
 def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
     for module in pkgutil.iter_modules(ops.__path__):
         importlib.import_module(f"{ops.__name__}.{module.name}")
-    # Static mode resolves its own marker before it compiles.
-    assert sorted([*LOWERINGS, *NUMPY_ONLY, *DECOMPOSED]) == sorted(OPS.keys() - {"train_or_test"})
+    # Static mode resolves its own marker before it compiles, and its other ops call Python.
+    static = {"train_or_test", "python_call", "watch"}
+    assert sorted([*LOWERINGS, *NUMPY_ONLY, *DECOMPOSED]) == sorted(OPS.keys() - static)
 
 
 def test_the_table_covers_every_lowering():
