@@ -100,6 +100,8 @@ _LAZY = {
     "callbacks": "sampan.hapi.callbacks",
     "audio": "sampan.audio",
     "distribution": "sampan.distribution",
+    "profiler": "sampan.profiler",
+    "MmapStorage": "sampan.io.mapped:MmapStorage",
     "incubate": "sampan.incubate",
     "sparse": "sampan.sparse",
     "geometric": "sampan.geometric",
@@ -172,6 +174,7 @@ if _typing.TYPE_CHECKING:
         onnx,
         optimizer,
         pir_utils,
+        profiler,
         regularizer,
         signal,
         sparse,
@@ -191,6 +194,7 @@ if _typing.TYPE_CHECKING:
     from sampan.distributed import DataParallel
     from sampan.formats.checkpoint import load, save
     from sampan.hapi import Model, callbacks, flops, summary
+    from sampan.io.mapped import MmapStorage
     from sampan.linalg import cholesky, eigvalsh, norm
     from sampan.linalg import inv as inverse
     from sampan.nn.functional import (

@@ -8,6 +8,7 @@ from sampan.device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from sampan.io.mapped import frombuffer
 from sampan.runtime import dtypes
 from sampan.runtime.dtypes import DType as DataType
 from sampan.runtime.place import CPUPlace, Place
@@ -22,6 +23,7 @@ __all__ = [
     "Scope",
     "VarDesc",
     "XPUPlace",
+    "frombuffer",
     "is_compiled_with_cuda",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",

@@ -1,6 +1,7 @@
 """New tensors: from data, filled with a number, and evenly spaced."""
 
 import builtins
+import copy as copying
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.ops.shapes import replaced
+from sampan.runtime.parameter import Parameter
 from sampan.runtime.protocols import from_dlpack
-from sampan.runtime.residence import moved
+from sampan.runtime.residence import move, moved
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import check, one_of
 from sampan.tensor.spellings import Function, api, named, spelled, store
@@ -347,3 +349,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 def clone(x: Tensor, name: str | None = None) -> Tensor:
     """Return a copy through which gradients pass."""
     return ops.copy(x)
+
+
+def copied_to(x: Tensor, place: Any, blocking: builtins.bool = True) -> Tensor:
+    """Return a copy on a device, with no history. That of a parameter is a parameter."""
+    twin = copying.deepcopy(x) if isinstance(x, Parameter) else ops.copy(x.detach())
+    move(twin, place)
+    return twin

@@ -89,6 +89,7 @@ class TensorMethods(TensorConveniences):
     unique_consecutive = counting.unique_consecutive
 
     clone = creation.clone
+    _copy_to = creation.copied_to
 
     cummax = cumulative.cummax
     cummin = cumulative.cummin
