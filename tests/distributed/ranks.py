@@ -169,12 +169,62 @@ def accumulation():
     assert_same(*([each.grad for each in net.parameters()] for net in (model, alone)))
 
 
+def messages():
+    other = 1 - rank
+    for sent in tensor([[1.5, 2], [3, 4]]).T, tensor(7), tensor([1.0]).astype("bfloat16"):
+        got = paddle.zeros_like(sent)
+        dist.recv(got, 0) if rank else dist.send(sent, 1)
+        assert got.astype("float32").tolist() == (sent.astype("float32") * rank).tolist()
+    # Too large for MPI to buffer, and waited for in the worst order.
+    large, first, second = paddle.full([300_000], rank), paddle.zeros([300_000]), tensor(9)
+    moves = (dist.isend, large), (dist.isend, tensor(rank)), (dist.irecv, first)
+    tasks = dist.batch_isend_irecv([dist.P2POp(op, x, other) for op, x in moves])
+    large.fill_(5)
+    dist.irecv(second, other)
+    dist.wait(second)
+    assert all(task.wait() and task.is_completed() for task in tasks)
+    assert first.unique().tolist() == [other] and second.item() == other
+    if rank:
+        with pytest.raises(ValueError, match=r"sent float32\[2\], but .* is float32\[3\]"):
+            dist.recv(paddle.ones([3]), 0)
+    else:
+        dist.send(paddle.ones([2]), 1)
+
+
+def fleet_training():
+    from paddle.distributed import fleet
+    from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+
+    with pytest.raises(NotImplementedError, match="is_collective=True"):
+        fleet.init()
+    fleet.init(is_collective=True)
+    groups = fleet.get_hybrid_communicate_group()
+    assert (fleet.worker_index(), fleet.worker_num(), fleet.node_num()) == (rank, 2, 1)
+    assert groups.get_data_parallel_group().ranks == [0, 1]
+    assert groups.get_model_parallel_group().ranks == [rank]
+    assert fleet.util.get_file_shard(list("abc")) == [["a", "b"], ["c"]][rank]
+    assert fleet.util.all_reduce([rank, 2]).tolist() == [1, 4]
+    assert fleet.util.all_gather(rank) == [0, 1]
+    layer = paddle.nn.Linear(1, 1, paddle.nn.initializer.Constant(rank + 3))
+    model = fleet.distributed_model(layer)
+    optimizer = fleet.distributed_optimizer(paddle.optimizer.SGD(1.0, layer.parameters()))
+    model(tensor([rank + 1.0])).backward()
+    optimizer.step()
+    assert layer.weight.item() == 1.5
+    with model.no_sync():
+        model(tensor([4.0 * rank])).backward()
+    fused_allreduce_gradients(layer.parameters(), None)
+    assert layer.weight.grad.item() == 3.5
+
+
 for part in (
     collectives,
     mismatches,
     compiled_collectives,
     training,
     joint_statistics,
+    messages,
+    fleet_training,
     accumulation,
 ):
     part()

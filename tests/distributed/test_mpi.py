@@ -35,11 +35,12 @@ def test_two_ranks_communicate_and_train_like_one_process(tmp_path):
     [
         ("dist.barrier()", "1 / 0", "time.sleep(100)", "ZeroDivisionError"),
         ("dist.barrier()", "sys.exit()", "dist.barrier()", "rank 1 has exited"),
+        ("dist.barrier()", "sys.exit()", "dist.recv(paddle.ones([1]), 1)", "rank 1 has exited"),
         ("dist.barrier()", "os.kill(os.getpid(), 9)", "dist.barrier()", "rank 1 failed"),
         ("", "sys.exit(3)", "dist.barrier()", "rank 1 failed with status 3"),
     ],
 )
 def test_a_rank_that_dies_ends_the_job(start, death, others, message):
-    script = f"import os, sys, time, paddle.distributed as dist\n{start}\n"
+    script = f"import os, sys, time, paddle, paddle.distributed as dist\n{start}\n"
     status, errors = job(*MPIEXEC, *RUN, "-c", f"{script}{death} if dist.get_rank() else {others}")
     assert status != 0 and message in errors

@@ -27,6 +27,9 @@ def _shared(module: str, paths: str) -> dict[str, str]:
 PRIVATE_NAMES: dict[str, str] = {
     "base.framework.dygraph_only": "sampan.compat.decorators:dygraph_only",
     "base.framework.static_only": "sampan.compat.decorators:static_only",
+    "distributed.fleet.utils.hybrid_parallel_util.fused_allreduce_gradients": (
+        "sampan.distributed.fleet.job:fused_allreduce_gradients"
+    ),
     "distributed.parallel.ParallelEnv": "sampan.distributed:ParallelEnv",
     "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
     "framework.Variable": "sampan.compat.internals:Variable",
@@ -59,6 +62,7 @@ PRIVATE_PATHS: dict[str, str] = {
     "io.dataloader.worker": "sampan.io.workers",
     "distributed.communication.group": "sampan.distributed.groups",
     **_homes("amp.casting", "amp", "auto_cast"),
+    "profiler.utils": "sampan.profiler",
     "base.executor": "sampan.static",
     "static.amp": "sampan.compat.static_amp",
     "nn.loss": "sampan.nn.layer.loss",

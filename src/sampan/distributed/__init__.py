@@ -15,8 +15,8 @@ from sampan.distributed.collectives import (
     reduce_scatter,
     scatter,
     scatter_object_list,
-    wait,
 )
+from sampan.distributed.fleet.topology import ParallelMode
 from sampan.distributed.groups import (
     ParallelEnv,
     destroy_process_group,
@@ -29,11 +29,14 @@ from sampan.distributed.groups import (
     new_group,
     spawn,
 )
+from sampan.distributed.messages import P2POp, batch_isend_irecv, irecv, isend, recv, send, wait
 from sampan.distributed.parallel import DataParallel
 
 __all__ = [
     "DataParallel",
+    "P2POp",
     "ParallelEnv",
+    "ParallelMode",
     "ReduceOp",
     "all_gather",
     "all_gather_object",
@@ -41,6 +44,7 @@ __all__ = [
     "alltoall",
     "alltoall_single",
     "barrier",
+    "batch_isend_irecv",
     "broadcast",
     "broadcast_object_list",
     "destroy_process_group",
@@ -49,13 +53,17 @@ __all__ = [
     "get_rank",
     "get_world_size",
     "init_parallel_env",
+    "irecv",
     "is_available",
     "is_initialized",
+    "isend",
     "new_group",
+    "recv",
     "reduce",
     "reduce_scatter",
     "scatter",
     "scatter_object_list",
+    "send",
     "spawn",
     "wait",
 ]

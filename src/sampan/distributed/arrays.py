@@ -20,7 +20,8 @@ def described(array: Array) -> str:
     return f"{array.dtype}{show_shape(array.shape)}"
 
 
-def _pieces(array: Array) -> list[Array]:
+def pieces(array: Array) -> list[Array]:
+    """Return views of a contiguous array that are each short enough for MPI."""
     flat = array.reshape(-1)
     return [flat[start : start + _PIECE] for start in range(0, flat.size, _PIECE)]
 
@@ -33,7 +34,7 @@ def reduced(array: Array, operation: str, group: Group, purpose: str) -> Array:
     result = array.astype(np.float32 if narrow else array.dtype, order="C")
     name = "SUM" if operation == "AVG" else operation
     name = _FOR_BOOLEANS[name] if array.dtype.kind == "b" else name
-    for piece in _pieces(result):
+    for piece in pieces(result):
         communicator.Allreduce(mpi().IN_PLACE, piece, getattr(mpi(), name))
     if operation == "AVG":
         result /= group.nranks
@@ -44,7 +45,7 @@ def broadcast(array: Array, source: int, group: Group) -> Array:
     """Return the array of the rank `source`."""
     communicator = meet(group, f"broadcast of {described(array)} from rank {source}")
     result = array.copy(order="C")
-    for piece in _pieces(result.reshape(-1).view(np.uint8)):
+    for piece in pieces(result.reshape(-1).view(np.uint8)):
         communicator.Bcast(piece, position(source, group))
     return result
 

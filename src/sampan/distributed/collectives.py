@@ -32,7 +32,8 @@ class Task:
     is_completed = wait
 
 
-def _elements(tensor: Tensor) -> Array:
+def elements_of(tensor: Tensor) -> Array:
+    """Return what a tensor holds, for other ranks."""
     eager_only("communication between ranks")
     if not isinstance(tensor, Tensor):
         raise invalid(TypeError, f"expected a tensor, but got a {type(tensor).__name__}")
@@ -47,7 +48,7 @@ def _one_each(parts: Sequence[Any] | None, group: Group) -> list[Any]:
 
 
 def _split(tensor: Tensor, sizes: Sequence[int] | None, group: Group) -> list[Array]:
-    whole = _elements(tensor)
+    whole = elements_of(tensor)
     sizes = _one_each(sizes or [len(whole) // group.nranks] * group.nranks, group)
     if sum(sizes) != len(whole):
         raise invalid(ValueError, f"the sizes {sizes} do not add up to {len(whole)}")
@@ -78,7 +79,7 @@ def all_reduce(
     """Combine `tensor` over all ranks, in place."""
     group, operation = group or get_group(), _operation(op, tensor)
     if _has_company(group):
-        tensor.set_value(arrays.reduced(_elements(tensor), operation, group, "all_reduce"))
+        tensor.set_value(arrays.reduced(elements_of(tensor), operation, group, "all_reduce"))
     return Task()
 
 
@@ -93,7 +94,7 @@ def reduce(
     group, operation = group or get_group(), _operation(op, tensor)
     target = position(dst, group)
     if _has_company(group):
-        result = arrays.reduced(_elements(tensor), operation, group, f"reduce to rank {dst}")
+        result = arrays.reduced(elements_of(tensor), operation, group, f"reduce to rank {dst}")
         if target == group.rank:
             tensor.set_value(result)
     return Task()
@@ -104,7 +105,7 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     group = group or get_group()
     position(src, group)
     if _has_company(group):
-        tensor.set_value(arrays.broadcast(_elements(tensor), src, group))
+        tensor.set_value(arrays.broadcast(elements_of(tensor), src, group))
     return Task()
 
 
@@ -114,7 +115,7 @@ def all_gather(
     """Fill a list, or a tensor along its first axis, with the tensors of all ranks."""
     group = group or get_group()
     if group.is_member():
-        parts = arrays.exchanged([_elements(tensor)] * group.nranks, group, "all_gather")
+        parts = arrays.exchanged([elements_of(tensor)] * group.nranks, group, "all_gather")
         if isinstance(tensor_list, Tensor):
             stacked = tensor_list.ndim > tensor.ndim
             tensor_list.set_value(np.stack(parts) if stacked else np.concatenate(parts))
@@ -148,7 +149,7 @@ def gather(
     group = group or get_group()
     target = position(dst, group)
     if group.is_member():
-        outgoing = [_elements(tensor) if rank == dst else None for rank in group.ranks]
+        outgoing = [elements_of(tensor) if rank == dst else None for rank in group.ranks]
         parts = arrays.exchanged(outgoing, group, f"gather to rank {dst}")
         if target == group.rank and gather_list is not None:
             _fill(gather_list, parts)
@@ -165,7 +166,7 @@ def scatter(
     """Write to `tensor` this rank's entry of the list on the rank `src`."""
     group = group or get_group()
     if group.is_member():
-        parts = [_elements(part) for part in tensor_list or ()]
+        parts = [elements_of(part) for part in tensor_list or ()]
         tensor.set_value(_scattered(parts, src, group, "scatter"))
     return Task()
 
@@ -183,7 +184,7 @@ def reduce_scatter(
         if isinstance(tensor_list, Tensor):
             parts = np.stack(_split(tensor_list, None, group))
         else:
-            parts = np.stack([_elements(part) for part in _one_each(tensor_list, group)])
+            parts = np.stack([elements_of(part) for part in _one_each(tensor_list, group)])
         if group.nranks > 1:
             parts = arrays.reduced(parts, operation, group, "reduce_scatter")
         tensor.set_value(parts[group.rank, ...])
@@ -199,7 +200,7 @@ def alltoall(
     """Send each rank its entry of one list, and fill the other with what arrives."""
     group = group or get_group()
     if group.is_member():
-        outgoing = [_elements(part) for part in _one_each(in_tensor_list, group)]
+        outgoing = [elements_of(part) for part in _one_each(in_tensor_list, group)]
         _fill(out_tensor_list, arrays.exchanged(outgoing, group, "alltoall"))
     return Task()
 
@@ -258,7 +259,3 @@ def barrier(group: Group | None = None) -> None:
     group = group or get_group()
     if _has_company(group):
         meet(group, "barrier")
-
-
-def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:
-    """Wait for the collectives on `tensor`, each of which ends before it returns."""

@@ -42,11 +42,16 @@ def position(rank: int, group: Group) -> int:
     return group.get_group_rank(rank)
 
 
-def meet(group: Group, purpose: str) -> Any:
-    """Wait until the whole group has come for the same purpose, and return its communicator."""
+def communicator_of(group: Group) -> Any:
+    """Connect to the other ranks, and return MPI's communicator of a group."""
     eager_only("communication between ranks")
     init_parallel_env()
-    communicator = _communicators[get_group(group.id).id]
+    return _communicators[get_group(group.id).id]
+
+
+def meet(group: Group, purpose: str) -> Any:
+    """Wait until the whole group has come for the same purpose, and return its communicator."""
+    communicator = communicator_of(group)
     transport.meet(group.id, communicator, group.ranks, purpose)
     return communicator
 

@@ -33,6 +33,20 @@ def buckets(parameters: list[Tensor], megabytes: float) -> Iterator[list[Tensor]
         yield bucket
 
 
+def average_gradients(parameters: list[Tensor], group: Group, megabytes: float) -> None:
+    """Give each parameter the mean of its gradients on all ranks."""
+    # As on the joined batch, a parameter has a gradient if any rank has used it.
+    held = np.array([each.grad is not None for each in parameters])
+    used = arrays.reduced(held, "MAX", group, "the gradients of DataParallel")
+    for bucket in buckets(list(itertools.compress(parameters, used)), megabytes):
+        own = [ops.zeros_like(each) if each.grad is None else each.grad for each in bucket]
+        parts = [ops.elements(gradient, "averaging gradients").ravel() for gradient in own]
+        mean = arrays.reduced(np.concatenate(parts), "AVG", group, "a gradient bucket")
+        ends = np.cumsum([part.size for part in parts])
+        for parameter, part in zip(bucket, np.split(mean, ends)):
+            parameter.grad = wrap(part.reshape(parameter.dims).copy())
+
+
 class _Averager:
     """The `world.Exchange` of one model. Inside `with`, it does nothing."""
 
@@ -52,18 +66,8 @@ class _Averager:
         self.pauses -= 1
 
     def run(self) -> None:
-        if self.pauses:
-            return
-        # As on the joined batch, a parameter has a gradient if any rank has used it.
-        held = np.array([each.grad is not None for each in self.parameters])
-        used = arrays.reduced(held, "MAX", self.group, "the gradients of DataParallel")
-        for bucket in buckets(list(itertools.compress(self.parameters, used)), self.megabytes):
-            own = [ops.zeros_like(each) if each.grad is None else each.grad for each in bucket]
-            parts = [ops.elements(gradient, "averaging gradients").ravel() for gradient in own]
-            mean = arrays.reduced(np.concatenate(parts), "AVG", self.group, "a gradient bucket")
-            ends = np.cumsum([part.size for part in parts])
-            for parameter, part in zip(bucket, np.split(mean, ends)):
-                parameter.grad = wrap(part.reshape(parameter.dims).copy())
+        if not self.pauses:
+            average_gradients(self.parameters, self.group, self.megabytes)
 
 
 class DataParallel(nn.Layer):

@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,14 @@ import numpy as np
 from sampan.runtime import world
 from sampan.runtime.errors import invalid
 
-_FAREWELL = 1
+# The tags of what one rank sends to another.
+_FAREWELL, MESSAGE = 1, 2
 # A waiting rank polls at full speed for this many seconds, and then sleeps as long between polls.
 _PAUSE = 0.001
 
 # The number of meetings that each channel has begun: here, and on each rank that has left.
-_meetings: dict[int, int] = {}
-_departed: dict[int, dict[int, int]] = {}
+_meetings: dict[Hashable, int] = {}
+_departed: dict[int, dict[Hashable, int]] = {}
 
 
 @functools.cache
@@ -60,20 +61,25 @@ def _leave(process: int) -> None:
     mpi().Request.waitall(sent)
 
 
-def _read_farewells() -> dict[int, dict[int, int]]:
+def _read_farewells() -> dict[int, dict[Hashable, int]]:
     status = mpi().Status()
     while message := everyone().improbe(tag=_FAREWELL, status=status):
         _departed[status.source] = message.recv()
     return _departed
 
 
-def meet(channel: int, communicator: Any, ranks: Sequence[int], purpose: str) -> None:
-    """Wait for all `ranks`, and check that they have come for the same purpose."""
+def begin(channel: Hashable) -> int:
+    """Count a meeting on a channel, and return its number."""
     number = _meetings[channel] = _meetings.get(channel, 0) + 1
-    own = np.frombuffer(hashlib.blake2b(purpose.encode(), digest_size=8).digest(), np.int64)
-    digests = np.empty(len(ranks), np.int64)
-    request, start = communicator.Iallgather(own, digests), time.monotonic()
-    while not request.Test():
+    return number
+
+
+def wait(
+    is_done: Callable[[], bool], channel: Hashable, number: int, ranks: Sequence[int], purpose: str
+) -> None:
+    """Wait for the end of a meeting, unless one of `ranks` has exited before it."""
+    start = time.monotonic()
+    while not is_done():
         if time.monotonic() - start < _PAUSE:
             continue
         for rank, counts in _read_farewells().items():
@@ -81,6 +87,14 @@ def meet(channel: int, communicator: Any, ranks: Sequence[int], purpose: str) ->
                 message = f"rank {rank} has exited, while rank {world.rank()} waits for {purpose}"
                 raise invalid(RuntimeError, message)
         time.sleep(_PAUSE)
+
+
+def meet(channel: int, communicator: Any, ranks: Sequence[int], purpose: str) -> None:
+    """Wait for all `ranks`, and check that they have come for the same purpose."""
+    number = begin(channel)
+    own = np.frombuffer(hashlib.blake2b(purpose.encode(), digest_size=8).digest(), np.int64)
+    digests = np.empty(len(ranks), np.int64)
+    wait(communicator.Iallgather(own, digests).Test, channel, number, ranks, purpose)
     if (digests != own).any():
         calls = (f"rank {r}: {text}" for r, text in zip(ranks, communicator.allgather(purpose)))
         raise invalid(RuntimeError, f"all ranks must make the same call; {'; '.join(calls)}")
