@@ -78,6 +78,15 @@ mobilenet_v2(scale=0.35, num_classes=3)
 mobilenet_v3_small(num_classes=3)
 mobilenet_v3_large(scale=0.5, num_classes=3)
 LeNet()
+alexnet(num_classes=0)
+vgg11(batch_norm=True, num_classes=0, with_pool=False)
+squeezenet1_0(num_classes=12)
+squeezenet1_1(num_classes=12, with_pool=False)
+densenet121(num_classes=3, bn_size=1, dropout=0.1)
+googlenet(num_classes=3)
+inception_v3(num_classes=3)
+shufflenet_v2_x0_25(num_classes=3)
+shufflenet_v2_swish(num_classes=0)
 """.strip().splitlines()
 
 
@@ -146,12 +155,11 @@ def classify(paddle, case):
             noise * scale if value.ndim > 1 else noise / 2 + key.endswith(("weight", "variance"))
         )
     model.eval()
+    size = {"alexnet": 70, "googlenet": 224, "inception_v3": 80}.get(case.partition("(")[0], 40)
+    shape = (1, 1, 28, 28) if "LeNet" in case else (1, 3, size, size)
     with paddle.no_grad():
-        output = model(
-            paddle.to_tensor(
-                rng.random((1, 1, 28, 28) if "LeNet" in case else (1, 3, 40, 40), "float32")
-            )
-        )
+        output = model(paddle.to_tensor(rng.random(shape, "float32")))
+    output = paddle.concat(output) if isinstance(output, tuple) else output
     layout = [(key, list(value.shape)) for key, value in state.items()], list(output.shape)
     return {"layout": zlib.crc32(repr(layout).encode()), "output": output.flatten()[:12].tolist()}
 

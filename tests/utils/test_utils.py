@@ -1,7 +1,6 @@
 """`paddle.utils`."""
 
 import collections
-import hashlib
 
 import numpy as np
 import pytest
@@ -56,16 +55,3 @@ def test_dlpack_capsules_and_copies():
     assert not x.any()
     with pytest.raises(BufferError):
         paddle.from_dlpack(np.broadcast_to(np.ones(1), 2), copy=False)
-
-
-def test_weights_come_from_the_cache_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(utils.download, "WEIGHTS_HOME", str(tmp_path))
-    url = "https://weights.invalid/net.pdparams?version=1"
-    assert utils.download.is_url(url) and not utils.download.is_url("net.pdparams")
-    with pytest.raises(FileNotFoundError, match="does not download"):
-        utils.download.get_weights_path_from_url(url)
-    (tmp_path / "net.pdparams").write_bytes(b"weights")
-    found = utils.download.get_weights_path_from_url(url, hashlib.md5(b"weights").hexdigest())
-    assert found == str(tmp_path / "net.pdparams")
-    with pytest.raises(ValueError, match="MD5"):
-        utils.download.get_weights_path_from_url(url, "0")

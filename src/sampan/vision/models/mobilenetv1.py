@@ -4,7 +4,8 @@ from typing import Any
 
 from sampan import nn
 from sampan.runtime.tensor import Tensor
-from sampan.vision.models.parts import ConvNormActivation, refuse_pretrained
+from sampan.vision.models.parts import ConvNormActivation
+from sampan.vision.models.pretrained import with_weights
 
 # The name, output channels and stride of each block.
 _BLOCKS = (
@@ -59,6 +60,5 @@ class MobileNetV1(nn.Layer):
 
 
 def mobilenet_v1(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV1:
-    """Build a MobileNetV1 with fresh weights, whose widths are multiplied by `scale`."""
-    refuse_pretrained(pretrained)
-    return MobileNetV1(scale, **kwargs)
+    """Build a MobileNetV1 whose widths are multiplied by `scale`."""
+    return with_weights(MobileNetV1(scale, **kwargs), f"mobilenet_v1_x{float(scale)}", pretrained)

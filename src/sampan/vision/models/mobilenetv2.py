@@ -5,7 +5,8 @@ from typing import Any
 
 from sampan import nn
 from sampan.runtime.tensor import Tensor
-from sampan.vision.models.parts import ConvNormActivation, refuse_pretrained, round_channels
+from sampan.vision.models.parts import ConvNormActivation, round_channels
+from sampan.vision.models.pretrained import with_weights
 
 # The expansion, output channels, number of blocks and first stride of each stage.
 _STAGES = (
@@ -69,6 +70,5 @@ class MobileNetV2(nn.Layer):
 
 
 def mobilenet_v2(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> MobileNetV2:
-    """Build a MobileNetV2 with fresh weights, whose widths are multiplied by `scale`."""
-    refuse_pretrained(pretrained)
-    return MobileNetV2(scale, **kwargs)
+    """Build a MobileNetV2 whose widths are multiplied by `scale`."""
+    return with_weights(MobileNetV2(scale, **kwargs), f"mobilenet_v2_x{float(scale)}", pretrained)

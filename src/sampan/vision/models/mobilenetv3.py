@@ -6,7 +6,8 @@ from typing import Any
 
 from sampan import nn
 from sampan.runtime.tensor import Tensor
-from sampan.vision.models.parts import ConvNormActivation, refuse_pretrained, round_channels
+from sampan.vision.models.parts import ConvNormActivation, round_channels
+from sampan.vision.models.pretrained import with_weights
 
 # For each block: kernel size, inner and output channels, squeeze-excitation, activation, stride.
 Row = tuple[int, int, int, bool, Any, int]
@@ -140,14 +141,16 @@ class MobileNetV3Large(MobileNetV3):
 def mobilenet_v3_small(
     pretrained: bool = False, scale: float = 1.0, **kwargs: Any
 ) -> MobileNetV3Small:
-    """Build a MobileNetV3Small with fresh weights, whose widths are multiplied by `scale`."""
-    refuse_pretrained(pretrained)
-    return MobileNetV3Small(scale, **kwargs)
+    """Build a MobileNetV3Small whose widths are multiplied by `scale`."""
+    return with_weights(
+        MobileNetV3Small(scale, **kwargs), f"mobilenet_v3_small_x{float(scale)}", pretrained
+    )
 
 
 def mobilenet_v3_large(
     pretrained: bool = False, scale: float = 1.0, **kwargs: Any
 ) -> MobileNetV3Large:
-    """Build a MobileNetV3Large with fresh weights, whose widths are multiplied by `scale`."""
-    refuse_pretrained(pretrained)
-    return MobileNetV3Large(scale, **kwargs)
+    """Build a MobileNetV3Large whose widths are multiplied by `scale`."""
+    return with_weights(
+        MobileNetV3Large(scale, **kwargs), f"mobilenet_v3_large_x{float(scale)}", pretrained
+    )

@@ -40,13 +40,15 @@ class ConvNormActivation(nn.Sequential):
         )
 
 
-def refuse_pretrained(pretrained: Any) -> None:
-    """Sampan downloads nothing."""
-    if pretrained:
-        raise NotImplementedError(
-            "pretrained=True is not supported, because Sampan downloads nothing. Paddle's weights "
-            'fit this model: call model.set_state_dict(paddle.load("weights.pdparams"))'
-        )
+def scaling_dropout(p: float) -> nn.Dropout:
+    """The dropout of the older networks, which scales at inference and not in training."""
+    return nn.Dropout(p, mode="downscale_in_infer")
+
+
+def fan_in_attrs(fan_in: float) -> dict[str, Any]:
+    """The arguments that draw a layer's weight and bias uniformly, within 1 / sqrt(fan_in)."""
+    bound = fan_in**-0.5
+    return dict.fromkeys(["weight_attr", "bias_attr"], nn.initializer.Uniform(-bound, bound))
 
 
 def round_channels(count: float) -> int:

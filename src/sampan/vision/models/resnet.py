@@ -5,7 +5,7 @@ from typing import Any
 
 from sampan import nn
 from sampan.runtime.tensor import Tensor
-from sampan.vision.models.parts import refuse_pretrained
+from sampan.vision.models.pretrained import variant
 
 _BLOCK_COUNTS = {
     18: (2, 2, 2, 2),
@@ -141,13 +141,7 @@ class ResNet(nn.Layer):
 
 
 def _variant(name: str, depth: int, **fixed: int) -> Callable[..., ResNet]:
-    def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
-        """Build this variant with fresh weights; the keywords are those of `ResNet`."""
-        refuse_pretrained(pretrained)
-        return ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **{**kwargs, **fixed})
-
-    build.__name__ = build.__qualname__ = name
-    return build
+    return variant(name, ResNet, BasicBlock if depth < 50 else BottleneckBlock, depth, **fixed)
 
 
 resnet18 = _variant("resnet18", 18)
