@@ -16,6 +16,7 @@ from sampan.compiler.ir.program import live_nodes
 from sampan.compiler.passes.dead_code import remove_dead_code
 from sampan.framework.input_spec import InputSpec
 from sampan.jit import incidentals
+from sampan.jit.concrete import concrete
 from sampan.jit.interface import Arguments, outputs_of
 from sampan.jit.squeezing import Axes, loose_axes
 from sampan.nn import Layer
@@ -198,7 +199,37 @@ def trace_for_export(
 
     With `branches` the graph is one for a file, and without them the one that `to_static` runs.
     """
-    arguments = Arguments(target.forward if isinstance(target, Layer) else target, input_spec)
+    function = target.forward if isinstance(target, Layer) else target
+    arguments = Arguments(function, input_spec)
+    try:
+        return _trace(target, arguments, branches)
+    except KeyError:
+        # Exporters leave out the entries of a dict that the code reads but the outputs do not need.
+        if input_spec is None or not getattr(function, "_input_spec", None):
+            raise
+        declared = Arguments(function, None)
+        if not set(arguments.names) < set(declared.names):
+            raise
+    return _with_inputs(_trace(target, declared, branches), arguments.names)
+
+
+def _with_inputs(exported: Exported, names: list[str]) -> Exported:
+    """Drop the other inputs, and what only they lead to."""
+    whole = concrete(exported.program, exported.input_names, None)
+    pruned = whole.main_program._prune(whole.outputs)
+    if lacking := [name for name in pruned.vars if name not in names]:
+        raise ValueError(f"input_spec lacks the inputs {lacking}, on which the outputs depend")
+    dropped = {x.position for x in whole.inputs if x.name not in names}
+    kept = [position for position in range(len(pruned.inputs)) if position not in dropped]
+    weights = exported.parameters
+    return exported._replace(
+        program=Program([pruned.inputs[old] for old in kept], pruned.nodes, pruned.outputs),
+        parameters={new: weights[old] for new, old in enumerate(kept) if old in weights},
+        input_names=[name for name in exported.input_names if name in names],
+    )
+
+
+def _trace(target: Any, arguments: Arguments, branches: Branches | None) -> Exported:
     capture = _ExportCapture(branches)
     with capture.running():
         outputs = capture.run(target, arguments)

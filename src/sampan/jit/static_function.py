@@ -7,7 +7,7 @@ import inspect
 import pkgutil
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sampan.compiler.backends import BACKENDS, check_backend
 from sampan.compiler.capture.bytecode.route import BytecodeRoute
@@ -17,8 +17,8 @@ from sampan.compiler.capture.source.convert import convert
 from sampan.compiler.capture.source.route import SourceRoute
 from sampan.compiler.capture.switches import SWITCHES
 from sampan.compiler.errors import CaptureError, Location
-from sampan.compiler.ir import Program
 from sampan.framework.input_spec import matched
+from sampan.jit.concrete import ConcreteProgram, MainProgram, Variable, concrete
 from sampan.jit.export import trace_for_export
 from sampan.nn import Layer
 from sampan.runtime.context import context
@@ -26,15 +26,6 @@ from sampan.runtime.context import context
 # Paddle's names for its own compilers mean the default here.
 _BACKENDS = {None: "auto", "CINN": "auto", "PHI": "auto"}
 _BACKENDS |= {name: name for name in BACKENDS}
-
-
-class ConcreteProgram(NamedTuple):
-    """One graph of a compiled function."""
-
-    main_program: Program
-    inputs: list[Any]
-    outputs: list[Any]
-    function: Callable[..., Any]
 
 
 class StaticFunction(Transparent):
@@ -113,18 +104,31 @@ class StaticFunction(Transparent):
     @property
     def concrete_program(self) -> ConcreteProgram:
         """The graph for the `input_spec`, or without one the latest graph."""
-        if self._input_spec is not None:
-            program = trace_for_export(self).program
-        elif self._report.graphs:
+        if self._input_spec is None and self._report.graphs:
             program = self._report.graphs[-1].program
-        else:
+            return concrete(program, [value.name for value in program.inputs], self.__wrapped__)
+        return self._whole()
+
+    def _whole(self) -> ConcreteProgram:
+        if self._input_spec is None and not self._report.graphs:
             raise ValueError(
                 f"{self._report.name} has no graph yet: call it, or give an input_spec"
             )
-        return ConcreteProgram(program, program.inputs, program.outputs, self.__wrapped__)
+        exported = trace_for_export(self)
+        return concrete(exported.program, exported.input_names, self.__wrapped__)
 
     @property
-    def main_program(self) -> Program:
+    def inputs(self) -> list[Variable]:
+        """The tensors that the function takes, by its `input_spec` or else its latest call."""
+        return self._whole().inputs
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """The tensors that it returns for those."""
+        return self._whole().outputs
+
+    @property
+    def main_program(self) -> MainProgram:
         """The program of `concrete_program`."""
         return self.concrete_program.main_program
 
