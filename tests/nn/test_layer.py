@@ -128,7 +128,7 @@ def test_forward_can_be_replaced_on_the_instance():
 def test_set_state_dict_reports_what_it_skips():
     layer = nn.Linear(2, 2)
     given = {"weight": np.ones((3, 3), "f4"), "bias": np.ones(2, "f4"), "x": 1}
-    with pytest.warns(UserWarning, match=r"weight.*\[2, 2\].*\[3, 3\]"):
+    with pytest.warns(UserWarning, match=r"weight receives a shape \[3, 3\], .* \[2, 2\]"):
         assert layer.set_state_dict(given) == (["weight"], ["weight", "x"])
     assert layer.bias.tolist() == [1, 1]
     layer.set_dict({p.name: p * 0 for p in layer.parameters()}, use_structured_name=False)
@@ -223,3 +223,9 @@ def test_adaptive_softmax_trains_its_tails():
     assert layer.predict(x).tolist() == table.argmax(1).tolist()
     loss.backward()
     assert [p.grad is not None for p in layer.parameters()] == [True] * 5
+
+
+def test_an_absent_key_has_the_warning_that_loaders_filter():
+    words = r"Skip loading for bias\. bias is not found in the provided dict\."
+    with pytest.warns(UserWarning, match=words):
+        paddle.nn.Linear(2, 2).set_state_dict({"weight": paddle.ones([2, 2])})

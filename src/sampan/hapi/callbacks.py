@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan.optimizer import lr
 from sampan.runtime import world
+from sampan.utils import try_import
 
 __all__ = [
     "Callback",
@@ -18,6 +19,7 @@ __all__ = [
     "ModelCheckpoint",
     "ProgBarLogger",
     "ReduceLROnPlateau",
+    "VisualDL",
 ]
 
 Logs = dict[str, Any]
@@ -166,12 +168,58 @@ class LRScheduler(Callback):
             self._step()
 
 
+class VisualDL(Callback):
+    """Writes the scores of each training step and each evaluation, for the `visualdl` package."""
+
+    def __init__(self, log_dir: str) -> None:
+        self.log_dir, self.epoch, self.train_step = log_dir, 0, 0
+        self._writer: Any = None
+        self._is_fitting = False
+
+    def _write(self, mode: str, logs: Logs | None, step: int) -> None:
+        if world.rank() or not logs:
+            return
+        if self._writer is None:
+            self._writer = try_import("visualdl").LogWriter(self.log_dir)
+        for name in self.params["metrics"]:
+            if name in logs:
+                value = float(np.ravel(logs[name])[0])
+                self._writer.add_scalar(tag=f"{mode}/{name}", step=step, value=value)
+
+    def _close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._is_fitting, self.train_step = True, 0
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = epoch
+
+    def on_train_batch_end(self, step: int, logs: Any = None) -> None:
+        self.train_step += 1
+        self._write("train", logs, self.train_step)
+
+    def on_eval_end(self, logs: Any = None) -> None:
+        self._write("eval", logs, self.epoch)
+        if not self._is_fitting:
+            self._close()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._is_fitting = False
+        self._close()
+
+
 class _Monitor(Callback):
     """Follows one score of the evaluations."""
 
+    _PURPOSE = "EarlyStopping"
+
     def __init__(self, monitor: str, mode: str, min_delta: float) -> None:
         if mode not in ("auto", "min", "max"):
-            warnings.warn(f'the mode {mode!r} is unknown, so "auto" is used', stacklevel=3)
+            message = f"{self._PURPOSE} mode {mode} is unknown, fallback to auto mode."
+            warnings.warn(message, stacklevel=3)
             mode = "auto"
         self.monitor, self.mode, self.min_delta = monitor, mode, min_delta
         self._sign = 1 if mode == "max" or (mode == "auto" and "acc" in monitor) else -1
@@ -179,7 +227,8 @@ class _Monitor(Callback):
     def _score(self, logs: Logs | None) -> float | None:
         if logs and self.monitor in logs:
             return float(np.ravel(logs[self.monitor])[0])
-        warnings.warn(f"cannot monitor {self.monitor!r} among {[*(logs or ())]}", stacklevel=3)
+        message = f"Monitor of {type(self).__name__} should be loss or metric name."
+        warnings.warn(f"{message} {self.monitor!r} is not in {[*(logs or ())]}.", stacklevel=3)
         return None
 
     def _improves(self, score: float, best: float) -> bool:
@@ -234,6 +283,8 @@ class EarlyStopping(_Monitor):
 
 class ReduceLROnPlateau(_Monitor):
     """Multiplies a fixed learning rate by `factor` after `patience` evaluations without gain."""
+
+    _PURPOSE = "Learning rate reduction"
 
     def __init__(
         self,

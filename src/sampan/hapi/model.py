@@ -259,11 +259,15 @@ class Model:
         stored = checkpoint.load(f"{prefix}.pdparams", keep_name_table=True)
         names, own = stored.pop(checkpoint.NAME_TABLE, {}), self.network.state_dict()
         unfit = [key for key in own if key not in stored or stored[key].shape != own[key].shape]
-        if unfit:
+        if unfit and not skip_mismatch:
             message = f"Model.load: {prefix}.pdparams has nothing of the right shape for {unfit}"
-            if not skip_mismatch:
-                raise ValueError(message)
-            warnings.warn(message, stacklevel=2)
+            raise ValueError(message)
+        for key in unfit:
+            problem = "is not found in the providing file"
+            if key in stored:
+                given, wanted = list(stored[key].shape), list(own[key].shape)
+                problem = f"receives a shape {given}, but the expected shape is {wanted}"
+            warnings.warn(f"Skip loading for {key}. {key} {problem}.", stacklevel=2)
         resumes = self._optimizer is not None and not reset_optimizer
         resumes = resumes and os.path.exists(f"{prefix}.pdopt")
         state = checkpoint.load(f"{prefix}.pdopt") if resumes else None

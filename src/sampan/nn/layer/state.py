@@ -105,14 +105,15 @@ class LayerState(LayerTree):
         for path, tensor in self._state_dict_impl(use_hook=False).items():
             key = path if by_path else tensor.name
             if key not in given:
-                problems[path] = "it is not in the state dictionary"
+                problems[path] = f"{key} is not found in the provided dict"
                 continue
             value = given[key] if isinstance(given[key], Tensor) else ops.as_tensor(given[key])
             if value.dims == tensor.dims:
                 pairs[key] = tensor, value
             else:
                 problems[path] = (
-                    f"its shape is {show_shape(tensor.dims)}, but got {show_shape(value.dims)}"
+                    f"{key} receives a shape {show_shape(value.dims)}, "
+                    f"but the expected shape is {show_shape(tensor.dims)}"
                 )
         return pairs, problems, [key for key in given if key not in pairs]
 
@@ -131,7 +132,8 @@ class LayerState(LayerTree):
                     f"{key} is a {tensor.dtype.label} tensor, but got {value.dtype.label}"
                 )
         for path, problem in problems.items():
-            warnings.warn(f"Skip loading for {path}: {problem}.", stacklevel=2)
+            # Loaders filter these warnings by Paddle's words.
+            warnings.warn(f"Skip loading for {path}. {problem}.", stacklevel=2)
         for tensor, value in pairs.values():
             tensor.set_value(value)
         return list(problems), unexpected
