@@ -7,7 +7,7 @@ import dataclasses
 import io
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -205,6 +205,10 @@ def model_from_bytes(program: bytes, weights: bytes) -> Model:
     return model
 
 
+# What runs a graph in place of its engine.
+Runner = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
+
+
 class ModelGraph(Graph):
     """Runs a model on its inputs followed by its weights.
 
@@ -224,15 +228,17 @@ class ModelGraph(Graph):
     def __reduce__(self) -> tuple[object, ...]:
         return ModelGraph, (self.model, self.threads)
 
-    def __call__(self, inputs: Sequence[Tensor], training: bool = False) -> list[Tensor]:
+    def __call__(
+        self, inputs: Sequence[Tensor], training: bool = False, run: Runner | None = None
+    ) -> list[Tensor]:
         opened = self._undeclared_sizes(inputs)
         if training not in self._updating:
-            reading, results = self._answered(inputs, training, opened)
+            reading, results = self._answered(inputs, training, opened, run)
             if not reading.updated:
                 return results
             self._updating.add(training)
         with turn_at_state():
-            reading, results = self._answered(inputs, training, opened)
+            reading, results = self._answered(inputs, training, opened, run)
             inputs = [*inputs, *reading.outside]
             count = len(results) - len(reading.updated)
             with no_grad():
@@ -243,7 +249,11 @@ class ModelGraph(Graph):
         return results[:count]
 
     def _answered(
-        self, inputs: Sequence[Tensor], training: bool, opened: tuple[tuple[int, int], ...]
+        self,
+        inputs: Sequence[Tensor],
+        training: bool,
+        opened: tuple[tuple[int, int], ...],
+        run: Runner | None,
     ) -> tuple[Reading, list[Tensor]]:
         """Find the program whose assumptions hold for these inputs, and run it."""
         answers: dict[Question, Any] = {}
@@ -256,7 +266,7 @@ class ModelGraph(Graph):
                 answers.update(corrections)
                 continue
             try:
-                results = Graph.__call__(graph, [*inputs, *reading.outside])
+                results = (run or Graph.__call__)(graph, [*inputs, *reading.outside])
             except Contradiction as error:
                 question, answer = reading.assumptions.checked[str(error)]
                 # Neither answer holds where the turns of a loop differ.

@@ -36,6 +36,10 @@ def _state(name: str, default: bool = False) -> Callable[["Config"], bool]:
     return lambda self: self._switches.get(name, default)
 
 
+def _constant(value: Any) -> Callable[["Config"], Any]:
+    return lambda self: value
+
+
 def _hint(self: object, *args: Any, **kwargs: Any) -> None:
     """Tunes Paddle's own passes, caches or logs and changes no result, so it has no effect here."""
 
@@ -77,6 +81,7 @@ class Config:
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
         self._gpu: int | None = None
+        self._pool_megabytes, self._tensorrt_level = 100, 3
         self._switches: dict[str, bool] = {}
         if isinstance(model, Config):
             vars(self).update(vars(model), _switches=dict(model._switches))
@@ -152,7 +157,7 @@ class Config:
             )
         if precision_mode != PrecisionType.Float32:
             _lower_precision(PrecisionType(precision_mode).name)(self)
-        self._gpu = index
+        self._gpu, self._pool_megabytes = index, memory_pool_init_size_mb
 
     def disable_gpu(self) -> None:
         """Run on the CPU, whatever the current device. This is the default."""
@@ -165,6 +170,20 @@ class Config:
     def gpu_device_id(self) -> int:
         """Return the number of that GPU."""
         return self._gpu or 0
+
+    def memory_pool_init_size_mb(self) -> int:
+        """Return the size that `enable_use_gpu` was given."""
+        return self._pool_megabytes
+
+    def fraction_of_gpu_memory_for_pool(self) -> float:
+        """Return 0: Sampan sets no memory aside for a pool."""
+        return 0.0
+
+    def enable_profile(self) -> None:
+        """Have each predictor report the times of its runs, when it is dropped or at exit."""
+        self._switches["profile"] = True
+
+    profile_enabled = _state("profile")
 
     def pass_builder(self) -> PassBuilder:
         """Return Paddle's list of passes."""
@@ -192,7 +211,7 @@ class Config:
     enable_new_executor = enable_ort_optimization = set_optimization_level = enable_cinn = _hint
     set_mkldnn_cache_capacity = set_onednn_cache_capacity = set_mkldnn_op = set_onednn_op = _hint
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = switch_ir_debug = _hint
-    set_optim_cache_dir = use_optimized_model = _hint
+    set_optim_cache_dir = use_optimized_model = enable_save_optim_model = set_bfloat16_op = _hint
 
     enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _lower_precision("bfloat16")
     enable_mkldnn_int8 = enable_onednn_int8 = _lower_precision("int8")
@@ -201,4 +220,32 @@ class Config:
     enable_custom_device, enable_openvino_engine = _absent("this device"), _absent("OpenVINO")
     enable_tensorrt_engine = enable_tuned_tensorrt_dynamic_shape = _absent("TensorRT")
     set_trt_dynamic_shape_info = collect_shape_range_info = _absent("TensorRT")
+    set_xpu_config = set_xpu_device_id = xpu_config = _absent("an XPU")
+    set_ipu_config = set_ipu_custom_info = load_ipu_config = _absent("an IPU")
+    enable_tensorrt_dla = _absent("TensorRT")
     use_xpu = tensorrt_engine_enabled = mkldnn_int8_enabled = _state("absent")
+    onednn_int8_enabled = openvino_engine_enabled = shape_range_info_collected = _state("absent")
+    tensorrt_dla_enabled = tensorrt_dynamic_shape_enabled = _state("absent")
+    tuned_tensorrt_dynamic_shape = trt_allow_build_at_runtime = _state("absent")
+    xpu_device_id, shape_range_info_path = _constant(0), _constant("")
+    tensorrt_precision_mode = _constant(PrecisionType.Float32)
+
+    # Without TensorRT or a GPU's mixed precision these have no effect in Paddle either.
+    enable_tensorrt_inspector = _switch("inspector", True)
+    tensorrt_inspector_enabled = _state("inspector")
+    enable_tensorrt_varseqlen = _switch("varseqlen", True)
+    tensorrt_varseqlen_enabled = _state("varseqlen")
+    enable_tensorrt_explicit_quantization = _switch("quantization", True)
+    tensorrt_explicit_quantization_enabled = _state("quantization")
+    enable_tensorrt_memory_optim = mark_trt_engine_outputs = exp_disable_tensorrt_ops = _hint
+    exp_disable_tensorrt_subgraph = exp_disable_tensorrt_dynamic_shape_ops = _hint
+    exp_specify_tensorrt_subgraph_precision = exp_enable_use_cutlass = _hint
+    exp_disable_mixed_precision_ops = exp_enable_mixed_precision_ops = _hint
+    enable_low_precision_io = exp_sparse_conv_using_buffer = _hint
+
+    def set_tensorrt_optimization_level(self, level: int) -> None:
+        """Remember the level for its getter."""
+        self._tensorrt_level = level
+
+    def tensorrt_optimization_level(self) -> int:
+        return self._tensorrt_level

@@ -1,6 +1,7 @@
 """The predictor. One can serve many threads, and a request can pass from one to another."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from sampan.formats.model import ModelGraph
 from sampan.inference.config import Config
 from sampan.inference.handles import Tensor
 from sampan.inference.holdings import Holdings
+from sampan.inference.watching import Hook, Hooks, RunTimes
 from sampan.runtime import ops, tensor
 from sampan.runtime.context import context, eager_only, on_gpu, static_program
 from sampan.runtime.grad_mode import no_grad
@@ -23,6 +25,7 @@ class Predictor:
 
     def __init__(self, config: Config) -> None:
         self._attach(ModelGraph(config._load(), config._threads), config._gpu)
+        self._times = RunTimes() if config.profile_enabled() else None
 
     def _attach(
         self, graph: ModelGraph, gpu: int | None, weights: list[tensor.Tensor] | None = None
@@ -34,6 +37,8 @@ class Predictor:
         outputs = zip(
             description.output_names, [Declared.of(y.type) for y in graph.program.outputs]
         )
+        self._hooks: Hooks | None = None
+        self._times = None
         self._holdings = holdings = Holdings()
         self._inputs = [Tensor(*named, holdings, i, True) for i, named in enumerate(inputs)]
         self._outputs = [Tensor(*named, holdings, i, False) for i, named in enumerate(outputs)]
@@ -73,17 +78,36 @@ class Predictor:
             else map(ops.as_tensor, inputs)
         )
         with no_grad(), _AS_IT_IS if self._gpu == context.gpu else on_gpu(self._gpu):
-            run.outputs = self._graph([*given, *self._weights])
+            run.outputs = self._outputs_for([*given, *self._weights])
         if inputs is None:
             return True
         run.read_by_owner = True
         run.read.update(range(len(run.outputs)))
         return list(run.outputs)
 
+    def _outputs_for(self, inputs: list[tensor.Tensor]) -> list[tensor.Tensor]:
+        if self._hooks is None and self._times is None:
+            return self._graph(inputs)
+        names = [*self.get_input_names(), *self._graph.model.weights]
+        run = functools.partial(self._hooks.run, names) if self._hooks else None
+        with self._times.timing() if self._times else _AS_IT_IS:
+            return self._graph(inputs, run=run)
+
+    def register_input_hook(self, hook: Hook) -> None:
+        """Call `hook(op, name, tensor)` for each input of each op. The model runs uncompiled."""
+        self._hooks = self._hooks or Hooks()
+        self._hooks.on_inputs.append(hook)
+
+    def register_output_hook(self, hook: Hook) -> None:
+        """Call `hook(op, name, tensor)` for each result of each op. The model runs uncompiled."""
+        self._hooks = self._hooks or Hooks()
+        self._hooks.on_outputs.append(hook)
+
     def clone(self) -> Self:
         """Return a predictor with handles of its own, sharing the weights and compiled code."""
         twin = object.__new__(type(self))
         twin._attach(self._graph, self._gpu, self._weights)
+        twin._times = self._times and RunTimes()
         return twin
 
     def try_shrink_memory(self) -> None:

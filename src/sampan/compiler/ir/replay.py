@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.ir.markers import CHECK, DETACH, ITEM
-from sampan.compiler.ir.program import Program, Value, map_scalars
+from sampan.compiler.ir.program import Node, Program, Value, map_scalars
 from sampan.runtime import ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
@@ -38,9 +38,15 @@ REPLAYERS: dict[Op, Callable[..., list[Tensor]]] = {
 
 
 def replay(
-    program: Program, inputs: Sequence[Tensor], scalars: Mapping[int, Any] | None = None
+    program: Program,
+    inputs: Sequence[Tensor],
+    scalars: Mapping[int, Any] | None = None,
+    watch: Callable[[Node, Sequence[Value], Sequence[Tensor]], None] | None = None,
 ) -> list[Tensor]:
-    """Return the outputs of `program`. They may be, or share memory with, its inputs."""
+    """Return the outputs of `program`. They may be, or share memory with, its inputs.
+
+    `watch` is shown each node with its inputs before it runs, and with its outputs afterwards.
+    """
     bound = dict(scalars or {})
     tensors: dict[Value, Tensor] = {}
     computed: dict[int, Any] = {}
@@ -54,6 +60,8 @@ def replay(
     define(program.inputs, inputs)
     for node in program.nodes:
         operands = [tensors[value] for value in node.inputs]
+        if watch:
+            watch(node, node.inputs, operands)
         attrs = map_scalars(node.attrs, lambda scalar: symbolic.substitute(scalar, bound, computed))
         if node.op in REPLAYERS:
             for name, attr in attrs.items():
@@ -62,4 +70,6 @@ def replay(
         else:
             results = apply(node.op, *operands, **attrs)
             define(node.outputs, results if node.op.multiple else [results])
+        if watch:
+            watch(node, node.outputs, [tensors[value] for value in node.outputs])
     return [tensors[value] for value in program.outputs]
