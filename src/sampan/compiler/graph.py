@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -69,6 +69,10 @@ class Graph:
 
     # Whether what is compiled goes to the disk cache, as it does for a model from a file.
     cached = False
+    # Whether its products may round to bfloat16.
+    bfloat16 = False
+    # For some outputs, the input that a call without gradients may overwrite with it and give back.
+    overwrites: Mapping[int, int] | None = None
 
     def __init__(
         self,
@@ -109,6 +113,10 @@ class Graph:
             trainer = self._trainer(tuple([not x._stop_gradient for x in inputs]))
             outputs, self._latest = trainer(inputs, arrays), trainer.forward
         else:
+            if self.overwrites and any(x._storage.shared for x in inputs):
+                # Memory from elsewhere may be that of two inputs.
+                for position in self.overwrites.values():
+                    arrays[position] = arrays[position].copy()
             executable = self._bake(inputs) if self._parameters else None
             if executable is None:
                 executable = self._plain or self._unbaked()
@@ -135,7 +143,15 @@ class Graph:
 
     @shielded
     def _compile(self, constants: dict[int, Array] | None) -> Executable:
-        return compile_program(self.program, self._requested, constants, self.threads, self.cached)
+        return compile_program(
+            self.program,
+            self._requested,
+            constants,
+            self.threads,
+            self.cached,
+            self.bfloat16,
+            overwrites=self.overwrites,
+        )
 
     def _unbaked(self) -> Executable:
         with self._lock:

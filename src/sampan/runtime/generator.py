@@ -64,9 +64,40 @@ _source = _Source()
 _ONE_DRAW = np.array([0, 1])
 
 
+# The draw "counted" hashes each element's position under two keys, so that a kernel can compute
+# any element by itself. A hash is rounds of a shift and a factor. The constants are
+# those of Steele, Lea and Flood's SplitMix64, and of Wellons's lowbias32.
+STEP = 0x9E3779B97F4A7C15
+KEY_HASH = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+POSITION_HASH = ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1))
+_BLOCK = 1 << 15
+
+
+def _hashed(x: Array, rounds: Sequence[tuple[int, int]]) -> Array:
+    for shift, factor in rounds:
+        x ^= x >> shift
+        x *= factor
+    return x
+
+
+def _counted(state: Array, shape: Shape) -> Array:
+    """Draw float32 numbers from 0 up to 1."""
+    seed, draws = state.tolist()
+    key = _hashed(np.array([(seed + (draws + 1) * STEP) % 2**64], np.uint64), KEY_HASH).item()
+    result = np.empty(shape, np.float32)
+    for start in range(0, result.size, _BLOCK):
+        part = result.reshape(-1)[start : start + _BLOCK]
+        bits = np.arange(len(part), dtype=np.uint32) + (start + key) % 2**32
+        bits = _hashed(_hashed(bits, POSITION_HASH) ^ key >> 32, POSITION_HASH)
+        np.multiply((bits >> 8).view(np.int32), 2.0**-24, part, dtype=np.float32)
+    return result
+
+
 def _random(
     state: Array, *parameters: Array, distribution: str, shape: Shape, dtype: DType
 ) -> list[Array]:
+    if distribution == "counted":
+        return [_counted(state, shape), state + _ONE_DRAW]
     values = DISTRIBUTIONS[distribution](_source.at(state), shape, dtype, *parameters)
     return [np.asarray(values, dtype.numpy), state + _ONE_DRAW]
 
@@ -96,7 +127,7 @@ def set_state(state: Tensor) -> None:
 def draw(
     distribution: str, shape: Sequence[int], dtype: DType, *parameters: Tensor, seed: int = 0
 ) -> Tensor:
-    """Draw from one of DISTRIBUTIONS. A `seed` other than 0 leaves the global generator alone."""
+    """Draw from DISTRIBUTIONS or "counted". A `seed` but 0 leaves the global generator alone."""
     attrs = {"distribution": distribution, "shape": tuple(shape), "dtype": dtype}
     if seed:
         return apply(RANDOM, state_for(seed), *parameters, **attrs)[0]

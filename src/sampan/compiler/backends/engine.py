@@ -30,6 +30,9 @@ class Options(NamedTuple):
     cautious: bool = False
     # Whether results may have their axes in any order in memory, as inputs then often have too.
     any_layout: bool = False
+    # Pairs of an output and an input of its type. An engine may write the one over the other and
+    # give that array back, if it then writes all of them or none.
+    overwrites: tuple[tuple[int, int], ...] = ()
 
 
 class Compiled(NamedTuple):

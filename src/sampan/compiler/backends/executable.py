@@ -1,5 +1,6 @@
 """Compiles a program for an engine."""
 
+import bisect
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -58,7 +59,10 @@ class Executable:
         return program
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        """Return the outputs, which share memory with nothing. The inputs are only read."""
+        """Return the outputs, which share memory with nothing. The inputs are only read.
+
+        Those that it was told it may overwrite are the exception.
+        """
         for watcher in self.watchers:
             watcher(self, arrays)
         reason = ""
@@ -126,21 +130,21 @@ def compile_program(
     cached: bool = False,
     bfloat16: bool = False,
     any_layout: bool = False,
+    overwrites: Mapping[int, int] | None = None,
 ) -> Executable:
     """Compile `program`, with copies of `constants` in place of the inputs at their positions.
 
     `threads` takes the place of SAMPAN_NUM_THREADS for this program. With `cached`, the result
-    is kept on disk for other processes. `Options` describes the last two.
+    is kept on disk for other processes. `Options` describes the last three.
     """
     check_backend(backend)
     if threads is not None and threads < 1:
         raise ValueError(f"the number of threads must be at least 1, but got {threads}")
-    engine, constants, options = (
-        engine_named(backend),
-        constants or {},
-        Options(threads, bfloat16, any_layout=any_layout),
-    )
-    identity = engine.identity(options) if cached else None
+    engine, constants = engine_named(backend), constants or {}
+    baked_in = sorted(constants)
+    pairs = tuple((j, i - bisect.bisect(baked_in, i)) for j, i in (overwrites or {}).items())
+    options = Options(threads, bfloat16, any_layout=any_layout, overwrites=pairs)
+    identity = engine.identity(options) if cached and not pairs else None
     entry = disk_cache.entry_for(program, constants, identity) if identity else None
     if entry and (stored := entry.load()) and (compiled := engine.restore(stored, options)):
         copies = {position: array.copy() for position, array in constants.items()}

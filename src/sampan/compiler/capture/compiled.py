@@ -56,6 +56,12 @@ class Compiled:
         ]
         steady = sorted(set(capture.parameters) - set(self._written.values()))
         self.graph = Graph(program, steady, backend) if program.nodes or program.outputs else None
+        if self.graph and not (self._tracked or epilogue.can_fail):
+            types = {
+                j: program.outputs[j].type.same(program.inputs[i].type)
+                for j, i in self._written.items()
+            }
+            self.graph.overwrites = {j: i for j, i in self._written.items() if types[j]}
 
     def reason(self, verdict: int) -> str:
         """Say why the guard returned `verdict`."""
@@ -69,6 +75,8 @@ class Compiled:
         """Run the graph, then commit its effects and return the result."""
         if self.graph is None:
             return self.finish((), needs)
+        if self.graph.overwrites:
+            return self._run_in_place(self.graph, inputs, needs)
         given = inputs.copy() if self._retracer else inputs
         enabled, context.grad_enabled = context.grad_enabled, self._tracked
         try:
@@ -95,6 +103,29 @@ class Compiled:
                 holders[index] = given[position]
             step.attrs["retrace"] = Retrace(self._retracer, holders, needs[self._owners])
         return result
+
+    def _run_in_place(self, graph: Graph, inputs: list[Tensor], needs: tuple[Any, ...]) -> Any:
+        enabled, context.grad_enabled = context.grad_enabled, False
+        try:
+            try:
+                outputs = graph(inputs)
+            finally:
+                context.grad_enabled = enabled
+        except BaseException as error:
+            if not is_interruption(error):
+                raise GraphFailed from error
+            self._note_writes(inputs)
+            raise
+        try:
+            return self.finish(outputs, needs)
+        except BaseException:
+            self._note_writes(inputs)
+            raise
+
+    def _note_writes(self, inputs: list[Tensor]) -> None:
+        """The graph may have written all its tensors, and the epilogue not have said so yet."""
+        for position in self._written.values():
+            inputs[position]._storage.version += 1
 
 
 def _guard_writes(capture: Capture, written: list[Tensor]) -> None:

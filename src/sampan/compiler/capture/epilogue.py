@@ -80,6 +80,8 @@ class Epilogue(Code):
         self.needs: dict[str, int] = {}
         # The outside tensors that are written, by the position of their new elements in `t`.
         self.written: dict[int, Tensor] = {}
+        # Whether the function may raise GraphFailed, after which Python does the call again.
+        self.can_fail = False
         self._made: dict[int, str | None] = {}
         self._tensors: dict[int, tuple[Tensor, str]] = {}
         # For each list of tensors with an open length, the expressions for its items and marks.
@@ -308,7 +310,7 @@ class Epilogue(Code):
         self, roots: dict[int, Tensor], related: set[int], mains: dict[int, tuple[Tensor, str]]
     ) -> None:
         """Put in place of each result the argument, or the other result, that it is on this run."""
-        capture, tokens = self.capture, {}
+        capture, tokens, self.can_fail = self.capture, {}, True
         forms = {
             n: form for n, view, form in capture.forms.values() if id(view._storage) in related
         }
@@ -333,6 +335,7 @@ class Epilogue(Code):
         base = view_chain(tensor)[-1]
         found = root if base is main else f"{root}.detach()"
         if tensor is not base:
+            self.can_fail = True
             found = f"{self.constant(follow_recipe)}({found}, {self.value(recipe(tensor))})"
         self.lines.append(f"{name} = {found}")
         if tensor is not main:

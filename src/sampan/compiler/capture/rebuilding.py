@@ -14,6 +14,10 @@ from sampan.runtime.tensor import Tensor
 
 def commit(target: Tensor, value: Tensor, taped: bool) -> None:
     """Give a real tensor the elements that the graph computed for it."""
+    if value._storage.held is target._storage.held and not taped:
+        # The graph has written them in place.
+        target._storage.version += 1
+        return
     enabled, context.grad_enabled = context.grad_enabled, taped
     try:
         mutation.write(target, value, donate=True)

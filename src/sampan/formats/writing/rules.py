@@ -266,7 +266,7 @@ def _recurrent(writer: Writer, node: Node, x: str, *inputs: str, cell: str, reve
 
 def _random(writer: Writer, node: Node, state: str, *_: str, **attrs: Any) -> list[str] | None:
     shape, common = writer.vector(attrs["shape"]), {"dtype": attrs["dtype"], "seed": 0}
-    if attrs["distribution"] == "uniform":
+    if attrs["distribution"] in ("uniform", "counted"):
         return [writer.emit("uniform", _out(node), shape, 0.0, 1.0, **common), state]
     if attrs["distribution"] == "normal":
         return [writer.emit("gaussian", _out(node), shape, mean=0.0, std=1.0, **common), state]

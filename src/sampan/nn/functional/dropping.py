@@ -18,7 +18,7 @@ def _kept(x: Tensor, p: float, axis: Any) -> Tensor:
     """Draw ones and zeros, which vary along `axis` alone."""
     axes = ops.normalize_axes(axis, x.ndim)
     shape = [size if position in axes else 1 for position, size in enumerate(x.dims)]
-    return ops.cast(generator.draw("uniform", shape, dtypes.float32) >= p, x.dtype)
+    return ops.cast(generator.draw("counted", shape, dtypes.float32) >= p, x.dtype)
 
 
 @api

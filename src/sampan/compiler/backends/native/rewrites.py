@@ -18,7 +18,7 @@ from sampan.runtime.tensor import Tensor, payload, wrap
 _DECOMPOSED = (
     *("leaky_relu", "elu", "softplus", "hardtanh", "hardsigmoid", "hardswish", "silu", "gelu"),
     *("softmax", "log_softmax", "layer_norm", "batch_norm", "moments", "mean", "sum_to"),
-    *("argmax", "argmin", "resize", "resize_grad"),
+    *("argmax", "argmin", "resize", "resize_grad", "random"),
 )
 _WINDOWS = (
     *("conv", "conv_transpose", "conv_weight"),

@@ -4,7 +4,7 @@ A decomposition takes the op's inputs and attributes, and gives its result. It k
 values at NaN, the infinities and the zeros, and fails on the sizes that the kernel fails on.
 """
 
-from sampan.compiler.passes.decompositions import images, pointwise, reductions
+from sampan.compiler.passes.decompositions import draws, images, pointwise, reductions
 from sampan.compiler.passes.decompositions.table import DECOMPOSITIONS
 
 __all__ = ["DECOMPOSITIONS"]

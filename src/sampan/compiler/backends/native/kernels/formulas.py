@@ -49,7 +49,7 @@ class Formula(NamedTuple):
     def cost(self) -> int:
         """The work for one element."""
         own = sum(ROWS[step.op].cost if step.op in ROWS else 1 for step in self.steps)
-        moved = [x for x in self.accesses if not x.fixed or x.columns != "same"]
+        moved = [x for x in self.accesses if not (x.counts or (x.fixed and x.columns == "same"))]
         return own + sum(20 if x.columns == "strided" else 4 for x in moved)
 
 

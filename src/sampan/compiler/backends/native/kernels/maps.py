@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.backends.native.code.compiling import generator
-from sampan.compiler.backends.native.code.loops import F64, I64, Expr, Kernel, Type, Variable
+from sampan.compiler.backends.native.code.loops import F64, Expr, Kernel, Type, Variable
 from sampan.compiler.backends.native.kernels.arithmetic import is_finite
 from sampan.compiler.backends.native.kernels.formulas import (
     REDUCTIONS,
@@ -236,11 +236,3 @@ def scattered(k: Kernel, formula: Formula, nest: Nest) -> None:
         return write
 
     _each_place(k, formula, nest, writer)
-
-
-@generator
-def counting(k: Kernel) -> None:
-    """Write 0, 1, 2, ... as int64."""
-    bounds = tile(k)
-    with k.loop(bounds.first_column, bounds.end_column) as number:
-        k.store(number, k["out"] + number * I64.size)

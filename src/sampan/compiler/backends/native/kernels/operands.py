@@ -24,6 +24,8 @@ class Access(NamedTuple):
     fixed: bool = False
     # Whether it stays the same along the axes that are reduced.
     still: bool = False
+    # Whether its elements are its own addresses, counted in elements.
+    counts: bool = False
 
 
 class Lanes(NamedTuple):
@@ -73,6 +75,10 @@ class Operand:
         """Read columns of a row. Where they are all the same, the result is a scalar."""
         k, (type, columns, *_) = self.k, self.access
         address, vector = self._at(row, lanes), type.times(lanes.width)
+        if self.access.counts:
+            step = k[f"{self.name}.column"] >> 3 if columns != "adjacent" else 1
+            ahead = 0 if columns == "same" else k.lane_numbers(lanes.width, I64) * step
+            return (address >> 3) + ahead  # type: ignore[no-any-return]
         if columns == "strided" and address.type.lanes == 1 and lanes.mask is None:
             return k.gathered([k.load(type, place) for place in self._places(address, lanes.width)])
         if address.type.lanes > 1 or columns == "strided":

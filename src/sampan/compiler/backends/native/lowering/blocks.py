@@ -8,12 +8,17 @@ from collections.abc import Sequence
 from sampan.compiler.backends.native.kernels.formulas import REDUCTIONS, ROWS
 from sampan.compiler.backends.native.lowering.expressions import GATHERS, expression_of
 from sampan.compiler.backends.native.lowering.fusion import Group, Role, fuse
-from sampan.compiler.backends.native.lowering.maps import best_order, elementwise_work
+from sampan.compiler.backends.native.lowering.maps import best_order, copied, elementwise_work
 from sampan.compiler.backends.native.lowering.on_numpy import call_numpy
+from sampan.compiler.backends.native.lowering.overwriting import defer
 from sampan.compiler.backends.native.lowering.reductions import reduce
 from sampan.compiler.backends.native.lowering.state import RULES, Lowering, Tail, too_wide
 from sampan.compiler.backends.native.lowering.views import View, element_of, product, stored_as
 from sampan.compiler.ir.program import Node, Program, Value
+from sampan.runtime.symbolic import same, same_shape
+
+_VIEWS = ("reshape", "transpose", "index", "broadcast_to")
+_LARGE = 1 << 12
 
 
 def refusal(node: Node) -> str | None:
@@ -63,11 +68,12 @@ def lower_block(
     g: Lowering, program: Program, inputs: Sequence[View], states: int = 0
 ) -> list[View]:
     """Emit a block, and return its outputs. Its first `states` inputs fill their buffers."""
-    steps = fuse(program, _role, g.plan.guesses)
+    steps = fuse(program, _role, g.plan.guesses, g.overwritten.keys())
     nodes = [step.nodes if isinstance(step, Group) else [step] for step in steps]
     last: dict[Value, float] = {
         x: number for number, some in enumerate(nodes) for node in some for x in node.inputs
     }
+    g.last_read = dict(last)
     last.update(dict.fromkeys(program.outputs, math.inf))
     outputs = set(program.outputs)
     g.in_order = set() if g.any_layout else outputs
@@ -96,11 +102,41 @@ def lower_block(
     return [g.views[value] for value in program.outputs]
 
 
+def _in_memory(g: Lowering, node: Node) -> list[View]:
+    """Return a node's inputs. Only formulas can read a range that is in no memory."""
+    views = (g.views[value] for value in node.inputs)
+    return [copied(g, view) if view.buffer.counts else view for view in views]
+
+
+def _without_transposing(g: Lowering, group: Group, order: Sequence[int]) -> None:
+    """Copy the large operands that lie in another order, which is faster than reading across."""
+    inner = [axis for axis in order if not same(group.shape[axis], 1)][-1:]
+    for value in {x: None for node in group.nodes for x in node.inputs if x in g.views}:
+        view = g.views[value]
+        is_whole = same_shape(view.shape, group.shape) and not any(same(n, 0) for n in view.strides)
+        is_other = (
+            is_whole and inner and view.dtype.itemsize == 4 and not same(view.strides[inner[0]], 1)
+        )
+        if (
+            is_other
+            and any(same(n, 1) for n in view.strides)
+            and g.plan.likely(product(view.shape)) > _LARGE
+        ):
+            until = g.until.get(view.buffer, math.inf)
+            g.views[value] = copied(g, view, order)
+            g.until[g.views[value].buffer] = until
+
+
 def _lower_group(g: Lowering, group: Group) -> None:
     expression, steps = expression_of(g.plan, group, g.views)
+    if group.head is None and (targets := [g.overwritten.get(x) for x in group.results])[-1]:
+        _without_transposing(g, group, targets[-1].order(g.plan))
+        expression, steps = expression_of(g.plan, group, g.views)
+        if defer(g, group, expression, steps):
+            return
     tail, head = Tail(expression, group.results, steps), group.head
     if head is not None:
-        RULES[head.op.name].lower(g, head, tail, *(g.views[x] for x in head.inputs))
+        RULES[head.op.name].lower(g, head, tail, *_in_memory(g, head))
     elif group.axes is None:
         order = best_order(expression)
         out = g.place(tail, order if g.in_order.isdisjoint(group.results) else sorted(order))
@@ -111,8 +147,10 @@ def _lower_group(g: Lowering, group: Group) -> None:
 
 
 def _lower_node(g: Lowering, node: Node) -> list[View]:
-    views = [g.views[value] for value in node.inputs]
-    if reason := refusal(node):
+    reason = refusal(node)
+    is_view = node.op.name in _VIEWS and not reason
+    views = [g.views[x] for x in node.inputs] if is_view else _in_memory(g, node)
+    if reason:
         g.fallbacks.setdefault(node.op.name, reason)
         return call_numpy(g, node, views)
     results = RULES[node.op.name].lower(g, *views, **node.attrs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from sampan.compiler.backends.engine import Options
 from sampan.compiler.backends.native.lowering.blocks import lower_block
 from sampan.compiler.backends.native.lowering.launches import Launches
 from sampan.compiler.backends.native.lowering.maps import copied
+from sampan.compiler.backends.native.lowering.overwriting import overwrite
 from sampan.compiler.backends.native.lowering.state import Lowering
 from sampan.compiler.backends.native.lowering.views import View, dense_strides, product, times
 from sampan.compiler.backends.native.running.machine import kind_of_array
@@ -22,15 +24,19 @@ from sampan.runtime.symbolic import same
 _NEGLIGIBLE = 20_000
 
 
-def _taking(plan: PlanBuilder, register: int, position: int, tensor: Value | View) -> list[Any]:
-    kind = kind_of_array(len(tensor.shape), tensor.dtype.itemsize)
+def _taking(
+    plan: PlanBuilder, register: int, position: int, tensor: Value | View, is_written: bool
+) -> list[Any]:
+    kind = kind_of_array(len(tensor.shape), tensor.dtype.itemsize, is_written)
     return ["array", register, plan.register(position), plan.register(kind)]
 
 
-def _input(plan: PlanBuilder, position: int, value: Value, order: Sequence[int]) -> View:
+def _input(
+    plan: PlanBuilder, position: int, value: Value, order: Sequence[int], is_written: bool
+) -> View:
     """Take an array that has the axes of a value in an order."""
     register, sizes = plan.fresh(2), list(value.shape)
-    plan.emit(*_taking(plan, register, position, value))
+    plan.emit(*_taking(plan, register, position, value, is_written))
     binds = dict(value.binds)
     for axis, declared in enumerate(value.shape):
         place = plan.register(8 * order.index(axis))
@@ -56,6 +62,10 @@ def _exclusive(g: Lowering, view: View, taken: set[Buffer]) -> tuple[View, Seque
     return view, order
 
 
+def _inverse(order: Sequence[int]) -> list[int]:
+    return [] if list(order) == sorted(order) else [order.index(n) for n in sorted(order)]
+
+
 def _likely_work(plan: PlanBuilder, node: Node) -> int:
     if node.op.name not in ("conv", "matmul"):
         return 0
@@ -77,25 +87,33 @@ def lower(
     plan.slight_work = sum(_likely_work(plan, node) for node in program.nodes) // _NEGLIGIBLE
     g = Lowering(plan, Launches(plan, watch), options.bfloat16, {})
     g.any_layout = options.any_layout
-    inputs = [
-        _input(plan, position, value, (orders or {}).get(position, range(len(value.shape))))
-        for position, value in enumerate(program.inputs)
-    ]
-    views = [_exclusive(g, view, taken) for view in lower_block(g, program, inputs)]
+    layouts = [(orders or {}).get(n, range(len(x.shape))) for n, x in enumerate(program.inputs)]
+    pairs = {j: i for j, i in options.overwrites if program.inputs[i].dtype.itemsize <= 8}
+    written = set(pairs.values())
+    inputs = [_input(plan, n, x, layouts[n], n in written) for n, x in enumerate(program.inputs)]
+    counts = collections.Counter(program.outputs)
+    g.overwritten = {
+        program.outputs[j]: inputs[i] for j, i in pairs.items() if counts[program.outputs[j]] == 1
+    }
+    g.changing = {inputs[i].buffer for i in written}
+    results = lower_block(g, program, inputs)
+    views = [_exclusive(g, view, taken) for n, view in enumerate(results) if n not in pairs]
     g.launches.flush()
+    for view, _ in views:
+        plan.reserve(view.buffer)
+    shapes = [list(map(plan.register, view.shape)) for view, _ in views]
+    if pairs:
+        overwrite(g, [(results[j], inputs[i]) for j, i in pairs.items()])
     outputs, ahead = [], list[int]()
     for position, (view, order) in enumerate(views):
-        plan.reserve(view.buffer)
         register = plan.fresh(2)
-        axes = [] if list(order) == sorted(order) else [order.index(n) for n in sorted(order)]
-        outputs.append(
-            Output(view.dtype.label, list(map(plan.register, view.shape)), register, axes)
-        )
+        outputs.append(Output(view.dtype.label, shapes[position], register, _inverse(order)))
         if all(type(size) is int for size in view.shape):
-            taking = _taking(plan, register, len(inputs) + len(ahead), view)
+            taking = _taking(plan, register, len(inputs) + len(ahead), view, True)
             plan.hand_over(view.buffer, taking, register)
             ahead.append(position)
         else:
             plan.hand_over(view.buffer, ["python", ~position], register)
     types = [(value.dtype.label, len(value.shape)) for value in program.inputs]
-    return plan.finish(types, outputs, ahead), g.fallbacks
+    overwritten = [(j, i, _inverse(layouts[i])) for j, i in sorted(pairs.items())]
+    return plan.finish(types, outputs, ahead)._replace(overwritten=overwritten), g.fallbacks

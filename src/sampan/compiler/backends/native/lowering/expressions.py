@@ -54,7 +54,7 @@ class Expression:
         """Add a step that reads a view, which is broadcast."""
         view = view.broadcast(self.plan, self.shape)
         self.views.append(view)
-        self.guides.append(guide or view.strides)
+        self.guides.append((0,) * len(self.shape) if view.buffer.counts else guide or view.strides)
         self._gathered.update([len(self.views) - 1] * bool(offsets))
         return self.step("read", view.element, *offsets, source=len(self.views) - 1)
 
@@ -115,7 +115,7 @@ class Expression:
             if position not in self._gathered:
                 arguments.note_rows(name, view, shape, [*strides, step])
             fixed = all(same(stride, 0) for stride in strides)
-            accesses.append(Access(view.element, _columns(step), fixed))
+            accesses.append(Access(view.element, _columns(step), fixed, counts=view.buffer.counts))
         count = len(self.others) + 1
         arguments.written = [
             operand_name(n, len(views)) for n in range(len(views) - count, len(views))

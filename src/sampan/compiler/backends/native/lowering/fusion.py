@@ -8,7 +8,7 @@ the tail. It writes its last node's result, and each other one that is read late
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Literal
 
 from sampan.compiler.ir.program import Node, Program, Value
@@ -16,7 +16,7 @@ from sampan.runtime.op import Shape
 from sampan.runtime.symbolic import differ, same, same_shape
 
 # More would make kernels slow to compile, and leave their operands no registers.
-MAX_NODES, MAX_RESULTS = 32, 4
+MAX_NODES, MAX_RESULTS = 48, 4
 
 Role = Literal["elementwise", "gather", "reduction", "head"] | None
 Axes = tuple[int, ...]
@@ -50,9 +50,14 @@ class _Fuser:
     """Goes through a block backwards. No group goes on from a reduction that is `apart`."""
 
     def __init__(
-        self, program: Program, roles: dict[Node, Role], apart: set[Node], guesses: bool
+        self,
+        program: Program,
+        roles: dict[Node, Role],
+        apart: set[Node],
+        guesses: bool,
+        late: Set[Value],
     ) -> None:
-        self._roles, self._apart = roles, apart
+        self._roles, self._apart, self._late = roles, apart, late
         self._is_alike = _may_be_same if guesses else same_shape
         self._reduced: dict[Value, tuple[Shape, Axes]] = {}
         self._tails: set[Value] = set()
@@ -126,7 +131,9 @@ class _Fuser:
         if is_written and len(group.results) >= MAX_RESULTS:
             return False
         if self._roles[node] == "head":
-            return group.head is None and group.axes is None
+            return (
+                group.head is None and group.axes is None and self._late.isdisjoint(group.results)
+            )
         if axes is not None:
             is_closed = group.nodes[-1] in self._apart and _is_tall(group.nodes[-1])
             return (
@@ -139,16 +146,19 @@ class _Fuser:
         return not (is_tail and (group.axes is not None or (is_written and group.head is not None)))
 
 
-def fuse(program: Program, role: Callable[[Node], Role], guesses: bool) -> list[Group | Node]:
+def fuse(
+    program: Program, role: Callable[[Node], Role], guesses: bool, late: Set[Value]
+) -> list[Group | Node]:
     """Return the steps of a block: groups, and the nodes that have no role in any.
 
-    With `guesses`, open sizes that meet in an op are taken to be equal.
+    With `guesses`, open sizes that meet in an op are taken to be equal. The values in `late` are
+    written at the very end, and so by no head.
     """
     roles = {node: role(node) for node in program.nodes}
     reductions = {node for node in program.nodes if roles[node] == "reduction"}
     apart = set(filter(_is_tall, reductions))
     while True:
-        steps = _Fuser(program, roles, apart, guesses).steps
+        steps = _Fuser(program, roles, apart, guesses, late).steps
         groups = [step for step in steps if isinstance(step, Group)]
         if all(group.axes is None or not reductions.isdisjoint(group.nodes) for group in groups):
             return steps

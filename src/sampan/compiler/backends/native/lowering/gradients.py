@@ -150,15 +150,29 @@ def _depthwise_weight(g: Lowering, x: View, y: View, geometry: Geometry) -> View
     return summed(g, parts).permuted([2, 0, 1]).with_axes(1, 1, [1], [0])
 
 
+def _in_lines(g: Lowering, x: View, y: View) -> tuple[View, View]:
+    """Regroup the first three axes of two views alike, so that the last of those is long."""
+    for joined in (3, 2):
+        runs = merged(x.shape[3 - joined :], [x.strides[3 - joined :], y.strides[3 - joined : 3]])
+        length = g.plan.likely(rows_of(runs))
+        if len(runs) == 1 and _LONG_LINE <= length <= _PART_PIXELS * 8:
+            (size, steps), ones = runs[0], [1] * (joined - 1)
+            x, y = (
+                v.with_axes(3 - joined, 3, [*ones, size], [*ones, n]) for v, n in zip((x, y), steps)
+            )
+            return x, y
+    images, _, width = map(g.plan.likely, x.shape)
+    order = [1, 2, 0] if width < _LONG_LINE and images > width else [0, 1, 2]
+    return x.permuted(order), y.permuted([*order, 3])
+
+
 def _dense_weight(g: Lowering, x: View, y: View, geometry: Geometry, groups: int) -> View:
     """A contraction over the pixels, with the rows [part, y, x, channel] and `y` for weights."""
     depth, each, size = x.shape[1] // groups, y.shape[1] // groups, x.dtype.itemsize
     steps = [times(step, stride) for step, stride in zip(x.strides[2:], geometry.strides)]
     pixels = x._replace(shape=(y.shape[0], *y.shape[2:]), strides=(x.strides[0], *steps))
-    images, _, width = map(g.plan.likely, pixels.shape)
-    order = [1, 2, 0] if width < _LONG_LINE and images > width else [0, 1, 2]
-    pixels, block = pixels.permuted(order), block_for(x.element, None, each)
-    by_pixel = y.permuted([0, 2, 3, 1]).permuted([*order, 3])
+    pixels, by_pixel = _in_lines(g, pixels, y.permuted([0, 2, 3, 1]))
+    block = block_for(x.element, None, each)
     grads = by_pixel.with_axes(3, 4, [groups, each], [times(y.strides[1], each), y.strides[1]])
     lines, length = product(pixels.shape[:2]), pixels.shape[2]
     weights = Weights(

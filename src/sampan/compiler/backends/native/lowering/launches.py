@@ -13,7 +13,7 @@ from typing import Any
 
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.kernels.tiles import HANDED_ON, SCRATCH, UNLIMITED, Extent
-from sampan.compiler.backends.native.lowering.views import Axis, View, times
+from sampan.compiler.backends.native.lowering.views import Axis, View, product, times
 from sampan.compiler.backends.native.running.memory import Buffer
 from sampan.compiler.backends.native.running.plan import Address, PlanBuilder, Stage
 from sampan.compiler.ir.program import Node
@@ -159,6 +159,22 @@ class Launches:
         self._launch(
             works, Extent(works[0].extent.rows, 1, cost, step, UNLIMITED, _least(works), rows)
         )
+
+    def finish(self, works: Sequence[Work]) -> None:
+        """Run works that cannot fail, with nothing between them that could, nor any pause."""
+        self.flush()
+        plan = self._plan
+        for work in works:
+            for number in (*work.extent, *work.arguments.values()):
+                if type(number) is Address:
+                    plan.reserve(number.buffer)
+                plan.register(number.offset if type(number) is Address else number)
+        # An empty launch, for which the run takes the workers that it will keep.
+        total = sum(plan.likely(product(work.extent[:3])) for work in works)
+        plan.launch(Extent(1, 1 << 10, min(total >> 10, 1 << 12), column_step=1 << 9), [])
+        plan.emit("commit")
+        for work in works:
+            self._launch([work], work.extent)
 
     def _launch(self, works: Sequence[Work], extent: Extent) -> None:
         def launch() -> None:

@@ -102,7 +102,11 @@ def elementwise_work(expression: Expression, out: View) -> Work:
 
 def copy_work(g: Lowering, source: View, out: View) -> Work:
     """Return the work that copies a view, which is broadcast, to another."""
-    expression = Expression(g.plan, out.shape)
+    expression, source = Expression(g.plan, out.shape), source.broadcast(g.plan, out.shape)
+    for axis, (size, step) in enumerate(zip(out.shape, source.strides)):
+        if type(step) is int and step < 0 and not same(out.strides[axis], 1):
+            # Read forwards, the elements are adjacent.
+            source, out = (view.sliced(axis, size - 1, size, -1) for view in (source, out))
     expression.read(source)
     return elementwise_work(expression, out)
 

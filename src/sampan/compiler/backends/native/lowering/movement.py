@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.backends.native.kernels.maps import Nest, counting, scattered
+from sampan.compiler.backends.native.kernels.maps import Nest, scattered
 from sampan.compiler.backends.native.kernels.tiles import Extent
 from sampan.compiler.backends.native.lowering.expressions import Expression
-from sampan.compiler.backends.native.lowering.launches import Arguments, Work
+from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.maps import (
     copied,
     copy_work,
@@ -27,6 +27,7 @@ from sampan.compiler.backends.native.lowering.views import (
     rows_of,
     times,
 )
+from sampan.compiler.backends.native.running.memory import Buffer
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.backends.native.running.scalars import ELEMENTS
 from sampan.compiler.ir.program import Node
@@ -111,10 +112,8 @@ def _require_sizes(g: Lowering, shape: Sequence[Any]) -> None:
 @lowers("iota")
 def _iota(g: Lowering, size: Any) -> View:
     _require_sizes(g, [size])
-    out = g.new([size], dtypes.int64)
-    stage = Stage(counting(), Arguments(out=out.address, columns=size))
-    g.prepare(Work(Extent(1, size, 8), [stage]))
-    return out
+    buffer = Buffer(None, register=g.plan.register(0), borrowed=True, counts=True)
+    return View(buffer, dtypes.int64, (size,), (1,))
 
 
 @lowers("broadcast_to", refuses=too_wide)

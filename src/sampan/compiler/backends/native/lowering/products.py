@@ -30,6 +30,7 @@ from sampan.runtime.symbolic import same
 
 # The sums of a longer depth are made in blocks of about this many terms.
 _DEPTH_BLOCK = 512
+_FAR = 64
 _DTYPES = ("float32", "float64", "int32", "int64")
 
 
@@ -178,7 +179,10 @@ def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> None:
     *batch, rows, columns = shape = tail.expression.shape
     g.plan.require_equal(x.shape[-1:], y.shape[-2:-1])
     depth = y.shape[-2] if type(y.shape[-2]) is int else x.shape[-1]
-    if not any(same(step, 1) for step in x.strides[-2:]) and not same(depth, 1):
+    # Read across its rows, x would give each sum a cache line of its own.
+    is_across = not same(x.strides[-1], 1) and not same(depth, 1)
+    is_far = min(map(g.plan.likely, (x.strides[-1], columns, depth // 2))) > _FAR
+    if is_across and (is_far or not same(x.strides[-2], 1)):
         x = copied(g, x)
     x = x.broadcast(g.plan, (*batch, rows, x.shape[-1]))
     # Of the matrices that a view repeats, only one is packed.

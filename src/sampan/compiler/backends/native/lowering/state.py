@@ -75,6 +75,12 @@ class Lowering:
         self.joins: Mapping[Value, tuple[Node, int]] = {}
         self.joined: dict[Node, View] = {}
         self.placed: set[Value] = set()
+        # The input that each output is to overwrite, and the works that will do so at the end.
+        self.overwritten: dict[Value, View] = {}
+        self.changing: set[Buffer] = set()
+        self.deferred: list[Work] = []
+        # The last step that reads each value.
+        self.last_read: Mapping[Value, float] = {}
         # For a buffer that can grow, the number of elements that are in it.
         self.lengths: dict[Buffer, Any] = {}
 

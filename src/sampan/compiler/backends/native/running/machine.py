@@ -25,7 +25,7 @@ _MAX_TILES = 1 << 30
 # functions read, and the flags of an aligned array in C's order.
 _OBJECT = object.__basicsize__
 _TYPE, _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (_OBJECT + 8 * n for n in (-1, 0, 1, 2, 5, 6))
-_ITEM_SIZE, _PLAIN = _OBJECT + 24, 0x101
+_ITEM_SIZE, _PLAIN, _WRITEABLE = _OBJECT + 24, 0x101, 0x400
 
 
 class _State:
@@ -34,6 +34,7 @@ class _State:
     def __init__(self, k: Kernel) -> None:
         self.k = k
         self.position, self.patience = k.variable(k["position"]), k.variable(_PATIENCE)
+        self.is_committed = k.variable(0)
 
     def decode(self) -> Expr:
         k, self.here = self.k, self.position.value
@@ -95,6 +96,11 @@ def _guess(s: _State) -> None:
         s.stop(Stop.GUESSED_WRONG)
 
 
+def _commit(s: _State) -> None:
+    """From here on the run neither pauses nor asks for threads."""
+    s.patience.value, s.is_committed.value = 1 << 62, 1
+
+
 def _repeat(s: _State) -> None:
     """Go back to the word a."""
     s.position.value = s.a
@@ -109,15 +115,15 @@ def _array(s: _State) -> None:
         s.stop(Stop.ODD_INPUT)
     size = k.load(I64, k.load(I64, array + _DTYPE) + _ITEM_SIZE)
     flags, rank = (k.load(I32, array + field).to(I64) for field in (_FLAGS, _RANK))
-    with k.when((flags & _PLAIN).differs(_PLAIN) | (rank << 32 | size).differs(s.c)):
+    with k.when(((flags & s.c >> 48) << 48 | rank << 32 | size).differs(s.c)):
         s.stop(Stop.ODD_INPUT)
     s.write(s.a, k.load(I64, array + _DATA))
     s.write(s.a + 1, k.load(I64, array + _SHAPE))
 
 
-def kind_of_array(rank: int, item_size: int) -> int:
+def kind_of_array(rank: int, item_size: int, is_written: bool) -> int:
     """Return what the instruction "array" checks."""
-    return rank << 32 | item_size
+    return (_PLAIN | _WRITEABLE * is_written) << 48 | rank << 32 | item_size
 
 
 def _reserve(s: _State) -> None:
@@ -144,7 +150,8 @@ def _launch(s: _State) -> None:
     extent = tiles.extent_at(k, record)
     with k.when((extent.rows > 0) & (extent.columns > 0)):
         work = extent.rows * extent.columns * extent.cost
-        enough = s.read(REGISTER["job"]).equals(0).where(_WORTH_WAKING, _WORTH_SHARING)
+        first = s.is_committed.value.equals(0).where(_WORTH_WAKING, 1 << 62)
+        enough = s.read(REGISTER["job"]).equals(0).where(first, _WORTH_SHARING)
         threads = (work > enough).where(k["threads"], 1)
         count = tiles.cut(k, record, extent, work, threads)
         with k.when((threads > 1) & (count > 1) & (count < _MAX_TILES)):
@@ -163,6 +170,7 @@ INSTRUCTIONS: dict[str, Callable[[_State], None]] = {
     "end": lambda s: s.stop(Stop.DONE),
     "check": lambda s: s.k.fail_if(s.b.equals(0)),
     "guess": _guess,
+    "commit": _commit,
     "python": lambda s: s.stop(Stop.NEEDS_PYTHON),
     "move_if": _move_if,
     "jump_unless": _jump_unless,

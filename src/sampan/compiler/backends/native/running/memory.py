@@ -64,6 +64,8 @@ class Buffer:
     moves: bool = False
     # Whether it lives only in each thread's scratch memory, a tile at a time.
     handed_on: bool = False
+    # Whether it is no memory at all: its address is 0, and each int64 in it is its own position.
+    counts: bool = False
 
 
 def share_slots(buffers: Sequence[Buffer], sizes: Sequence[int]) -> list[int]:

@@ -67,6 +67,9 @@ class Plan(NamedTuple):
     ahead: list[int]
     # What the instruction "python" calls with the workspace. A negative number makes an output.
     calls: list[Callable[..., None]]
+    # The results that are inputs, written in place: the place among all results, that among the
+    # inputs, and what it is transposed by. `outputs` has only the others.
+    overwritten: Sequence[tuple[int, int, list[int]]] = ()
 
 
 class Label:

@@ -94,16 +94,18 @@ class Runner:
         status = self._enter(workspace.address, None, (*arrays, *outputs))
         if status or not self._all_ahead:
             # An exception leaves the workspace in the middle of a run, and so drops it.
-            status, outputs = self._attend(workspace, status, arrays, outputs)
+            status, outputs = self._attend(workspace, status, arrays := list(arrays), outputs)
         self._idle.append(workspace)
         if status:
             raise (GuessedWrong if status == Stop.GUESSED_WRONG else GaveUp)(_FAILURE)
         for position, axes in self._transposed:
             outputs[position] = outputs[position].transpose(axes)
+        for position, source, axes in self.plan.overwritten:
+            outputs.insert(position, arrays[source].transpose(axes) if axes else arrays[source])
         return outputs
 
     def _attend(
-        self, workspace: Workspace, status: int, arrays: Sequence[Array], ahead: list[Array]
+        self, workspace: Workspace, status: int, arrays: list[Array], ahead: list[Array]
     ) -> tuple[int, list[Array]]:
         """Go on with a run that has stopped, until it is done or has failed."""
         plan, registers, given = self.plan, workspace.registers, (*arrays, *ahead)
@@ -114,7 +116,10 @@ class Runner:
             position = registers.item(REGISTER["position"])
             _, a, b, c = plan.instructions[max(position - WORDS, 0) :][:WORDS].tolist()
             if status == Stop.ODD_INPUT:
-                given = (*map(_plain, arrays, plan.inputs), *ahead)
+                arrays[:] = map(_plain, arrays, plan.inputs)
+                for _, source, _ in plan.overwritten:
+                    arrays[source] = np.require(arrays[source], None, ["W"])
+                given = (*arrays, *ahead)
             elif status == Stop.NEEDS_MEMORY:
                 workspace.reserve(a, registers.item(b), bool(registers.item(c)))
             elif status == Stop.NEEDS_THREADS:
