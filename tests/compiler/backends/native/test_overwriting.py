@@ -72,7 +72,8 @@ def test_an_interrupted_step_is_whole_or_has_not_happened():
 
     step(), step()
     outcomes = set()
-    for left in range(1, 150, 3):
+    for calls in range(1, 150, 3):
+        left = calls
         before = state()
         try:
             sys.setprofile(interrupt)
