@@ -12,8 +12,15 @@ WAYS = {
     "onnxruntime": ("onnxruntime", True),
     "numpy": ("numpy", True),
 }
+# Each case of these families is a large graph.
+LONG = {"distribution"}
 CASES = [
-    pytest.param(case, way, id=f"{way}: {path.stem}: {case}", marks=[pytest.mark.slow] * bool(at))
+    pytest.param(
+        case,
+        way,
+        id=f"{way}: {path.stem}: {case}",
+        marks=[pytest.mark.slow] * (at > 0 or path.stem in LONG),
+    )
     for path in sorted((harness.HERE / "cases").glob("*.txt"))
     for case in harness.cases(path.stem)
     for at, way in enumerate(WAYS)
