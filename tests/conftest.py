@@ -1,6 +1,7 @@
 """Settings for the whole suite."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,13 @@ import pytest
 os.environ["SAMPAN_CACHE_DIR"] = ""
 # JAX computes on the first, and the others stand in for GPUs.
 os.environ["JAX_NUM_CPU_DEVICES"] = "3"
+
+
+@pytest.fixture(autouse=True)
+def _eager_calls_start_on_numpy():
+    """What a test computes and compiles must not depend on the tests before it."""
+    if module := sys.modules.get("sampan.compiler.eager_kernels"):
+        module.forget()
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_the_work_is_linear(name, monkeypatch):
 
     for op in OPS.values():
         if op.restore is None and not op.multiple:
-            monkeypatch.setattr(op, "eager_kernel", counted(op.eager_kernel))
+            monkeypatch.setattr(op, "kernel", counted(op.kernel))
 
     def work(n):
         written.clear()
@@ -90,7 +90,7 @@ def test_the_work_is_linear(name, monkeypatch):
 
 def test_writing_rows_copies_the_whole_once(monkeypatch):
     x, out = paddle.ones([30, 2], requires_grad=True), paddle.zeros([30, 2])
-    monkeypatch.setattr(OPS["index_update"], "eager_kernel", None)
+    monkeypatch.setattr(OPS["index_update"], "kernel", None)
     for t in range(60):
         out[t // 2] = x[t // 2] * t
     seed = paddle.ones([30, 2])

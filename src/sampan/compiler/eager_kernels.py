@@ -1,44 +1,156 @@
-"""Gives large eager calls to ONNX Runtime, for the ops at which it is several times NumPy's speed.
+"""Decides which eager calls run on the native engine, and keeps their plans.
 
-Each op sees its input as a matrix of any size, so one session serves every shape.
+Every choice counts calls and elements, never time, so a program rounds the same way on each run.
 """
 
-import functools
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sampan.runtime import dtypes, symbolic
-from sampan.runtime.op import OPS, Array, Op, TensorType
-from sampan.runtime.ops import activation
+from sampan.runtime.fusion import LARGE, hook
+from sampan.runtime.op import Shape
 
-# Smaller inputs do not repay loading the engine.
-MIN_ELEMENTS = 1 << 17
+# Loading LLVM pays after this many large calls with this many elements in all, or after fewer
+# calls in proportion to how much larger they are.
+WAKING_CALLS, WAKING_ELEMENTS = 200, 1 << 24
+# The call with one signature that gets it a plan: a large one, a small one, and one that a plan
+# for open sizes serves already, which costs some microseconds more.
+LARGE_PATIENCE, SMALL_PATIENCE, OPEN_PATIENCE = 2, 4, 200
+# How many new sizes a family meets before it gets a plan for all.
+NEW_SIZES = 2
+MAX_SIGNATURES, MAX_FAMILIES = 4096, 1024
 
+# The second input of these is a weight.
+_CONVOLUTIONS = ("conv", "conv_transpose")
+_SIZE_ATTRIBUTES = ("size", "shape")
 
-@functools.cache
-def _session(op: Op, **attrs: Any) -> Any:
-    from sampan.compiler.backends.onnx import lower
-    from sampan.compiler.backends.onnx.blueprint import blueprint_of
-    from sampan.compiler.backends.onnx.session import Session
-    from sampan.compiler.ir.program import Node, Program, Value
-
-    x = Value(TensorType((symbolic.open_size(), symbolic.open_size()), dtypes.float32))
-    node = Node(op, [x], attrs)
-    node.outputs = [Value(x.type, node)]
-    program = Program([x], [node], node.outputs)
-    # A second thread would only contend with those of BLAS, which spin after each product.
-    return Session(blueprint_of(program, lower(program)), threads=1, keeps_memory=False)
-
-
-def _run(op: Op, x: Array, **attrs: Any) -> Any:
-    if x.size < MIN_ELEMENTS or x.dtype != np.float32 or attrs.get("axis", x.ndim - 1) < x.ndim - 1:
-        return op.kernel(x, **attrs)
-    session = _session(op, **({"axis": 1} if "axis" in attrs else attrs))
-    return session.run([x.reshape(-1, x.shape[-1])])[0].reshape(x.shape)
+Plan = Callable[[Sequence[Any], Sequence[int]], Any]
+# For each operand and each attribute of sizes, the sizes. Open ones are numbered -1, -2 and so on.
+Pattern = tuple[Shape, ...]
 
 
-def install() -> None:
-    """Make these the ops' eager kernels."""
-    for op in (OPS["erf"], OPS["gelu"], activation.SOFTMAX, activation.LOG_SOFTMAX):
-        op.eager_kernel = functools.partial(_run, op)
+class _Entry:
+    """The calls that one plan serves, or would."""
+
+    __slots__ = ("calls", "due", "elements", "plan", "sizes")
+
+    def __init__(self, due: float, elements: int = 0) -> None:
+        self.calls, self.due, self.elements = 0, due, elements
+        self.plan: Plan | None = None
+        # What the open sizes of the plan are in these calls.
+        self.sizes: Sequence[int] = ()
+
+
+class _Work:
+    """The large calls that NumPy has answered."""
+
+    calls = elements = 0
+
+
+_signatures: dict[Hashable, _Entry] = {}
+_families: dict[Hashable, _Entry] = {}
+
+
+def run(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: Sequence[Any], attrs: Any
+) -> Any:
+    """Answer the runtime's hook."""
+    key = function, settings, *attrs.items(), *[(x.shape, x.dtype, type(x)) for x in arrays]
+    try:
+        entry = _signatures.get(key)
+    except TypeError:  # an attribute such as an array
+        return None
+    if entry is None:
+        entry = _keep(_signatures, key, _first_call(arrays), MAX_SIGNATURES)
+        if hook.is_awake and entry.due != np.inf:
+            _join_family(entry, function, settings, arrays, attrs)
+    entry.calls += 1
+    if not hook.is_awake:
+        _count(entry)
+    elif entry.calls >= entry.due:
+        entry.due = np.inf
+        entry.plan, entry.sizes = _planned(function, settings, arrays, attrs), ()
+    plan = entry.plan
+    return plan and plan(arrays, entry.sizes)
+
+
+def forget() -> None:
+    """Drop all plans, and leave eager calls to NumPy until there has been enough work again."""
+    hook.is_awake, _Work.calls, _Work.elements = False, 0, 0
+    _signatures.clear()
+    _families.clear()
+
+
+def _keep(table: dict[Hashable, _Entry], key: Hashable, entry: _Entry, limit: int) -> _Entry:
+    if len(table) >= limit:
+        # Sizes that came once go first, and not the plans that every step uses.
+        ranked = sorted(table.copy().items(), key=lambda item: item[1].calls)
+        for old, _ in ranked[: limit // 2]:
+            table.pop(old, None)
+        for _, kept in ranked[limit // 2 :]:
+            kept.calls //= 2
+    table[key] = entry
+    return entry
+
+
+def _first_call(arrays: Sequence[Any]) -> _Entry:
+    sizes = [x.size for x in arrays if type(x) is np.ndarray]
+    if not sizes or any(0 in x.shape for x in arrays):
+        return _Entry(np.inf)
+    return _Entry(LARGE_PATIENCE if max(sizes) >= LARGE else SMALL_PATIENCE, sum(sizes))
+
+
+def _count(entry: _Entry) -> None:
+    _Work.calls, _Work.elements = _Work.calls + 1, _Work.elements + entry.elements
+    enough = _Work.calls >= WAKING_CALLS or _Work.calls**2 * _Work.elements >= 1 << 42
+    if enough and _Work.elements >= WAKING_ELEMENTS:
+        hook.is_awake = importlib.util.find_spec("llvmlite") is not None
+        _Work.calls = _Work.elements = 0
+
+
+def _join_family(
+    entry: _Entry, function: Any, settings: tuple[Any, ...], arrays: Sequence[Any], attrs: Any
+) -> None:
+    """Give a new signature the plan of those that differ from it only in sizes that may vary."""
+    named = [name for name in _SIZE_ATTRIBUTES if type(attrs.get(name)) is tuple]
+    pattern, sizes = _pattern(settings, arrays, [attrs[name] for name in named])
+    if not sizes:
+        return
+    others = [item for item in attrs.items() if item[0] not in named]
+    key = function, settings, *others, pattern, *[(x.dtype, type(x)) for x in arrays]
+    family = _families.get(key) or _keep(_families, key, _Entry(NEW_SIZES), MAX_FAMILIES)
+    family.calls += 1
+    if family.calls >= family.due:
+        family.due = np.inf
+        shapes, opened = pattern[: len(arrays)], dict(zip(named, pattern[len(arrays) :]))
+        family.plan = _planned(function, settings, arrays, attrs, shapes, opened, sizes)
+    if family.plan is not None:
+        entry.plan, entry.sizes, entry.due = family.plan, sizes, OPEN_PATIENCE
+
+
+def _pattern(
+    settings: tuple[Any, ...], arrays: Sequence[Any], others: list[Shape]
+) -> tuple[Pattern, list[int]]:
+    """Open all sizes but 1, those of weights and vectors, and channels. Equal ones stay equal."""
+    name, shapes = getattr(settings[0], "name", ""), [x.shape for x in arrays]
+    fixed = {1, *(shape[len(shape) > 1] for shape in shapes if len(shape) in (1, 4, 5))}
+    if name in _CONVOLUTIONS:
+        fixed.update(shapes[1], shapes[0][1:2])
+    elif name == "matmul" and len(shapes[1]) == 2:
+        fixed.update(shapes[1])
+    numbers: dict[int, int] = {}
+    pattern = tuple(
+        tuple([n if n in fixed or n < 2 else numbers.setdefault(n, ~len(numbers)) for n in shape])
+        for shape in (*shapes, *others)
+    )
+    return pattern, list(numbers)
+
+
+def _planned(*call: Any) -> Plan | None:
+    from sampan.compiler.eager_plans import plan_for
+
+    return plan_for(*call)

@@ -2,14 +2,8 @@
 
 from typing import Any
 
-from sampan.optimizer.optimizer import (
-    Decay,
-    LearningRate,
-    Optimizer,
-    Options,
-    Parameters,
-    State,
-)
+from sampan.optimizer.optimizer import Decay, LearningRate, Optimizer, Parameters
+from sampan.optimizer.updates import Moved, Options, State
 from sampan.runtime import ops
 from sampan.runtime.tensor import Tensor
 
@@ -41,9 +35,8 @@ class Adagrad(Optimizer):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return self._filled(parameter, options["initial_accumulator_value"], "moment")
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         squares = state["moment"] + g * g
         return w - g * rate / (ops.sqrt(squares) + options["epsilon"]), {"moment": squares}
 
@@ -68,9 +61,8 @@ class Adadelta(Optimizer):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return self._filled(parameter, 0, "_avg_squared_grad", "_avg_squared_update")
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         rho, epsilon, moves = options["rho"], options["epsilon"], state["_avg_squared_update"]
         squares = decayed_mean(state["_avg_squared_grad"], g * g, rho)
         move = ops.sqrt((moves + epsilon) / (squares + epsilon)) * g
@@ -99,9 +91,8 @@ class RMSProp(Optimizer):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return self._filled(parameter, 0, "momentum", "mean_square", "mean_grad")
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         spread = decayed_mean(state["mean_square"], g * g, options["rho"])
         changes = {"mean_square": spread}
         if options["centered"]:

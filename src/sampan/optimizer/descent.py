@@ -2,15 +2,8 @@
 
 from typing import Any
 
-from sampan.optimizer.optimizer import (
-    Decay,
-    LearningRate,
-    Optimizer,
-    Options,
-    Parameters,
-    State,
-    working_dtype,
-)
+from sampan.optimizer.optimizer import Decay, LearningRate, Optimizer, Parameters
+from sampan.optimizer.updates import Moved, Options, State, working_dtype
 from sampan.runtime import dtypes, ops
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
@@ -31,9 +24,8 @@ class SGD(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         return w - g * rate, {}
 
 
@@ -60,16 +52,13 @@ class Momentum(Optimizer):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return self._filled(parameter, 0, "velocity")
 
-    def _regularized(
-        self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
-    ) -> Tensor:
-        if options["rescale_grad"] != 1:
-            gradient = gradient * options["rescale_grad"]
-        return super()._regularized(parameter, weight, gradient, options)
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        own = super()._options_for(parameter, options)
+        scale = own.pop("rescale_grad")
+        return {**own, "gradient_scale": scale} if scale != 1 else own
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         velocity = state["velocity"] * options["momentum"] + g
         direction = g + velocity * options["momentum"] if options["use_nesterov"] else velocity
         return w - direction * rate, {"velocity": velocity}
@@ -103,9 +92,8 @@ class ASGD(Optimizer):
             "m": ops.full((1,), 0, dtypes.int64),
         }
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         slot, steps = [state["m"][0] % options["batch_num"]], state["m"] + 1
         total = state["d"] - ops.gather(state["y"], slot) + g
         w = w - total * (rate / ops.minimum(steps[0], options["batch_num"]))
@@ -140,9 +128,8 @@ class Rprop(Optimizer):
         steps = self._filled(parameter, self.get_lr(), "learning_rates")
         return {**self._filled(parameter, 0, "prevs"), **steps}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         (shrink, grow), (low, high) = options["etas"], options["learning_rate_range"]
         agreement, steps = g * state["prevs"], state["learning_rates"]
         steps = ops.where(

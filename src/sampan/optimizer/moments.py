@@ -4,15 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.optimizer.adaptive import decayed_mean
-from sampan.optimizer.optimizer import (
-    Decay,
-    LearningRate,
-    Optimizer,
-    Options,
-    Parameters,
-    State,
-    working_dtype,
-)
+from sampan.optimizer.optimizer import Decay, LearningRate, Optimizer, Parameters
+from sampan.optimizer.updates import Moved, Options, State, working_dtype
 from sampan.regularizer import WeightDecayRegularizer
 from sampan.runtime import ops
 from sampan.runtime.errors import invalid
@@ -69,12 +62,15 @@ class Adam(Optimizer):
             **_first_powers(parameter, options, "beta1", "beta2"),
         }
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        lazy = self._lazy_mode and getattr(parameter, "_is_sparse_table", False)
+        return {**super()._options_for(parameter, options), "lazy": bool(lazy)}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         changes = _moments(g, state, options)
         squares = changes["moment2"]
-        if self._amsgrad:
+        if "moment2_max" in state:
             squares = changes["moment2_max"] = ops.maximum(state["moment2_max"], squares)
         moments = list(changes)
         # The corrections go into the scalars, which saves two passes over the parameter.
@@ -82,7 +78,7 @@ class Adam(Optimizer):
         rate = rate * root / _correction("beta1", state, changes, options)
         epsilon = root * ops.as_number(options["epsilon"])
         updated = w - changes["moment1"] / (ops.sqrt(squares) + epsilon) * rate
-        if self._lazy_mode and getattr(parameter, "_is_sparse_table", False):
+        if options["lazy"]:
             used = ops.reduce_any(g != 0, 1, True)
             changes.update({key: ops.where(used, changes[key], state[key]) for key in moments})
             updated = ops.where(used, updated, w)
@@ -133,19 +129,18 @@ class AdamW(Adam):
         ratio = super()._rate_ratio(parameter, options)
         return ratio if self._lr_ratio is None else ratio * self._lr_ratio(parameter)
 
-    def _regularized(
-        self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
-    ) -> Tensor:
-        return super()._regularized(parameter, weight, gradient, {"weight_decay": None})
-
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
         decay, chooses = options["weight_decay"], self._apply_decay_param_fun
         decays = isinstance(decay, Tensor) or decay
-        if decays and (chooses is None or chooses(parameter.name)):
-            w = w * (1 - rate * ops.as_number(decay))
-        return super()._update(parameter, w, g, rate, state, options)
+        decays = decays and (chooses is None or chooses(parameter.name))
+        own = super()._options_for(parameter, {**options, "weight_decay": None})
+        return {**own, "decoupled": decay if decays else None}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
+        if options["decoupled"] is not None:
+            w = w * (1 - rate * ops.as_number(options["decoupled"]))
+        return Adam._update(w, g, rate, state, options)
 
 
 class Adamax(Optimizer):
@@ -171,9 +166,8 @@ class Adamax(Optimizer):
             **_first_powers(parameter, options, "beta1"),
         }
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         mean = decayed_mean(state["moment"], g, options["beta1"])
         peak = ops.maximum(
             ops.absolute(g), state["inf_norm"] * options["beta2"] + options["epsilon"]
@@ -217,16 +211,20 @@ class Lamb(Optimizer):
         moments = self._filled(parameter, 0, "moment1", "moment2")
         return {**moments, **_first_powers(parameter, options, "beta1", "beta2")}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
-        excludes = options["exclude_from_weight_decay_fn"]
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        own = super()._options_for(parameter, options)
+        excludes = own.pop("exclude_from_weight_decay_fn")
         decay = 0 if excludes is not None and excludes(parameter) else options["lamb_weight_decay"]
+        return {**own, "lamb_weight_decay": decay, "adapts": bool(decay or self.always_adapt)}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
+        decay = options["lamb_weight_decay"]
         changes = _moments(g, state, options)
         mean = changes["moment1"] / _correction("beta1", state, changes, options)
         squares = changes["moment2"] / _correction("beta2", state, changes, options)
         move = mean / (ops.sqrt(squares) + options["epsilon"]) + w * decay
-        if decay or self.always_adapt:
+        if options["adapts"]:
             size, length = ops.sqrt(ops.reduce_sum(w * w)), ops.sqrt(ops.reduce_sum(move * move))
             rate = rate * ops.where((size > 0) & (length > 0), size / length, 1)
         return w - move * rate, changes
@@ -260,9 +258,8 @@ class NAdam(Optimizer):
         counters = self._filled(parameter, 1, "momentum_decay_pow", "beta2_pow", "mu_product")
         return {**counters, **self._filled(parameter, 0, "moment1", "moment2")}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         changes, decay = _moments(g, state, options), options["momentum_decay"]
         clock = changes["momentum_decay_pow"] = state["momentum_decay_pow"] * 0.96
         power = changes["beta2_pow"] = state["beta2_pow"] * options["beta2"]
@@ -295,9 +292,8 @@ class RAdam(Optimizer):
         counters = self._filled(parameter, 1, "beta1_pow", "beta2_pow", "rho")
         return {**counters, **self._filled(parameter, 0, "moment1", "moment2")}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         changes, beta2 = _moments(g, state, options), ops.as_tensor(options["beta2"], w.dtype)
         first = changes["beta1_pow"] = state["beta1_pow"] * options["beta1"]
         second = changes["beta2_pow"] = state["beta2_pow"] * beta2

@@ -11,7 +11,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sampan.optimizer.lr import LRScheduler
-from sampan.regularizer import L2Decay, WeightDecayRegularizer
+from sampan.optimizer.updates import (
+    Moved,
+    Options,
+    State,
+    Update,
+    carry_out,
+    penalty_options,
+    working_dtype,
+)
+from sampan.regularizer import WeightDecayRegularizer
 from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
 from sampan.runtime.context import ahead_of_graph, eager_only, static_program
 from sampan.runtime.errors import invalid
@@ -23,18 +32,10 @@ from sampan.runtime.tensor import Tensor, type_of
 LearningRate = float | LRScheduler
 Parameters = Iterable[Any] | None
 Decay = float | WeightDecayRegularizer | None
-# The settings of one group of parameters, and the accumulators of one parameter, by name.
-Options = dict[str, Any]
-State = dict[str, Tensor]
 Pairs = list[tuple[Tensor, Tensor]]
 
 _FRACTIONS = ("beta1", "beta2")
 _NOT_NEGATIVE = ("epsilon", "momentum", "momentum_decay", "rho")
-
-
-def working_dtype(parameter: Tensor) -> dtypes.DType:
-    """Return the dtype of a parameter's update and state, which is at least float32."""
-    return dtypes.promote(parameter.dtype, dtypes.float32)
 
 
 def _check_options(options: Options) -> None:
@@ -238,12 +239,12 @@ class Optimizer:
         return None
 
     def _apply_groups(self, params_grads: Pairs) -> None:
-        if not self._has_groups():
-            self._apply_group(params_grads, self._options({}))
-            return
-        for group in self._param_groups:
-            names = {parameter.name for parameter in group["params"]}
-            self._apply_group([pair for pair in params_grads if pair[0].name in names], group)
+        with no_grad():
+            updates = [] if self._has_groups() else self._plan(params_grads, self._options({}))
+            for group in self._param_groups if self._has_groups() else ():
+                names = {parameter.name for parameter in group["params"]}
+                updates += self._plan([x for x in params_grads if x[0].name in names], group)
+            carry_out(updates, self._note)
 
     def _prepare(self, parameters: list[Tensor]) -> None:
         """Make the accumulators before a step is captured, so that its graph serves later ones."""
@@ -259,14 +260,11 @@ class Optimizer:
     def _groups(self) -> list[dict[str, Any]]:
         return self._param_groups if self._has_groups() else [{"params": self._parameters()}]
 
-    def _apply_group(self, pairs: Pairs, options: Options) -> None:
-        with no_grad():
-            if options["grad_clip"] is not None:
-                pairs = options["grad_clip"](pairs)
-            rate = ops.item(self._rate_variable) if static_program() else self.get_lr()
-            for parameter, gradient in pairs:
-                if gradient is not None:
-                    self._apply(parameter, gradient, rate, options)
+    def _plan(self, pairs: Pairs, options: Options) -> list[Update]:
+        if options["grad_clip"] is not None:
+            pairs = options["grad_clip"](pairs)
+        rate = ops.item(self._rate_variable) if static_program() else self.get_lr()
+        return [self._planned(x, grad, rate, options) for x, grad in pairs if grad is not None]
 
     def _declare(self, parameters: list[Tensor]) -> list[Tensor]:
         """Add to a static program the variables that a step needs, and return what it writes."""
@@ -300,28 +298,28 @@ class Optimizer:
             for type in [program.now(type_of, tensor)]
         }
 
-    def _apply(self, parameter: Tensor, gradient: Tensor, rate: Any, options: Options) -> None:
-        dtype, name = working_dtype(parameter), parameter.name
+    def _planned(self, parameter: Tensor, gradient: Tensor, rate: Any, options: Options) -> Update:
+        """Do all of a parameter's update that calls the user's code, and change nothing."""
+        name = parameter.name
+        state = self._state.get(name)
+        state = self._initial_state(parameter, options) if state is None else state
+        master = None
+        if self._has_master(parameter):
+            master = self._master_weights.get(name)
+            master = ops.cast(parameter, working_dtype(parameter)) if master is None else master
+        ratio = self._rate_ratio(parameter, options)
+        own = self._options_for(parameter, options)
+        rate = rate if ratio == 1 else rate * ratio
+        return Update(self._update, parameter, master, gradient, rate, state, own)
+
+    def _note(self, update: Update) -> None:
+        name = update.parameter.name
         if name not in self._state:
-            self._state[name] = self._initial_state(parameter, options)
+            self._state[name] = update.state
+        if update.master is not None and name not in self._master_weights:
+            self._master_weights[name] = update.master
         if name in self._unused:
             mutation.write(self._unused[name], ops.scalar(False, dtypes.bool_), donate=True)
-        weight = ops.cast(parameter, dtype)
-        mastered = self._has_master(parameter)
-        if mastered:
-            if name not in self._master_weights:
-                self._master_weights[name] = weight
-            weight = self._master_weights[name]
-        gradient = self._regularized(parameter, weight, ops.cast(gradient, dtype), options)
-        ratio = self._rate_ratio(parameter, options)
-        rate = ops.scalar(rate if ratio == 1 else rate * ratio, dtype)
-        state = self._state[name]
-        updated, changes = self._update(parameter, weight, gradient, rate, state, options)
-        for key, value in changes.items():
-            mutation.write(state[key], value, donate=True)
-        mutation.write(parameter, ops.cast(updated, parameter.dtype), donate=True)
-        if mastered:
-            mutation.write(weight, updated, donate=True)
 
     def _has_master(self, parameter: Tensor) -> bool:
         return self._multi_precision and parameter.dtype.itemsize < 4
@@ -329,14 +327,12 @@ class Optimizer:
     def _rate_ratio(self, parameter: Tensor, options: Options) -> Any:
         return (getattr(parameter, "optimize_attr", None) or options).get("learning_rate", 1)
 
-    def _regularized(
-        self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
-    ) -> Tensor:
-        decay = getattr(parameter, "regularizer", None) or options["weight_decay"]
-        if decay is None:
-            return gradient
-        regularizer = decay if isinstance(decay, WeightDecayRegularizer) else L2Decay(decay)
-        return regularizer.penalized(gradient, weight)
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        """Return all that `_update` may know of a parameter, of its group and of the optimizer."""
+        own = {key: options[key] for key in self._settings}
+        shared = own.pop("weight_decay")
+        decay = getattr(parameter, "regularizer", None) or shared
+        return own if decay is None else {**own, **penalty_options(decay)}
 
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         """Return the accumulators of a parameter before its first step, under Paddle's names."""
@@ -345,9 +341,8 @@ class Optimizer:
     def _filled(self, parameter: Tensor, value: Any, *keys: str) -> State:
         return {key: ops.full(parameter.dims, value, working_dtype(parameter)) for key in keys}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         """Return the new weight and the accumulators that change, each a tensor of its own."""
         raise NotImplementedError
 

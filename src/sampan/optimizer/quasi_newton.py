@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan.optimizer.optimizer import (
-    Decay,
-    LearningRate,
-    Optimizer,
-    Parameters,
-)
+from sampan.optimizer.optimizer import Decay, LearningRate, Optimizer, Parameters
+from sampan.optimizer.updates import penalized
 from sampan.runtime import mutation, ops
 from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
@@ -88,7 +84,7 @@ class LBFGS(Optimizer):
         pairs, options = self._held_gradients(self._parameters()), self._options({})
         with no_grad():
             pairs = self._grad_clip(pairs) if self._grad_clip else pairs
-            found = {w: self._regularized(w, w, g, options) for w, g in pairs}
+            found = {w: penalized(g, w, self._options_for(w, options)) for w, g in pairs}
         return loss, _flat(
             [found[w] if w in found else ops.zeros_like(w) for w in self._parameters()]
         )

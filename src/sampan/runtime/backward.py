@@ -8,6 +8,7 @@ from typing import Any
 from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.fusion import Unread, hook, is_worth_offering
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
@@ -32,7 +33,7 @@ def backward(
         if context.recorder is not None:
             context.recorder.before_accumulating(outputs, found)
         for leaf, gradient in found:
-            held_gradient.add(leaf, gradient)
+            held_gradient.add(leaf, gradient, walk.owns(leaf, gradient))
         if world.EXCHANGES:
             world.exchange_gradients(walk.leaves)
 
@@ -94,6 +95,12 @@ class _Walk:
         self.leaves: list[Tensor] = []
         # The gradients on their way that nothing but this walk has seen, by where they go.
         self.private: dict[_Key, Tensor] = {}
+        # The new tensors that went straight to a leaf, by its id.
+        self.fresh: dict[int, Tensor] = {}
+
+    def owns(self, leaf: Tensor, gradient: Tensor) -> bool:
+        """Whether nothing else has seen the gradient of a leaf, or shares its memory."""
+        return self.fresh.get(id(leaf)) is gradient and not leaf._hooks
 
     def find_useful(self, outputs: Iterable[Tensor]) -> None:
         assert self.useful is not None
@@ -151,6 +158,8 @@ class _Walk:
             earlier.add(gradient)
         else:
             arrived[index] = gradient if earlier is None else earlier + gradient
+            if earlier is not None and index == LEAF and context.recorder is None:
+                self.fresh[id(edge[0])] = arrived[index]  # type: ignore[assignment]
 
     def pieces(self, edge: Edge, saved: Saved) -> Pieces:
         arrived, index = self.arrivals(edge), edge[1]
@@ -175,8 +184,8 @@ class _Walk:
 
     def hooked(self, edge: Edge, arrived: Tensor | Pieces) -> Tensor:
         gradient = _joined(arrived)
-        for hook in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
-            changed = hook(gradient)
+        for look in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
+            changed = look(gradient)
             gradient = gradient if changed is None else changed
         return gradient
 
@@ -188,6 +197,42 @@ class _Walk:
         if self.useful is not None and id(step) not in self.useful:
             return
         needed = [self.wanted(edge) for edge in step.parents]
+        is_plain = not (context.recorder or self.create_graph)
+        if not (is_plain and self.on_engine(step, grads, needed)):
+            self.by_rule(step, grads, needed)
+        step.spent = not self.retain_graph
+        if step.spent:
+            # A compiled step keeps its inputs, in case a later pass starts from another result.
+            step.attrs.pop("residuals", None)
+            pairs = zip(grads, step.outputs)
+            unused = (grad is None for grad, saved in pairs if DTYPES[saved[1]].is_inexact)
+            if step.op.saves and not (step.op.expand and any(unused)):
+                step.release()
+
+    def on_engine(self, step: Step, grads: list[Tensor | None], needed: list[bool]) -> bool:
+        """Have the compiler run the whole rule as fused kernels, if it will."""
+        op = step.op
+        if not op.fuses or op.restore is not None or op is INDEX_UPDATE:
+            return False
+        operands = [*map(_operand, step.inputs), *map(_operand, step.outputs)]
+        given = [grad for grad in grads if grad is not None]
+        operands += map(payload, given)
+        if not is_worth_offering(operands):
+            return False
+        settings = op, tuple(needed), tuple([grad is not None for grad in grads])
+        if (results := hook.run(_gradients, settings, operands, step.attrs)) is None:
+            return False
+        for edge, result in zip(step.parents, results, strict=False):
+            if type(result) is int:
+                self.send(edge, given[result - len(operands)])
+            elif result is not None:
+                result = wrap(result)
+                if edge[1] == LEAF:
+                    self.fresh[id(edge[0])] = result
+                self.send(edge, result)
+        return True
+
+    def by_rule(self, step: Step, grads: list[Tensor | None], needed: list[bool]) -> None:
         inputs = _restored_inputs(step)
         outputs = [_restore(step, saved, (step, i)) for i, saved in enumerate(step.outputs)]
         assert step.op.gradient is not None
@@ -205,13 +250,6 @@ class _Walk:
                 self.pieces(edge, saved).add(result)
             else:
                 self.send(edge, _fit(result, _saved_type(saved)))
-        step.spent = not self.retain_graph
-        if step.spent:
-            # A compiled step keeps its inputs, in case a later pass starts from another result.
-            step.attrs.pop("residuals", None)
-            unused = (grad is None for grad, x in zip(grads, outputs) if x.dtype.is_inexact)
-            if step.op.saves and not (step.op.expand and any(unused)):
-                step.release()
 
     def unwrite(self, step: Step, grad: Any, key: Key) -> list[Tensor]:
         """Take the gradient of a write in place, so that a run of writes copies the whole once."""
@@ -239,6 +277,33 @@ class _Walk:
                 self.send(edge, _joined(arrived[index]))
         if self.useful is not None:
             self.find_useful(outputs)
+
+
+def _operand(saved: Saved) -> Any:
+    shape, dtype, storage, view, version = saved
+    if storage is None and view is not None:
+        return payload(view.tensor())
+    if storage is None or storage.version != version:
+        return Unread(shape, dtype)
+    return storage.data if view is None else payload(alias(storage, view))
+
+
+def _gradients(
+    op: Op, needed: Sequence[bool], given: Sequence[bool], /, *operands: Tensor, **attrs: Any
+) -> list[Tensor | None]:
+    """Apply a rule to an op's inputs, then its results, then the gradients that those have."""
+    count, rest = len(needed), iter(operands[len(needed) + len(given) :])
+    inputs, outputs = list(operands[:count]), list(operands[count : count + len(given)])
+    grads = [next(rest) if is_given else None for is_given in given]
+    assert op.gradient is not None
+    found: list[Tensor | None] = []
+    for x, wanted, y in zip(inputs, needed, op.gradient(grads, outputs, inputs, needed, **attrs)):
+        if isinstance(y, Piece):
+            raise TypeError("pieces are joined by the walk")
+        y = _fit(y, type_of(x)) if wanted and y is not None else None
+        is_saved = y is not None and any(payload(y) is payload(x) for x in (*inputs, *outputs))
+        found.append(ops.copy(y) if is_saved else y)
+    return found
 
 
 def _joined(arrived: Tensor | Pieces) -> Tensor:

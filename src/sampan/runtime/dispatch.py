@@ -1,13 +1,15 @@
 """The one dispatch point: `apply` computes an op eagerly, or records it under capture."""
 
 import contextvars
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sampan.runtime.context import context
-from sampan.runtime.op import Op
+from sampan.runtime.fusion import LARGE, hook
+from sampan.runtime.op import OPS, Op
 from sampan.runtime.tape import Missing
 from sampan.runtime.tensor import Tensor, current, make_view, record_view, tape, type_of, wrap
 
@@ -17,6 +19,8 @@ _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 quiet_context = _quiet.copy
 _asarray = np.asarray
+# Up to this many elements, one of NumPy's own loops is done before the engine has been called.
+_CACHED = 1 << 15
 
 
 def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
@@ -35,13 +39,22 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
         if not tensor._stop_gradient:
             tracked = True
     try:
-        result = quiet_context().run(op.eager_kernel, *arrays, **attrs)
+        fused = None
+        if op.restore is None:
+            for array in arrays:
+                if array.size >= LARGE:
+                    fused = _on_engine(op, arrays, attrs)
+                    break
+        if fused is None:
+            result = quiet_context().run(op.kernel, *arrays, **attrs)
     except Exception:
         if better := _explain(op, inputs, arrays, attrs):
             raise better from None
         raise
     output: Any
-    if op.restore is not None:
+    if fused is not None:
+        output = list(map(wrap, fused)) if op.multiple else wrap(fused[0])
+    elif op.restore is not None:
         output = make_view(inputs[0], op, attrs, _asarray(result))
     elif op.multiple:
         output = [wrap(_asarray(array, None, "C")) for array in result]
@@ -50,6 +63,22 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
     if tracked and context.grad_enabled and op.gradient is not None:
         tape(op, attrs, inputs, output if op.multiple else [output])
     return output
+
+
+def _on_engine(op: Op, arrays: list[Any], attrs: dict[str, Any]) -> Any:
+    if type(op.kernel) is np.ufunc or op.name == "copy":
+        least = _CACHED if op.name != "copy" else math.inf
+        if all(array.size < least and array.flags.c_contiguous for array in arrays):
+            return None
+    if op.name != "copy":
+        return hook.run(apply, (op,), arrays, attrs)
+    # A copy is mostly made for a reshape, which wants C's order.
+    flat = hook.run(_flattened, (op,), arrays, attrs)
+    return flat and [flat[0].reshape(arrays[0].shape)]
+
+
+def _flattened(copy: Op, x: Tensor) -> Any:
+    return apply(OPS["reshape"], apply(copy, x), shape=(math.prod(x.dims),))
 
 
 def _record(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> Any:

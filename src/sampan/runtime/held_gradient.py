@@ -42,15 +42,18 @@ def clears_lazily(tensor: Tensor) -> bool:
     return is_blank(tensor) or type_of(tensor._grad).same(type_of(tensor))
 
 
-def add(tensor: Tensor, gradient: Tensor) -> None:
-    """Accumulate a gradient."""
+def add(tensor: Tensor, gradient: Tensor, donate: bool = False) -> None:
+    """Accumulate a gradient. With `donate`, nothing else has that tensor or its memory."""
     recorder = context.recorder
     with turn_at_state():
         if recorder is None:
             held = None if is_blank(tensor) else read(tensor)
         else:
             held = recorder.accumulated_grad(current(tensor))
-        tensor.grad = ops.copy(gradient) if held is None else held + gradient
+        if held is None:
+            tensor.grad = gradient if donate else ops.copy(gradient)
+        else:
+            tensor.grad = held + gradient
 
 
 def paired(

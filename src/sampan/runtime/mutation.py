@@ -24,6 +24,7 @@ from sampan.runtime.tensor import (
     current,
     hold,
     is_deferred,
+    is_in_order,
     payload,
     resident_mirror,
     tape,
@@ -45,6 +46,11 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
         recorder.before_write(base)
         for doubt in getattr(storage, "doubts", ()):
             symbolic.concrete(doubt)
+    elif target is not base and not is_in_order(storage):
+        # A reshape of such memory may be a copy, and each write to it would then copy the whole.
+        storage.data = storage.data.copy()
+        storage.version += 1
+        target, value = current(target), current(value)
     taped = context.grad_enabled and not (
         value._stop_gradient and target._stop_gradient and base._stop_gradient
     )

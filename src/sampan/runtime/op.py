@@ -74,11 +74,8 @@ class Op:
     restore: Callable[..., Tensor] | None = None
     # Set on an op that stands for other ops: `expand(*inputs, **attrs)` applies those instead.
     expand: Callable[..., list[Tensor]] | None = None
-    # What eager calls run. An engine may put something faster than `kernel` here.
-    eager_kernel: Callable[..., Any] = dataclasses.field(init=False)
-
-    def __post_init__(self) -> None:
-        self.eager_kernel = self.kernel
+    # The gradient depends on its arguments alone, so that one capture of it can serve many calls.
+    fuses: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -93,7 +90,7 @@ def define(
     """Create and register an op; the arguments are those of `Op`."""
     if name in OPS:
         raise ValueError(f"the op {name} is defined twice")
-    op = OPS[name] = Op(name, infer, kernel, *rest, **options)
+    op = OPS[name] = Op(name, infer, kernel, *rest, **options, fuses=True)
     return op
 
 

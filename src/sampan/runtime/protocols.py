@@ -16,7 +16,7 @@ from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array
 from sampan.runtime.ops import views
 from sampan.runtime.printing import describe
-from sampan.runtime.tensor import Tensor, adopt, extend_tensor, is_real, wrap
+from sampan.runtime.tensor import Tensor, adopt, extend_tensor, is_real, share, wrap
 
 _NOT_COPIED = ("_grad", "_hooks", "_former")
 
@@ -81,14 +81,14 @@ class TensorProtocols:
             array = self.numpy() if dtype is None else ops.elements(self, "np.asarray()")
             return array if dtype is None else array.astype(dtype)
         eager_only("sharing memory with NumPy")
-        self._storage.shared = True
+        share(self)
         shared = np.asarray(ops.elements(self, "np.asarray()"), dtype, copy=False).view()
         shared.flags.writeable = False
         return shared
 
     def __dlpack__(self: Tensor, **options: Any) -> Any:
         eager_only("sharing memory through DLPack")
-        self._storage.shared = True
+        share(self)
         return ops.elements(self, "DLPack").__dlpack__(**options)
 
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:

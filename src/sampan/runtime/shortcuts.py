@@ -1,16 +1,17 @@
-"""One NumPy call in place of several ops, where dispatching those would cost more than the work."""
+"""One eager step in place of several ops: a NumPy call for small work, or fused kernels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import quiet_context
+from sampan.runtime.fusion import hook, is_worth_offering
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.op import Op
-from sampan.runtime.tensor import payload, tape, wrap
+from sampan.runtime.tensor import Tensor, payload, tape, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,3 +55,67 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
         return call  # type: ignore[return-value]
 
     return decorate
+
+
+def on_engine(
+    function: Callable[..., Any],
+    settings: tuple[Any, ...],
+    inputs: Sequence[Tensor],
+    attrs: dict[str, Any],
+) -> list[Tensor] | None:
+    """Give the untaped results of an eager call to the hook in `fusion`, if it takes the call."""
+    arrays = [x._storage.data if x._view is None else payload(x) for x in inputs]
+    results = hook.run(function, settings, arrays, attrs) if is_worth_offering(arrays) else None
+    return results and [inputs[y] if type(y) is int else wrap(y) for y in results]
+
+
+def fused(name: str = "", gradient: Any = None) -> Callable[[F], F]:
+    """Make `function(*tensors, **attrs)` one step in eager calls, which the engine may fuse.
+
+    The composite gives a new tensor or a list of them, and depends on its arguments alone. The
+    gradient is that of an `Op`, and may read the inputs and every result but the first. `name` is
+    that of the op that does the work. Without a gradient, the results have none.
+    """
+
+    def decorate(composite: F) -> F:
+        op = Op(name, NotImplemented, composite, gradient, "inputs", fuses=True)
+
+        @functools.wraps(composite)
+        def call(*inputs: Any, **attrs: Any) -> Any:
+            if context.recorder is not None:
+                return composite(*inputs, **attrs)
+            outputs = on_engine(_composed, (op,), inputs, attrs)
+            enabled = context.grad_enabled
+            if outputs is None:
+                try:
+                    context.grad_enabled = False
+                    result = composite(*inputs, **attrs)
+                finally:
+                    context.grad_enabled = enabled
+                outputs = result if type(result) is list else [result]
+            if enabled and gradient and not all(x._stop_gradient for x in inputs):
+                tape(op, attrs, inputs, outputs, kept=1)
+            return outputs if len(outputs) > 1 else outputs[0]
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def _composed(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
+    return op.kernel(*inputs, **attrs)
+
+
+def are_alike(*operands: Any) -> bool:
+    """Whether this is an eager call on tensors of one dtype, as a fused function takes them."""
+    if context.recorder is not None:
+        return False
+    dtype = None
+    for x in operands:
+        if not isinstance(x, Tensor):
+            return False
+        own = (x._view or x._storage).held.dtype
+        if dtype is not None and own is not dtype:
+            return False
+        dtype = own
+    return True

@@ -15,7 +15,7 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Shape
 from sampan.runtime.ops import layout, views
-from sampan.runtime.tensor import Links, Tensor, current, is_dense, payload, view_chain
+from sampan.runtime.tensor import Links, Tensor, current, is_dense, is_in_order, payload, view_chain
 
 # Strides are made up from its powers where all that is known is that they fit no other.
 _UNRELATED = 1_000_003
@@ -126,7 +126,7 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     if is_dense(held):
         return ops.reshape(x, shape)
     shape, equal = layout.resolved(x.dims, shape), _Comparer()
-    if context.recorder is None and view_chain(held)[-1]._dense:
+    if context.recorder is None and view_chain(held)[-1]._dense and is_in_order(held._storage):
         # NumPy has the same strides and the same rule, and is faster.
         with contextlib.suppress(ValueError):
             payload(held).reshape(shape, copy=False)

@@ -6,6 +6,7 @@ defined in terms of ops, so later modules add them with `extend_tensor`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -110,7 +111,7 @@ def resident_mirror(storage: Storage) -> Mirror | None:
 class View:
     """How a tensor derives from its parent, with the payload as of one version of the storage."""
 
-    __slots__ = ("attrs", "data", "dense", "op", "parent", "source", "tracks", "version")
+    __slots__ = ("attrs", "data", "dense", "op", "origin", "parent", "source", "tracks", "version")
 
     parent: Tensor
     op: Op
@@ -118,6 +119,8 @@ class View:
     data: Any
     held: Any
     version: int
+    # What the storage held then. Sharing it may put the same elements into other memory.
+    origin: Any
     # The parent's own view and edge when this one was last derived.
     source: tuple[View | None, Edge | None]
     # The elements lie in C order with no gaps, so that a reshape can share them.
@@ -200,7 +203,10 @@ _new = object.__new__
 
 
 def wrap(data: Any) -> Tensor:
-    """Make a tensor that owns `data`: a C-contiguous array that nothing else holds, or a value."""
+    """Make a tensor that owns `data`: an array that nothing else holds, or a value.
+
+    The array has no gaps. Its axes lie in C's order unless the native engine has made it.
+    """
     storage = _new(Storage)
     storage.data = data
     storage.version = 0
@@ -242,9 +248,26 @@ def current(tensor: Tensor) -> Tensor:
     """Return the tensor that holds the present state: its stand-in under capture, refreshed."""
     if context.recorder is not None:
         tensor = context.recorder.stand_in(tensor)
-    if tensor._view is not None and tensor._view.version != tensor._storage.version:
+    view, storage = tensor._view, tensor._storage
+    if view is not None and (
+        view.version != storage.version or (storage.shared and view.origin is not storage.held)
+    ):
         _refresh(tensor)
     return tensor
+
+
+def is_in_order(storage: Storage) -> bool:
+    """Whether the memory of a storage is laid out as its shape says."""
+    held = storage.held
+    return type(held) is not np.ndarray or held.flags.c_contiguous
+
+
+def share(tensor: Tensor) -> None:
+    """Fix the memory of a tensor, in C's order, before other code gets hold of it."""
+    storage = tensor._storage
+    if isinstance(storage.data, np.ndarray) and not storage.data.flags.c_contiguous:
+        storage.data = storage.data.copy()
+    storage.shared = True
 
 
 def payload(tensor: Tensor) -> Any:
@@ -292,7 +315,7 @@ def make_view(parent: Tensor, op: Op, attrs: dict[str, Any], data: Any) -> Tenso
     """Make the view of `parent` that `op` computed as `data`."""
     view = _new(View)
     view.parent, view.op, view.attrs, view.data = parent, op, attrs, data
-    view.version = parent._storage.version
+    view.version, view.origin = parent._storage.version, parent._storage.held
     view.source = (parent._view, parent._edge)
     view.dense = op.name == "reshape" and is_dense(parent)
     view.tracks = context.grad_enabled
@@ -308,16 +331,23 @@ def record_view(op: Op, parent: Tensor, attrs: dict[str, Any]) -> Any:
 
 
 def tape(
-    op: Op, attrs: dict[str, Any], inputs: list[Tensor] | tuple[Tensor, ...], outputs: list[Tensor]
+    op: Op,
+    attrs: dict[str, Any],
+    inputs: list[Tensor] | tuple[Tensor, ...],
+    outputs: list[Tensor],
+    kept: float = math.inf,
 ) -> None:
-    """Note that `outputs` came from `inputs`, all of them `current`."""
+    """Note that `outputs` came from `inputs`, all of them `current`.
+
+    The outputs from the position `kept` on are saved, whatever the op says.
+    """
     keep_inputs, keep_outputs = op.saves in ("inputs", "both"), op.saves in ("outputs", "both")
     step = Step(
         op,
         attrs,
         [edge_of(tensor) for tensor in inputs],
         [_save(tensor, keep_inputs) for tensor in inputs],
-        [_save(tensor, keep_outputs) for tensor in outputs],
+        [_save(tensor, keep_outputs or index >= kept) for index, tensor in enumerate(outputs)],
     )
     for index, tensor in enumerate(outputs):
         if DTYPES[(tensor._view or tensor._storage).held.dtype].is_inexact:
@@ -344,7 +374,9 @@ def _refresh(tensor: Tensor) -> None:
         for child, parent in zip(chain[-2::-1], chain[::-1], strict=False):
             view = child._view
             assert view is not None
-            if view.version == child._storage.version:
+            storage = child._storage
+            is_moved = storage.shared and view.origin is not storage.held
+            if view.version == storage.version and not is_moved:
                 continue
             rewritten = view.tracks and parent._edge is not view.source[1]
             context.grad_enabled = rewritten
@@ -354,7 +386,8 @@ def _refresh(tensor: Tensor) -> None:
             else:
                 recorder.before_change(child, "view")
                 view.data = record_view(view.op, parent, view.attrs)
-            view.version, view.source = child._storage.version, (parent._view, parent._edge)
+            view.version, view.source = storage.version, (parent._view, parent._edge)
+            view.origin = storage.held
             if rewritten and not parent._stop_gradient and view.op.gradient is not None:
                 tape(view.op, view.attrs, [parent], [child])
     finally:

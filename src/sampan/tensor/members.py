@@ -9,6 +9,8 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.device import Device, get_device
 from sampan.framework.mode import is_saving
 from sampan.runtime import dtypes, mutation, ops, strides
@@ -18,7 +20,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array
 from sampan.runtime.place import Place, gpu_name
 from sampan.runtime.residence import gpu_of, moved
-from sampan.runtime.tensor import Tensor, extend_tensor, payload, view_chain
+from sampan.runtime.tensor import Tensor, extend_tensor, is_in_order, payload, share, view_chain
 from sampan.tensor import creation, logic
 from sampan.tensor.checks import one_of
 from sampan.tensor.shaping import flat
@@ -65,12 +67,25 @@ def _sparse_only(name: str) -> Callable[..., Any]:
 
 
 def _memory(x: Tensor, action: str) -> Array:
+    """Return the elements as they lie in memory once that is shared."""
     eager_only(action)
-    return payload(x)  # type: ignore[no-any-return]
+    if is_in_order(x._storage):
+        return payload(x)  # type: ignore[no-any-return]
+    *views, base = view_chain(x)
+    # Nothing reads it, so it takes no pages.
+    array = np.empty(base.dims, base.dtype.numpy)
+    for view in (child._view for child in reversed(views)):
+        assert view is not None
+        array = view.op.kernel(array, **view.attrs)
+    return array
 
 
 def _address(x: Tensor) -> int:
     return int(_memory(x, "a tensor's address").ctypes.data)
+
+
+def _owner(array: Array) -> Array:
+    return array if array.base is None else _owner(array.base)
 
 
 def _is_dtype(spec: Any) -> bool:
@@ -278,12 +293,16 @@ class TensorConveniences:
     @property
     def offset(self: Tensor) -> builtins.int:
         """The bytes from the start of the memory to the first element."""
-        return _address(self) - _address(view_chain(self)[-1])
+        array = _memory(self, "a tensor's address")
+        if is_in_order(self._storage):
+            return _address(self) - _address(view_chain(self)[-1])
+        return int(array.ctypes.data - _owner(array).ctypes.data)
 
     def data_ptr(self: Tensor) -> builtins.int:
         """Return the address of the first element, which stays fixed from now on."""
-        address, self._storage.shared = _address(self), True
-        return address
+        eager_only("a tensor's address")
+        share(self)
+        return _address(self)
 
     def is_same_shape(self: Tensor, y: Tensor) -> Any:
         """Whether two tensors have one shape."""

@@ -1,6 +1,5 @@
 """The functions behind the layers: Paddle's `nn.functional`."""
 
-from sampan.compiler import eager_kernels as _eager_kernels
 from sampan.nn.functional import flash_attention
 from sampan.nn.functional.activation import (
     celu,
@@ -148,8 +147,6 @@ from sampan.nn.functional.sdpa import scaled_dot_product_attention, sparse_atten
 from sampan.nn.functional.sequence import ctc_loss, gather_tree, rnnt_loss, sequence_mask
 from sampan.nn.functional.vision import affine_grid, grid_sample
 from sampan.tensor import diag_embed
-
-_eager_kernels.install()
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -1,7 +1,12 @@
 """Linear and bilinear maps, and label smoothing."""
 
+from typing import Any
+
 from sampan.nn.functional.arguments import expect_axes, expect_probability
 from sampan.runtime import ops
+from sampan.runtime.dispatch import apply
+from sampan.runtime.ops.products import MATMUL
+from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api
 
@@ -11,8 +16,20 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """Return `x @ weight + bias`, with a weight of [in, out]."""
+    is_alike = bias is not None and are_alike(x, weight, bias)
+    if is_alike and x.ndim >= weight.ndim == 2 and bias.dims == weight.dims[1:]:  # type: ignore[union-attr]
+        return _linear(x, weight, bias)
     y = ops.matmul(x, weight)
     return y if bias is None else ops.add(y, bias)
+
+
+def _linear_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any) -> list[Any]:
+    return [*MATMUL.gradient(grads, outputs, inputs[:2], needed[:2]), grads[0]]
+
+
+@fused("matmul", _linear_gradient)
+def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return ops.add(apply(MATMUL, x, weight), bias)
 
 
 def bilinear(

@@ -17,6 +17,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops import convolution
 from sampan.runtime.ops.conversion import promoted_pair
+from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api
 
@@ -50,12 +51,26 @@ def _convolve(
         "dilations": per_axis(1 if is_same_padding(padding) else dilation, rank, "dilation"),
         "groups": int(groups),
     }
+    if output is None and are_alike(x, bias) and bias.dims == weight.dims[:1]:
+        return channels_back(_with_bias(x, weight, bias, **attrs), last)
     if output is None:
         y = convolution.conv(x, weight, **attrs)
     else:
         size = _transposed_size(x.dims[2:], kernel, attrs, *output)
         y = _spread(x, weight, size, attrs)
     return channels_back(y if bias is None else y + per_channel(bias, y), last)
+
+
+def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> list[Any]:
+    (grad,) = grads
+    for_bias = ops.reduce_sum(grad, (0, *range(2, grad.ndim))) if needed[2] else None
+    return [*convolution.CONV.gradient(grads, outputs, inputs[:2], needed[:2], **attrs), for_bias]
+
+
+@fused("conv", _gradient)
+def _with_bias(x: Tensor, weight: Tensor, bias: Tensor, **attrs: Any) -> Tensor:
+    y = convolution.conv(x, weight, **attrs)
+    return y + per_channel(bias, y)
 
 
 def _reach(size: Shape, kernel: Shape, attrs: dict[str, Any]) -> list[int]:

@@ -1,7 +1,7 @@
 """Normalisation by batch, layer, group, instance and neighbouring channels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.framework.mode import is_saving
@@ -19,6 +19,7 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops import normalization, pooling
+from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import spelled
 
@@ -81,21 +82,65 @@ def batch_norm_by(
             ),
             running,
         )
-    if moments:
+    is_whole = moments is normalization.moments and context.recorder is None
+    if moments and not is_whole:
         mean, variance = moments(source)
-    else:
+    elif not moments:
         held = [r if r.stop_gradient else mutation.detach(r) for r in running]
         if context.grad_enabled:
             # A call in training mode may update them before the gradient reads them.
             held = list(map(ops.copy, held))
         mean, variance = (ops.cast(r, source.dtype) for r in held)
     scale, shift = _parameter(weight, 1, channels, source), _parameter(bias, 0, channels, source)
-    y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
+    if is_whole:
+        y, mean, variance = _standardized(source, scale, shift, epsilon=float(epsilon))
+    else:
+        y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
     if moments and not is_saving():
         with turn_at_state(), no_grad():
-            for old, new in zip(running, (mean, variance), strict=True):
-                mutation.assign(old, old * momentum + new * (1 - momentum))
+            _follow(running, mean, variance, momentum)
     return channels_back(ops.cast(y, x.dtype), last)
+
+
+def _standardized_gradient(
+    grads: Any, outputs: Any, inputs: Any, needed: Any, epsilon: float
+) -> list[Any]:
+    x, statistics, found = inputs[0], outputs[1:], [None] * 5
+    if grads[0] is not None:
+        wanted = [*needed, needed[0], needed[0]]
+        rule = normalization.BATCH_NORM.gradient
+        found = rule(grads[:1], outputs[:1], [*inputs, *statistics], wanted, epsilon=epsilon)
+    if not needed[0]:
+        return found[:3]
+    # Only a second derivative sends gradients to the statistics themselves.
+    pairs = zip(found[3:], grads[1:], strict=True)
+    totals = [a if b is None else b if a is None else a + b for a, b in pairs]
+    axes = (0, *range(2, x.ndim))
+    (through,) = normalization.MOMENTS.gradient(totals, statistics, [x], [True], axes=axes)
+    return [through if found[0] is None else found[0] + through, *found[1:3]]
+
+
+@fused("batch_norm", _standardized_gradient)
+def _standardized(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> list[Tensor]:
+    """Return the batch norm by the batch's own mean and variance, and those."""
+    mean, variance = normalization.moments(x)
+    return [normalization.batch_norm(x, scale, shift, mean, variance, epsilon), mean, variance]
+
+
+def _follow(running: Sequence[Tensor], mean: Tensor, variance: Tensor, momentum: Any) -> None:
+    """Move the running statistics towards those of a batch."""
+    is_plain = are_alike(*running, mean) and type(momentum) is float
+    if is_plain and running[0].dims == running[1].dims == mean.dims:
+        for old, new in zip(running, _blended(*running, mean, variance, momentum=momentum)):
+            mutation.write(old, new, donate=True)
+    else:
+        for old, new in zip(running, (mean, variance), strict=True):
+            mutation.assign(old, old * momentum + new * (1 - momentum))
+
+
+@fused()
+def _blended(*statistics: Tensor, momentum: Any) -> list[Tensor]:
+    return [old * momentum + new * (1 - momentum) for old, new in zip(statistics, statistics[2:])]
 
 
 def _first_axis(x: Tensor, normalized_shape: Any) -> int:
