@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 from sampan.runtime import dtypes, mutation, ops, symbolic
 from sampan.runtime.context import context
@@ -12,7 +14,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.op import show_shape
 from sampan.runtime.shortcuts import on_engine
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, is_in_order, payload, wrap
 
 # The settings of one group of parameters, and the accumulators of one parameter, by name.
 Options = dict[str, Any]
@@ -67,6 +69,19 @@ def _moved_by_operands(
 @functools.lru_cache(maxsize=64)
 def _operand(number: float, dtype: dtypes.DType) -> Tensor:
     return ops.scalar(number, dtype)
+
+
+def _laid_out(x: Tensor, gradient: Tensor) -> Tensor:
+    """Return `x` in the layout of its gradient, which its new value then keeps for later steps."""
+    array, model = payload(x), payload(gradient)
+    if array.shape != model.shape or x._view is not None or x._storage.shared:
+        return x
+    steps = zip(array.shape, array.strides, model.strides)
+    if all(size == 1 or a * model.itemsize == b * array.itemsize for size, a, b in steps):
+        return x
+    twin = np.empty_like(model, array.dtype)
+    twin[...] = array
+    return wrap(twin)
 
 
 class Update:
@@ -129,12 +144,17 @@ class Update:
         if not isinstance(self._rate, float):
             return None
         operands = [weight, self._gradient, _operand(self._rate, dtype), *self.state.values()]
+        if not is_in_order(self._gradient._storage):
+            operands = [_laid_out(x, self._gradient) for x in operands]
         settings = self._rule, tuple(self.state), tuple(numbers)
         found = on_engine(_moved_by_operands, settings, [*operands, *numbers.values()], fixed)
         if found is None:
             return None
-        pairs = zip(self.state.items(), found[1:], strict=True)
-        changes = {kind: new for (kind, old), new in pairs if new is not old}
+        changes = {
+            kind: new
+            for kind, old, new in zip(self.state, operands[3:], found[1:])
+            if new is not old
+        }
         return found[0], changes
 
     def write(self) -> None:
@@ -152,37 +172,40 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
     written one by one, so that the memory of one serves the next, and an interruption waits.
     """
     left = updates[::-1]
+    if context.recorder is not None:
+        _finish(left, note)
+        return
     # Where two parameters are one memory, the second update starts from the result of the first.
     storages = [x.parameter._storage for x in updates if x.parameter._view is None]
-    if context.recorder is None and len(set(storages)) == len(storages):
+    if len(set(storages)) == len(storages):
         left.sort(key=lambda update: math.prod(update.parameter.dims))
         room = _STAGED_ELEMENTS
         for update in left:
             room -= math.prod(update.parameter.dims)
-            # The largest goes first, as the one that may find no memory.
+            # The largest is the one that may find no memory.
             if room >= 0 or update is left[-1] or not update.is_plain():
                 update.compute()
-
-    def finish() -> None:
-        while left:
-            left[-1].compute()
-            note(left[-1])
-            left[-1].write()
-            left.pop()
-
     try:
-        finish()
+        _finish(left, note)
     except BaseException as error:
-        if context.recorder is None and (is_interruption(error) or type(error) is MemoryError):
-            _finish_despite_interruptions(finish)
+        if is_interruption(error) or type(error) is MemoryError:
+            _finish_despite_interruptions(left, note)
         raise
 
 
-def _finish_despite_interruptions(finish: Callable[[], None]) -> None:
-    context.grad_enabled = False
-    while True:
+def _finish(left: list[Update], note: Callable[[Update], None]) -> None:
+    while left:
+        left[-1].compute()
+        note(left[-1])
+        left[-1].write()
+        left.pop()
+
+
+def _finish_despite_interruptions(left: list[Update], note: Callable[[Update], None]) -> None:
+    while left:
         try:
-            return finish()
+            context.grad_enabled = False
+            _finish(left, note)
         except BaseException as error:
             if not is_interruption(error):
                 raise
