@@ -35,8 +35,8 @@ def test_the_calls_of_ocr_packages():
     config.pass_builder().append_pass("fc_fuse_pass")
     config.switch_use_feed_fetch_ops(False)
     config.switch_ir_optim(False)
-    with pytest.warns(UserWarning, match="bfloat16"):
-        config.enable_mkldnn_bfloat16()
+    with pytest.warns(UserWarning, match="int8"):
+        config.enable_mkldnn_int8()
     assert config.glog_info_disabled() and not config.ir_optim() and not config.use_gpu()
     predictor = inference.create_predictor(config)
     assert predictor.get_input_names() == ["zeta", "alpha", "pick"]

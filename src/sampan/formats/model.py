@@ -215,8 +215,8 @@ class ModelGraph(Graph):
     Like Paddle it takes other sizes than the file declares, wherever the ops allow them.
     """
 
-    def __init__(self, model: Model, threads: int | None = None) -> None:
-        self.model, self._reading = model, model.read(answers={})
+    def __init__(self, model: Model, threads: int | None = None, bfloat16: bool = False) -> None:
+        self.model, self._reading, self.bfloat16 = model, model.read(answers={}), bfloat16
         self._types = model.declared(model.description.body.arguments)
         self._variants: dict[tuple[object, ...], tuple[Graph, Reading]] = {}
         # The values of `training` for which a run draws or updates statistics.
@@ -226,7 +226,7 @@ class ModelGraph(Graph):
         super().__init__(self._reading.program, weights, threads=threads)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ModelGraph, (self.model, self.threads)
+        return ModelGraph, (self.model, self.threads, self.bfloat16)
 
     def __call__(
         self, inputs: Sequence[Tensor], training: bool = False, run: Runner | None = None
@@ -307,5 +307,6 @@ class ModelGraph(Graph):
                 if len(self._variants) == MAX_VARIANTS:
                     del self._variants[next(iter(self._variants))]
                 graph = Graph(reading.program, self._parameters, threads=self.threads)
+                graph.bfloat16 = self.bfloat16
                 self._variants[key] = graph, reading
             return self._variants[key]

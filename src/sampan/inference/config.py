@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from sampan.compiler.backends.choice import has_bfloat16
 from sampan.formats.model import Model, PathLike, load_model, model_from_bytes
 from sampan.runtime import gpus
 from sampan.runtime.place import name_of_gpu
@@ -81,6 +82,7 @@ class Config:
         self._buffers: tuple[bytes, bytes] | None = None
         self._threads: int | None = None
         self._gpu: int | None = None
+        self._bfloat16 = False
         self._pool_megabytes, self._tensorrt_level = 100, 3
         self._switches: dict[str, bool] = {}
         if isinstance(model, Config):
@@ -142,6 +144,18 @@ class Config:
     def cpu_math_library_num_threads(self) -> int:
         """Return the threads that were asked for, or else the default."""
         return self._threads or thread_count()
+
+    def enable_mkldnn_bfloat16(self) -> None:
+        """Let products with weights round to bfloat16, where the processor gains by it."""
+        self._bfloat16 = has_bfloat16()
+        if not self._bfloat16:
+            warnings.warn(
+                "this processor has no bfloat16 dot products for Sampan's native engine; "
+                "the model runs as it was saved",
+                stacklevel=2,
+            )
+
+    enable_onednn_bfloat16 = enable_mkldnn_bfloat16
 
     def enable_use_gpu(
         self,
@@ -213,7 +227,6 @@ class Config:
     disable_mkldnn_fc_passes = disable_onednn_fc_passes = switch_ir_debug = _hint
     set_optim_cache_dir = use_optimized_model = enable_save_optim_model = set_bfloat16_op = _hint
 
-    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = _lower_precision("bfloat16")
     enable_mkldnn_int8 = enable_onednn_int8 = _lower_precision("int8")
 
     enable_xpu, enable_ipu = _absent("an XPU"), _absent("an IPU")

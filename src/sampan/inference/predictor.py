@@ -24,7 +24,7 @@ class Predictor:
     """Runs a saved model. It compiles on its first run, once for all sizes of input."""
 
     def __init__(self, config: Config) -> None:
-        self._attach(ModelGraph(config._load(), config._threads), config._gpu)
+        self._attach(ModelGraph(config._load(), config._threads, config._bfloat16), config._gpu)
         self._times = RunTimes() if config.profile_enabled() else None
 
     def _attach(

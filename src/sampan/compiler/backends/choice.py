@@ -58,3 +58,12 @@ def engine_named(backend: str) -> Engine:
     """Import an engine."""
     folder = ENGINES[default_backend() if backend == "auto" else backend].folder
     return importlib.import_module(f"sampan.compiler.backends.{folder}.engine")
+
+
+def has_bfloat16() -> bool:
+    """Whether the default engine can make use of `Options.bfloat16` on this processor."""
+    if default_backend() != "native":
+        return False
+    from sampan.compiler.backends.native.code.target import target
+
+    return target().bfloat16

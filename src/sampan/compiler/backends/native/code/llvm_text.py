@@ -191,6 +191,12 @@ class _Writer:
             result = self.value(f"insertelement {type} {result}, {element} {one}, i32 {lane}")
         return result
 
+    def _dot(self, s: Expr, total: Expr, *pairs: Expr) -> str:
+        type, name = f"<{2 * s.type.lanes} x bfloat>", "llvm.x86.avx512bf16.dpbf16ps"
+        halves = [f"{type} {self.value(f'bitcast {self._typed(x)} to {type}')}" for x in pairs]
+        bits = 32 * s.type.lanes
+        return self._external(_type(s.type), f"{name}.{bits}", self._typed(total), *halves)
+
     def _overflows(self, s: Expr, *operands: Expr) -> str:
         name = f"llvm.s{_INSTRUCTIONS[s.detail][0]}.with.overflow.i64"
         pair = self._external("{i64, i1}", name, *map(self._typed, operands))

@@ -203,6 +203,10 @@ class Kernel:
         """Return `a * b + c`, rounded once where the processor can."""
         return self.function("fma", a, b, c)
 
+    def dot(self, total: Expr, a: Expr, b: Expr) -> Expr:
+        """Add the two products of the bfloat16 that each lane of `a` and of `b` holds."""
+        return self.emit("dot", total.type, total, a, b)
+
     def overflows(self, op: str, a: Expr, b: Expr) -> Expr:
         """Whether "+" or "*" of two int64 scalars does not fit."""
         return self.emit("overflows", BOOL, a, b, detail=op)

@@ -58,6 +58,8 @@ class Form(NamedTuple):
     blocked: bool
     # Whether the weights come from afar, so that the next ones are best asked for early.
     prefetches: bool
+    # Whether each element of x and of the weights is two bfloat16.
+    pairs: bool = False
 
 
 def block_for(element: Type, rows: int | None, columns: int | None) -> Block:
@@ -203,10 +205,12 @@ class _Contraction:
                 for start, row in zip(starts, sums):
                     x = k.load(type.times(1), start + offset + turn * step).spread(type.lanes)
                     for total, weight in zip(row, row_of_weights):
-                        is_float = type.kind == "f"
-                        total.value = (
-                            k.fma(x, weight, total.value) if is_float else total.value + x * weight
-                        )
+                        total.value = self._add_product(total.value, x, weight)
+
+    def _add_product(self, total: Expr, x: Expr, weight: Expr) -> Expr:
+        if self.form.pairs:
+            return self.k.dot(total, x, weight)
+        return self.k.fma(x, weight, total) if self.type.kind == "f" else total + x * weight
 
     def _finish(self, row: Expr, waiting: Expr) -> None:
         """Apply the tail to the sums that wait in memory."""

@@ -17,15 +17,21 @@ from sampan.compiler.backends.native.lowering.images import Geometry, channels_l
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.maps import copied
 from sampan.compiler.backends.native.lowering.movement import pad
+from sampan.compiler.backends.native.lowering.pairs import paired, takes_pairs
 from sampan.compiler.backends.native.lowering.products import (
     Weights,
     contraction_work,
-    elements_of,
     fixed,
     packed,
 )
 from sampan.compiler.backends.native.lowering.state import Lowering, Tail, lowers
-from sampan.compiler.backends.native.lowering.views import View, element_of, product, times
+from sampan.compiler.backends.native.lowering.views import (
+    View,
+    element_of,
+    elements_of,
+    product,
+    times,
+)
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Node, scalars_in
 from sampan.runtime.op import Shape
@@ -92,9 +98,11 @@ def convolve(
         return winograd.convolve(
             g, tail, out, channels_last(g, x), w.with_axes(0, 1, [], []), geometry, side
         )
+    if pairs := takes_pairs(g, w, 2, 1):
+        x, w, depth = paired(g, x, 1), paired(g, w, 2), depth // 2
     block = block_for(x.element, fixed(product(out.permuted(order).shape[:-1])), each)
     panels = packed(g, w.permuted([0, *range(3, len(w.shape)), 2, 1]), block)
-    weights = Weights(panels, block, math.prod(kernel), depth, groups, each)
+    weights = Weights(panels, block, math.prod(kernel), depth, groups, each, pairs)
     if weights.taps == 1 and not geometry.is_padded:
         x = channels_last(g, x)
         for axis, stride in enumerate(geometry.strides, 2):

@@ -19,13 +19,20 @@ from sampan.compiler.backends.native.kernels.tiles import Extent, parts_of
 from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.maps import copied, copy_work
+from sampan.compiler.backends.native.lowering.pairs import paired, takes_pairs
 from sampan.compiler.backends.native.lowering.state import Lowering, Tail, lowers
-from sampan.compiler.backends.native.lowering.views import View, merged, product, rows_of, times
+from sampan.compiler.backends.native.lowering.views import (
+    View,
+    elements_of,
+    merged,
+    product,
+    rows_of,
+    times,
+)
 from sampan.compiler.backends.native.running import memory
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Node
 from sampan.runtime import symbolic
-from sampan.runtime.op import Array
 from sampan.runtime.symbolic import same
 
 # The sums of a longer depth are made in blocks of about this many terms.
@@ -44,20 +51,13 @@ class Weights(NamedTuple):
     groups: int
     # Those of one group.
     columns: Any
+    # Whether each element, as each of x, is two bfloat16.
+    pairs: bool = False
 
 
 def fixed(size: Any) -> int | None:
     """Return a size unless it is open."""
     return size if type(size) is int else None
-
-
-def elements_of(view: View) -> Array | None:
-    """Return the elements of a view of a constant, if its sizes are fixed."""
-    array, numbers = view.buffer.array, (*view.shape, *view.strides, view.offset)
-    if array is None or any(type(number) is not int for number in numbers) or 0 in view.shape:
-        return None
-    start, *strides = (step * view.dtype.itemsize for step in (view.offset, *view.strides))
-    return np.ndarray(view.shape, view.dtype.numpy, np.ascontiguousarray(array), start, strides)
 
 
 def packed(g: Lowering, w: View, block: Block, batch: int = 0) -> View:
@@ -97,7 +97,7 @@ def _even_parts(total: Any, most: int, multiple: int) -> int:
 
 def depth_arguments(weights: Weights, size: int) -> tuple[dict[str, Any], int, bool]:
     """Return the arguments for the weights, how far to unroll, and whether there may be blocks."""
-    _, block, taps, depth, groups, columns = weights
+    _, block, taps, depth, groups, columns, _ = weights
     unrolled = next((n for n in (4, 3, 2) if type(depth) is int and depth % n == 0), 1)
     depth_block = _even_parts(depth, _DEPTH_BLOCK, unrolled)
     tap_block = _even_parts(taps, max(_DEPTH_BLOCK // depth_block, 1), 1)
@@ -151,7 +151,7 @@ def contraction_work(
     batched = any(not same(steps[-1], 0) for _, steps in axes)
     shared = 0 if batched else likely(length) * likely(columns) * size
     is_heavy = shared > target().cache
-    form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy)
+    form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy, weights.pairs)
     extent = Extent(
         rows,
         arguments["columns"],
@@ -164,7 +164,7 @@ def contraction_work(
     return Work(
         extent,
         [Stage(contraction(form, tail), arguments)],
-        [rows, columns, length, 2],
+        [rows, columns, length, 4 if weights.pairs else 2],
         shared=shared,
     )
 
@@ -179,6 +179,9 @@ def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> None:
     *batch, rows, columns = shape = tail.expression.shape
     g.plan.require_equal(x.shape[-1:], y.shape[-2:-1])
     depth = y.shape[-2] if type(y.shape[-2]) is int else x.shape[-1]
+    if pairs := takes_pairs(g, y, -2, -1):
+        x, y = paired(g, g.restated(x, (*x.shape[:-1], depth)), -1), paired(g, y, -2)
+        depth //= 2
     # Read across its rows, x would give each sum a cache line of its own.
     is_across = not same(x.strides[-1], 1) and not same(depth, 1)
     is_far = min(map(g.plan.likely, (x.strides[-1], columns, depth // 2))) > _FAR
@@ -195,5 +198,5 @@ def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> None:
     panels = packed(g, y.with_axes(rank, rank, [1], [0]), block, rank)
     steps = panels.with_axes(rank, len(panels.shape), [], []).broadcast(g.plan, batch).strides
     out = g.place(tail, order := range(len(shape)))
-    weights = Weights(panels, block, 1, depth, 1, columns)
+    weights = Weights(panels, block, 1, depth, 1, columns, pairs)
     g.run(contraction_work(tail.expression, out, order, x, weights, [*steps, 0]), finishes=True)

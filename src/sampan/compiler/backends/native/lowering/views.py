@@ -6,12 +6,14 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sampan.compiler.backends.native.code.loops import BOOL, Type
 from sampan.compiler.backends.native.running.memory import Buffer
 from sampan.compiler.backends.native.running.plan import Address, PlanBuilder
 from sampan.runtime import symbolic
 from sampan.runtime.dtypes import DType
-from sampan.runtime.op import Shape
+from sampan.runtime.op import Array, Shape
 from sampan.runtime.symbolic import Sym, same
 
 
@@ -179,3 +181,12 @@ def is_zero_or_one(stride: Any) -> bool:
     while isinstance(stride, Sym) and stride.op == "select" and same(stride.args[1], 0):
         stride = stride.args[2]
     return same(stride, 1)
+
+
+def elements_of(view: View) -> Array | None:
+    """Return the elements of a view of a constant, if its sizes are fixed."""
+    array, numbers = view.buffer.array, (*view.shape, *view.strides, view.offset)
+    if array is None or any(type(number) is not int for number in numbers) or 0 in view.shape:
+        return None
+    start, *strides = (step * view.dtype.itemsize for step in (view.offset, *view.strides))
+    return np.ndarray(view.shape, view.dtype.numpy, np.ascontiguousarray(array), start, strides)

@@ -24,12 +24,11 @@ from sampan.compiler.backends.native.lowering.maps import copied
 from sampan.compiler.backends.native.lowering.products import (
     Weights,
     contraction_work,
-    elements_of,
     fixed,
     packed,
 )
 from sampan.compiler.backends.native.lowering.state import Lowering
-from sampan.compiler.backends.native.lowering.views import View, product, times
+from sampan.compiler.backends.native.lowering.views import View, elements_of, product, times
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.runtime.op import Array
 
