@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -46,6 +47,18 @@ class TensorType:
         return self.dtype.label + show_shape(self.shape)
 
 
+class Trait(enum.Flag):
+    """What passes and engines may assume of an op without knowing it by name."""
+
+    NONE = 0
+    # The result at a position depends on the broadcast inputs at that position alone.
+    ELEMENTWISE = enum.auto()
+    # Each element of the result is one of the inputs', chosen by shapes and attributes alone.
+    MOVES = enum.auto()
+    # It combines the elements along its attribute `axes`, which stay with `keepdim`.
+    REDUCES = enum.auto()
+
+
 @dataclasses.dataclass(eq=False, slots=True)
 class Op:
     """A primitive. Tensors are positional arguments and everything else is a keyword attribute.
@@ -76,6 +89,7 @@ class Op:
     expand: Callable[..., list[Tensor]] | None = None
     # The gradient depends on its arguments alone, so that one capture of it can serve many calls.
     fuses: bool = False
+    traits: Trait = Trait.NONE
 
     def __repr__(self) -> str:
         return self.name
@@ -92,6 +106,11 @@ def define(
         raise ValueError(f"the op {name} is defined twice")
     op = OPS[name] = Op(name, infer, kernel, *rest, **options, fuses=True)
     return op
+
+
+def names_with(trait: Trait) -> list[str]:
+    """Return the names of the ops defined so far that have a trait."""
+    return [name for name, op in OPS.items() if trait in op.traits]
 
 
 def each(*rules: Callable[..., Tensor] | None) -> Callable[..., list[Tensor | None]]:

@@ -10,13 +10,12 @@ import numpy as np
 from sampan.compiler.ir.program import Node, scalars_in
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dispatch import quiet_context
-from sampan.runtime.op import Array
+from sampan.runtime.op import Array, Trait
 
 MAX_ELEMENTS = 64
 
 # Python's arithmetic agrees with these dtypes; a float32 would round where Python does not.
 _EXACT = {dtypes.int64: int, dtypes.int32: int, dtypes.bool_: bool}
-_MOVES = {"reshape", "transpose", "index", "index_update", "concat", "broadcast_to", "copy"}
 _SHARED = ("add", "multiply", "floor_divide", "remainder", "minimum", "maximum", "abs", "equal")
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(symbolic.build, name) for name in _SHARED},
@@ -59,7 +58,8 @@ def _open(shape: Sequence[Any]) -> list[bool]:
 def _symbolic_result(node: Node, arrays: list[Array]) -> Array | None:
     name, (result,) = node.op.name, node.outputs
     items: list[Any]
-    if name in _MOVES or (name == "gather" and all(a.dtype != object for a in arrays[1:])):
+    gathers = name == "gather" and all(a.dtype != object for a in arrays[1:])
+    if gathers or Trait.MOVES in node.op.traits:
         # Move the positions of the elements, since NumPy would ask symbols for their values.
         data = arrays[:1] if name == "gather" else arrays
         pool = [item for array in data for item in array.ravel().tolist()]

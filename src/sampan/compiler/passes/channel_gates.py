@@ -14,8 +14,7 @@ from sampan.compiler.passes.affines import affine_of
 from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of, producer
 from sampan.compiler.passes.weight_folding import has_constant_weights, is_pointwise
 from sampan.runtime import ops, symbolic
-from sampan.runtime.op import Array
-from sampan.runtime.ops.elementwise import ELEMENTWISE
+from sampan.runtime.op import Array, Trait
 from sampan.runtime.tensor import Tensor, wrap
 
 # Each image gets weights of its own, which pays where it has more pixels than channels.
@@ -88,7 +87,7 @@ def _excited(value: Value, x: Value, means: Array, depth: int = _MAX_DEPTH) -> A
         return means
     if (array := constant_of(value)) is not None:
         return array
-    per_image = node.op.name in ELEMENTWISE or node.op.name in ("conv", "batch_norm")
+    per_image = Trait.ELEMENTWISE in node.op.traits or node.op.name in ("conv", "batch_norm")
     if not per_image or next(scalars_in(node.attrs), None) is not None:
         return None
     inputs = [_excited(operand, x, means, depth - 1) for operand in node.inputs]

@@ -6,7 +6,7 @@ from typing import Any
 from sampan.compiler.ir.program import Node
 from sampan.compiler.passes.rewriting import Rules, Sweep, again, producer
 from sampan.runtime import ops, symbolic
-from sampan.runtime.ops.elementwise import ELEMENTWISE
+from sampan.runtime.op import Trait
 from sampan.runtime.tensor import wrap
 
 
@@ -23,7 +23,7 @@ def _transpose(node: Node, sweep: Sweep) -> Any:
 def _through_elementwise(node: Node, sweep: Sweep) -> Any:
     """Move a transpose up past an op of one input, to join it with the one before that."""
     (x,), joined = node.inputs, _transpose(node, sweep)
-    between = x.node and x.node.op.name in ELEMENTWISE and sweep.sole(x, x.node.op.name)
+    between = x.node and Trait.ELEMENTWISE in x.node.op.traits and sweep.sole(x, x.node.op.name)
     if joined is None and between and len(between.inputs) == 1:
         (source,) = between.inputs
         return again(between, again(node, source)) if producer(source, "transpose") else None

@@ -13,8 +13,8 @@ from sampan.compiler.ir.program import Node, Value
 from sampan.compiler.passes.rewriting import Rules, Sweep, again, constant, constant_of
 from sampan.compiler.passes.weight_folding import is_unpadded
 from sampan.runtime import ops, symbolic
+from sampan.runtime.op import Trait, names_with
 from sampan.runtime.ops.convolution import conv
-from sampan.runtime.ops.elementwise import ELEMENTWISE
 from sampan.runtime.tensor import Tensor, payload, wrap
 
 
@@ -87,4 +87,5 @@ def _per_pixel(node: Node, sweep: Sweep) -> Any:
 
 def rules() -> Rules:
     """Return the table, for the elementwise ops that are defined by now."""
-    return {**dict.fromkeys(ELEMENTWISE, _per_pixel), "conv_transpose": _conv_transpose}
+    per_pixel = dict.fromkeys(names_with(Trait.ELEMENTWISE), _per_pixel)
+    return {**per_pixel, "conv_transpose": _conv_transpose}

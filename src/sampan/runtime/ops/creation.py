@@ -10,7 +10,7 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply, quiet_context
 from sampan.runtime.dtypes import DTYPES, DType, int64
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape
+from sampan.runtime.op import Array, Shape, TensorType, Trait, define, each, show_shape
 from sampan.runtime.tensor import Tensor, resident_mirror, tape, wrap, wrap_mirror
 
 passes_through = each(lambda grad, *_, **__: grad)
@@ -50,7 +50,9 @@ def scalar(value: Any, dtype: DType) -> Tensor:
     return constant(_scalar_array(value, dtype))
 
 
-COPY = define("copy", same_type, lambda x: x.copy(), passes_through)
+COPY = define(
+    "copy", same_type, lambda x: x.copy(), passes_through, traits=Trait.ELEMENTWISE | Trait.MOVES
+)
 
 
 def copy(x: Tensor) -> Tensor:
@@ -69,7 +71,13 @@ def _cast(x: Array, dtype: DType) -> Array:
     return (x.real if drops_imaginary else x).astype(dtype.numpy, order="C")
 
 
-CAST = define("cast", lambda x, dtype: TensorType(x.shape, dtype), _cast, passes_through)
+CAST = define(
+    "cast",
+    lambda x, dtype: TensorType(x.shape, dtype),
+    _cast,
+    passes_through,
+    traits=Trait.ELEMENTWISE,
+)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -97,7 +105,9 @@ def _broadcast(x: Array, shape: Shape) -> Array:
     return result
 
 
-BROADCAST_TO = define("broadcast_to", _broadcast_type, _broadcast, passes_through)
+BROADCAST_TO = define(
+    "broadcast_to", _broadcast_type, _broadcast, passes_through, traits=Trait.MOVES
+)
 
 
 def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:

@@ -10,15 +10,12 @@ from sampan.runtime import dtypes
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import Kind
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, TensorType, define, each, widened
+from sampan.runtime.op import Array, TensorType, Trait, define, each, widened
 from sampan.runtime.ops.conversion import as_float, as_tensor, promoted, promoted_pair
 from sampan.runtime.ops.creation import scalar, zeros_like
 from sampan.runtime.ops.error_function import error_function
 from sampan.runtime.ops.shapes import broadcast_shapes
 from sampan.runtime.tensor import Tensor
-
-# The names of the ops whose result at a position depends on the inputs at that position alone.
-ELEMENTWISE = {"cast", "copy"}
 
 Rule = Callable[..., Tensor]
 EXACT = (Kind.BOOL, Kind.INTEGER)
@@ -42,8 +39,8 @@ def elementwise(
             raise invalid(TypeError, f"{name} is not defined for the dtype {dtype.label}")
         return TensorType(broadcast_shapes(*(x.shape for x in inputs)), result(dtype))
 
-    ELEMENTWISE.add(name)
-    return define(name, infer, kernel, each(*rules) if rules else None, saves if rules else "")
+    gradient = (each(*rules), saves) if rules else ()
+    return define(name, infer, kernel, *gradient, traits=Trait.ELEMENTWISE)
 
 
 def unary(*args: Any, floats: bool = True, **options: Any) -> Callable[[Any], Tensor]:

@@ -9,7 +9,7 @@ import numpy as np
 from sampan.runtime import symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, Shape, TensorType, define, each, show_shape
+from sampan.runtime.op import Array, Shape, TensorType, Trait, define, each, show_shape
 from sampan.runtime.ops.creation import copy, zeros_like
 from sampan.runtime.ops.shapes import agreed_size, normalize_axis, replaced, slice_range
 from sampan.runtime.tensor import Tensor, current, is_dense
@@ -54,6 +54,7 @@ RESHAPE = define(
     _reshape,
     each(lambda grad, out, x, shape: reshape(grad, x.dims)),
     restore=lambda source, view, shape: reshape(view, source.dims),
+    traits=Trait.MOVES,
 )
 
 
@@ -119,6 +120,7 @@ TRANSPOSE = define(
     lambda x, perm: x.transpose(perm),
     each(lambda grad, out, x, perm: _untranspose(grad, perm)),
     restore=lambda source, view, perm: _untranspose(view, perm),
+    traits=Trait.MOVES,
 )
 
 
@@ -158,6 +160,7 @@ INDEX = define(
     lambda x, key: x[(*key, ...)],
     lambda grads, outputs, inputs, needed, key: [Piece(grads[0], key)],
     restore=lambda source, view, key: index_update(source, view, key),
+    traits=Trait.MOVES,
 )
 
 
@@ -207,6 +210,7 @@ INDEX_UPDATE = define(
         lambda grad, out, x, value, key: index_update(grad, zeros_like(value), key),
         lambda grad, out, x, value, key: index(grad, key),
     ),
+    traits=Trait.MOVES,
 )
 
 
@@ -239,7 +243,11 @@ def _concat_gradient(
 
 
 CONCAT = define(
-    "concat", _concat_type, lambda *parts, axis: np.concatenate(parts, axis), _concat_gradient
+    "concat",
+    _concat_type,
+    lambda *parts, axis: np.concatenate(parts, axis),
+    _concat_gradient,
+    traits=Trait.MOVES,
 )
 
 

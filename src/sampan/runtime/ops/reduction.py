@@ -9,7 +9,7 @@ import numpy as np
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.op import Array, Op, Shape, TensorType, define, each, show_shape, widened
+from sampan.runtime.op import Array, Shape, TensorType, Trait, define, each, show_shape, widened
 from sampan.runtime.ops.creation import broadcast_to, cast, same_type
 from sampan.runtime.ops.elementwise import conjugate, equal, where
 from sampan.runtime.ops.layout import drop_dims, expand_dims, slice_axis, with_shape
@@ -67,7 +67,9 @@ def _mean(x: Array, axes: Axes, keepdim: bool) -> Array:
     return total / (x.size // (total.size or 1))  # type: ignore[no-any-return]
 
 
-def _reduction(op: Op) -> Callable[..., Tensor]:
+def _reduction(*definition: Any) -> Callable[..., Tensor]:
+    op = define(*definition, traits=Trait.REDUCES)
+
     def reduce(x: Tensor, axes: Any = None, keepdim: bool = False) -> Tensor:
         return apply(op, x, axes=normalize_axes(axes, x.ndim), keepdim=bool(keepdim))
 
@@ -75,16 +77,12 @@ def _reduction(op: Op) -> Callable[..., Tensor]:
 
 
 # Each keeps the dtype of its input; `reduce_mean` takes floats only.
-reduce_sum = _reduction(define("sum", _reduced_type, _reducer(np.add), each(_sum_gradient)))
-reduce_mean = _reduction(define("mean", _reduced_type, widened(_mean), each(_mean_gradient)))
-reduce_max = _reduction(
-    define("max", _extreme_type, _reducer(np.maximum), each(_extreme_gradient), "both")
-)
-reduce_min = _reduction(
-    define("min", _extreme_type, _reducer(np.minimum), each(_extreme_gradient), "both")
-)
+reduce_sum = _reduction("sum", _reduced_type, _reducer(np.add), each(_sum_gradient))
+reduce_mean = _reduction("mean", _reduced_type, widened(_mean), each(_mean_gradient))
+reduce_max = _reduction("max", _extreme_type, _reducer(np.maximum), each(_extreme_gradient), "both")
+reduce_min = _reduction("min", _extreme_type, _reducer(np.minimum), each(_extreme_gradient), "both")
 reduce_product = _reduction(
-    define("prod", _reduced_type, _reducer(np.multiply), each(_product_gradient), "inputs")
+    "prod", _reduced_type, _reducer(np.multiply), each(_product_gradient), "inputs"
 )
 
 
