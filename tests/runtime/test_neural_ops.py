@@ -85,9 +85,10 @@ CASES = [
         for cell in ("lstm", "gru")
     ],
     ("recurrent", [*layer("lstm"), np.array([0, 3])], {"cell": "lstm", "reverse": False}),
+    ("recurrent_kept", layer("lstm"), {"cell": "lstm", "reverse": True}),
     (
         "recurrent_grad",
-        [r(4, 2, 3), r(4, 2, 3), r(2, 3), *layer("gru")],
+        [r(4, 2, 15), r(4, 2, 3), r(2, 3), *layer("gru")],
         {"cell": "gru", "reverse": False},
     ),
 ]
@@ -122,12 +123,12 @@ def test_shape_rule_takes_open_sizes(name, arrays, attrs):
     assert found == [t.shape for t in listed(OPS[name].infer(first, *rest, **attrs))]
 
 
-@each_case("max_pool_indices", "recurrent_grad")
+@each_case("max_pool_indices", "recurrent_kept", "recurrent_grad")
 def test_gradient(name, arrays, attrs):
     check_gradients(lambda *inputs: apply(OPS[name], *inputs, **attrs), *arrays)
 
 
-@each_case("max_pool_indices", "recurrent", "recurrent_grad")
+@each_case("max_pool_indices", "recurrent", "recurrent_kept", "recurrent_grad")
 def test_second_derivative(name, arrays, attrs):
     def slopes(*inputs):
         for tensor in inputs:

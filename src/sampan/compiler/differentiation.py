@@ -9,6 +9,7 @@ from sampan.runtime import ops
 from sampan.runtime.backward import gradients
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.op import TensorType
+from sampan.runtime.ops.recurrent import RECURRENT, RECURRENT_KEPT
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import payload, type_of
 
@@ -17,10 +18,15 @@ class Derivative:
     """The gradient of a program with respect to the inputs marked in `tracked`.
 
     `forward` gives the program's outputs, then the residuals. A backward graph takes the
-    residuals, the program's inputs listed in `kept`, and a gradient for each used output.
+    residuals, the program's inputs listed in `kept`, and a gradient for each used output. With
+    `keeps_gates`, those of recurrent layers are residuals too, and else they are computed again.
     """
 
-    def __init__(self, program: Program, tracked: Sequence[bool]) -> None:
+    def __init__(
+        self, program: Program, tracked: Sequence[bool], keeps_gates: bool = False
+    ) -> None:
+        if keeps_gates and any(node.op is RECURRENT for node in program.nodes):
+            program = _keeping_gates(program)
         self._builder = builder = Builder()
         with builder, enable_grad():
             pairs = zip(program.inputs, tracked, strict=True)
@@ -70,6 +76,15 @@ class Derivative:
         nodes = live_nodes(constants + scope.nodes[start:], results)
         scope.nodes, scope.reusable, scope.elements = scope.nodes[:start], reusable, elements
         return [payload(seed) for seed in seeds], nodes, results, reached
+
+
+def _keeping_gates(program: Program) -> Program:
+    program = copied(program.inputs, program.nodes, program.outputs)
+    for node in program.nodes:
+        if node.op is RECURRENT and node.inputs[0].dtype.itemsize >= 4:
+            types = RECURRENT_KEPT.infer(*(x.type for x in node.inputs), **node.attrs)
+            node.op, node.outputs = RECURRENT_KEPT, [*node.outputs, Value(types[-1], node)]
+    return program
 
 
 def _unbound(value: Value) -> Value:

@@ -11,8 +11,9 @@ applies after the product. `lengths` is None or int64 [batch]: past its length a
 state and outputs zeros. With `reverse`, each sequence runs from its last step to its first.
 
 The op "recurrent" takes (x, weight_ih, weight_hh, bias_ih, bias_hh, *states, [lengths]) and the
-attributes `cell` and `reverse`. "recurrent_grad" takes y, the gradients of the results, and then
-the same inputs, and gives the gradients of all of them but `lengths`.
+attributes `cell` and `reverse`. "recurrent_kept" has one more result: for each step the old h and
+the gates, [time, batch, parts * hidden]. "recurrent_grad" takes that, the gradients of the other
+results, and then the same inputs, and gives the gradients of all of them but `lengths`.
 """
 
 import functools
@@ -23,6 +24,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import dtypes, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, define, show_shape, widened
@@ -88,31 +90,42 @@ def _lives(lengths: Sequence[Array], count: int, order: slice) -> Any:
     return (np.arange(count)[order, None] < lengths[0])[..., None] if lengths else [None] * count
 
 
-def _run(*inputs: Array, cell: str, reverse: bool) -> list[Array]:
+def _kept_type(*inputs: TensorType, cell: str, reverse: bool) -> list[TensorType]:
+    y, *last = _recurrent_type(*inputs, cell=cell, reverse=reverse)
+    return [y, *last, TensorType((*y.shape[:2], CELLS[cell].kept * y.shape[2]), y.dtype)]
+
+
+def _parts(kept: Array, cell: str) -> Array:
+    """Return a view of what is kept, as [part, time, batch, hidden]."""
+    count = CELLS[cell].kept
+    return np.moveaxis(kept.reshape(*kept.shape[:2], count, kept.shape[2] // count), 2, 0)
+
+
+def _run(*inputs: Array, cell: str, reverse: bool, keeps: bool = False) -> list[Array]:
     _check([item.shape for item in inputs], cell)
     x, weight_ih, weight_hh, bias_ih, bias_hh, *rest = inputs
     states, order = rest[: state_count(cell)], slice(None, None, -1 if reverse else 1)
     fed = _shares(x, weight_ih, bias_ih, cell)
     weights, biases = _by_gate(weight_hh, cell).mT.copy(), _by_gate(bias_hh, cell)[:, None]
     y = np.empty((len(x), *states[0].shape), x.dtype)
+    kept = np.empty((*y.shape[:2], keeps * CELLS[cell].kept * y.shape[2]), x.dtype)
     for time, live in zip(range(len(x))[order], _lives(rest[len(states) :], len(x), order)):
         held = states[0] @ weights
         held += biases
-        new = CELLS[cell].step(fed[:, time], held, *states)
+        new, needed = CELLS[cell].step(fed[:, time], held, *states)
+        if keeps:
+            np.concatenate([states[0], *needed], 1, kept[time])
         y[time] = where(live, new[0], 0)
         states = [where(live, *pair) for pair in zip(new, states, strict=True)]
-    return [y, *(state.copy() for state in states)]
+    return [y, *(state.copy() for state in states), *[kept] * keeps]
 
 
-def _backward(y: Array, for_y: Array, *arrays: Array, cell: str, reverse: bool) -> list[Array]:
+def _backward(kept: Array, for_y: Array, *arrays: Array, cell: str, reverse: bool) -> list[Array]:
     count, order = state_count(cell), slice(None, None, -1 if reverse else 1)
-    for_states, (x, weight_ih, weight_hh, bias_ih, bias_hh, *rest) = arrays[:count], arrays[count:]
+    for_states, (x, weight_ih, weight_hh, _, _, *rest) = arrays[:count], arrays[count:]
     x, for_y, lives = x[order].copy(), for_y[order], _lives(rest[count:], len(x), order)
-    # The outputs are the later states, so the gates of all times can be made again at once.
-    old = np.concatenate([rest[0][None], where(lives if rest[count:] else None, y[order], rest[0])])
-    old = old[:-1]
-    shares = _shares(x, weight_ih, bias_ih, cell), _shares(old, weight_hh, bias_hh, cell)
-    pullback, for_fed, for_held = CELLS[cell].slopes(*shares, old, rest, lives)
+    old, *needed = np.ascontiguousarray(_parts(kept, cell)[:, order])
+    pullback, for_fed, for_held = CELLS[cell].slopes(old, *needed)
     weights = _by_gate(weight_hh, cell)
     for time in reversed(range(len(x))):
         arriving, live = [for_states[0] + for_y[time], *for_states[1:]], lives[time]
@@ -145,13 +158,30 @@ RECURRENT_GRAD = define(
 )
 
 
-def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
-    pairs = zip(grads, outputs, strict=True)
-    filled = [zeros_like(output) if grad is None else grad for grad, output in pairs]
-    return apply(RECURRENT_GRAD, outputs[0], *filled, *inputs, **attrs)
+def _from_kept(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
+    *results, kept = outputs
+    pairs = zip(grads, results, strict=False)
+    filled = [zeros_like(y) if grad is None else cast(grad, y.dtype) for grad, y in pairs]
+    return apply(RECURRENT_GRAD, kept, *filled, *inputs, **attrs)
 
 
-RECURRENT = define("recurrent", _recurrent_type, widened(_run), _gradient, "both", multiple=True)
+def _running_again(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
+    # Gates that are rounded to 16 bits would spoil the gradient.
+    inputs = [cast(x, dtypes.float32) if x.dtype.itemsize < 4 else x for x in inputs]
+    return _from_kept(grads, apply(RECURRENT_KEPT, *inputs, **attrs), inputs, needed, **attrs)
+
+
+RECURRENT = define(
+    "recurrent", _recurrent_type, widened(_run), _running_again, "inputs", multiple=True
+)
+RECURRENT_KEPT = define(
+    "recurrent_kept",
+    _kept_type,
+    widened(functools.partial(_run, keeps=True)),
+    _from_kept,
+    "both",
+    multiple=True,
+)
 
 
 def recurrent(
@@ -172,4 +202,10 @@ def recurrent(
     inputs = [cast(item, x.dtype) for item in (weight_ih, weight_hh, bias_ih, bias_hh, *states)]
     if lengths is not None:
         inputs.append(cast(lengths, dtypes.int64))
-    return apply(RECURRENT, x, *inputs, cell=cell, reverse=bool(reverse))  # type: ignore[no-any-return]
+    # In a graph, what is kept is decided when it is known whether a gradient follows.
+    is_taped = context.recorder is None and context.grad_enabled
+    keeps = is_taped and x.dtype.itemsize >= 4 and not all(t.stop_gradient for t in (x, *inputs))
+    results = apply(
+        RECURRENT_KEPT if keeps else RECURRENT, x, *inputs, cell=cell, reverse=bool(reverse)
+    )
+    return list(results[: 1 + len(states)])

@@ -1,8 +1,9 @@
 """The arithmetic of the recurrent cells, on arrays whose first axis is the gate.
 
 `fed` and `held` are the input's and the state's shares of the gates; a cell may overwrite `held`.
-A cell's `step` takes those of one time, and the states. Its `slopes` takes those of all times, and
-does at once whatever does not depend on later gradients, which leaves little to the pullback.
+A cell's `step` takes those of one time, and the states. It gives the new states, and what the
+gradient needs beside the old h. Its `slopes` takes the old h and those for all times, and does at
+once whatever does not depend on later gradients, which leaves little to the pullback.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,13 +18,15 @@ from sampan.runtime.op import Array
 Pullback = Callable[..., list[Any]]
 # With the arrays that the pullback writes to.
 Slopes = tuple[Pullback, Array, Array]
+Step = tuple[list[Array], Sequence[Array]]
 
 
 class Cell(NamedTuple):
-    """`slopes` takes `fed`, `held`, each time's old h, the first states, and which steps count."""
+    """`kept` counts the arrays that `slopes` takes."""
 
-    step: Callable[..., list[Array]]
-    slopes: Callable[[Array, Array, Array, Sequence[Array], Sequence[Any]], Slopes]
+    step: Callable[..., Step]
+    slopes: Callable[..., Slopes]
+    kept: int
 
 
 def where(live: Array | None, x: Array, y: Any) -> Array:
@@ -37,34 +40,19 @@ def _squash(x: Array) -> None:
     np.reciprocal(x, x)
 
 
-def _lstm_gates(fed: Array, held: Array) -> Array:
+def _lstm(fed: Array, held: Array, h: Array, c: Array) -> Step:
     held += fed
+    i, f, g, o = held
     _squash(held[:2])
-    np.tanh(held[2], held[2])
-    _squash(held[3])
-    return held
+    np.tanh(g, g)
+    _squash(o)
+    shown = np.tanh(new := f * c + i * g)
+    return [o * shown, new], [i, f, g, o, c, shown]
 
 
-def _lstm(fed: Array, held: Array, h: Array, c: Array) -> list[Array]:
-    i, f, g, o = _lstm_gates(fed, held)
-    c = f * c + i * g
-    return [o * np.tanh(c), c]
-
-
-def _lstm_slopes(
-    fed: Array, held: Array, old: Array, states: Sequence[Array], lives: Sequence[Any]
-) -> Slopes:
-    i, f, g, o = _lstm_gates(fed, held)
-    memory = np.concatenate([states[1][None], i * g])
-    for time, live in enumerate(lives):
-        memory[time + 1] = where(live, memory[time + 1] + f[time] * memory[time], memory[time])
-    slopes = np.subtract(1, held, fed)
-    slopes *= held
-    shown = np.tanh(memory[1:])
-    slopes[0] *= g
-    slopes[1] *= memory[:-1]
-    np.multiply(1 - g * g, i, slopes[2])
-    slopes[3] *= shown
+def _lstm_slopes(*kept: Array) -> Slopes:
+    _, i, f, g, o, c, shown = kept
+    slopes = np.stack([(1 - i) * i * g, (1 - f) * f * c, (1 - g * g) * i, (1 - o) * o * shown])
     through = o * (1 - shown * shown)
 
     def pullback(time: int, for_h: Array, for_c: Array) -> list[Any]:
@@ -76,49 +64,47 @@ def _lstm_slopes(
     return pullback, slopes, slopes
 
 
-def _gru_gates(fed: Array, held: Array) -> tuple[Array, Array, Array]:
+def _gru(fed: Array, held: Array, h: Array) -> Step:
     held[:2] += fed[:2]
     _squash(held[:2])
-    return held[0], held[1], np.tanh(fed[2] + held[0] * held[2])
+    r, z, share = held
+    new = np.tanh(fed[2] + r * share)
+    return [(h - new) * z + new], [r, z, new, share]
 
 
-def _gru(fed: Array, held: Array, h: Array) -> list[Array]:
-    _, z, new = _gru_gates(fed, held)
-    return [(h - new) * z + new]
-
-
-def _gru_slopes(fed: Array, held: Array, old: Array, *_: Any) -> Slopes:
-    r, z, new = _gru_gates(fed, held)
-    for_held, rest = np.empty_like(held), 1 - z
-    np.multiply(rest, 1 - new * new, fed[2])
-    np.multiply(fed[2], r, for_held[2])
-    for_held[0] = fed[0] = for_held[2] * held[2] * (1 - r)
-    for_held[1] = fed[1] = (old - new) * z * rest
+def _gru_slopes(h: Array, r: Array, z: Array, new: Array, share: Array) -> Slopes:
+    slope = (1 - z) * (1 - new * new)
+    gates = slope * r * share * (1 - r), (h - new) * z * (1 - z)
+    for_fed, for_held = np.stack([*gates, slope]), np.stack([*gates, slope * r])
 
     def pullback(time: int, for_h: Array) -> list[Any]:
-        fed[:, time] *= for_h
+        for_fed[:, time] *= for_h
         for_held[:, time] *= for_h
         return [for_h * z[time]]
 
-    return pullback, fed, for_held
+    return pullback, for_fed, for_held
 
 
 def _simple(function: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Cell:
-    def slopes(fed: Array, held: Array, *_: Any) -> Slopes:
-        fed[:] = slope(function(fed + held))
+    def step(fed: Array, held: Array, h: Array) -> Step:
+        new = [function(fed[0] + held[0])]
+        return new, new
+
+    def slopes(h: Array, new: Array) -> Slopes:
+        for_fed = slope(new)[None].astype(new.dtype, "C")
 
         def pullback(time: int, for_h: Array) -> list[Any]:
-            fed[0, time] *= for_h
+            for_fed[0, time] *= for_h
             return [0]
 
-        return pullback, fed, fed
+        return pullback, for_fed, for_fed
 
-    return Cell(lambda fed, held, h: [function(fed[0] + held[0])], slopes)
+    return Cell(step, slopes, 2)
 
 
 CELLS = {
-    "lstm": Cell(_lstm, _lstm_slopes),
-    "gru": Cell(_gru, _gru_slopes),
+    "lstm": Cell(_lstm, _lstm_slopes, 7),
+    "gru": Cell(_gru, _gru_slopes, 5),
     "tanh": _simple(np.tanh, lambda y: 1 - y * y),
     "relu": _simple(lambda x: np.maximum(x, 0), lambda y: y > 0),
 }

@@ -6,9 +6,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import guards
+import sampan as paddle
 from engines import assert_equal, capture, eager, every_axis, with_gradients
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.native.kernels.functions import POWER_ULPS, SINE_ULPS
+from sampan.compiler.backends.native.lowering import state
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dispatch import apply
 from sampan.runtime.ops import (
@@ -27,6 +30,10 @@ nan, inf = np.nan, np.inf
 _rng = np.random.default_rng(0)
 
 
+def first_and_slow(first, *others):
+    return [first, *(pytest.param(other, marks=pytest.mark.slow) for other in others)]
+
+
 def numbers(*shape, dtype="float32", scale=1):
     if np.dtype(dtype).kind in "biu":
         return _rng.integers(-1 if dtype == "bool" else -99, 2, shape).astype(dtype)
@@ -38,9 +45,9 @@ def with_corners(x):
     return np.where(places, _rng.choice([nan, inf, -inf, 0.0, -0.0], x.shape), x).astype(x.dtype)
 
 
-def native(function, arrays, opened=(), threads=None):
+def native(function, arrays, opened=(), threads=None, side="end"):
     """Return a function of arrays that fails unless machine code alone answers."""
-    executable = compile_program(capture(function, arrays, opened), "native", threads=threads)
+    executable = guards.Guarded(capture(function, arrays, opened), side, threads=threads)
     assert not executable.fallbacks
 
     def run(arrays):
@@ -57,7 +64,8 @@ def check(function, *calls, opened=every_axis, tolerance=None):
     with np.errstate(all="ignore"):
         for arrays in calls:
             assert_equal(run(arrays), eager(function, arrays), tolerance)
-        assert_equal(native(function, calls[0])(calls[0]), eager(function, calls[0]), tolerance)
+        fixed = native(function, calls[0], side="start")
+        assert_equal(fixed(calls[0]), eager(function, calls[0]), tolerance)
 
 
 def layer_inputs(cell, steps, batch, hidden, lengths, dtype="float32", width=5):
@@ -88,7 +96,7 @@ def time_and_batch(position, axis):
     ("cell", "hidden", "lengths", "reverse", "dtype"),
     [
         ("lstm", 19, True, True, "float32"),
-        ("gru", 19, True, False, "float32"),
+        pytest.param("gru", 19, True, False, "float32", marks=pytest.mark.slow),
         pytest.param("lstm", 32, False, False, "float32", marks=pytest.mark.slow),
         pytest.param("gru", 3, False, True, "float64", marks=pytest.mark.slow),
         pytest.param("tanh", 1, True, True, "float64", marks=pytest.mark.slow),
@@ -101,10 +109,37 @@ def test_recurrent_layers_and_their_gradients(cell, hidden, lengths, reverse, dt
     check(with_gradients(layer(cell, reverse)), *calls, opened=time_and_batch, tolerance=2e-4)
 
 
+@pytest.mark.slow
 def test_a_layer_with_every_size_open_keeps_nan_to_its_sequence():
     calls = [layer_inputs("lstm", 3, 4, hidden, False) for hidden in (5, 0, 17)]
     calls[0][0][1, 2, 0] = nan
     check(layer("lstm", False), *calls)
+
+
+@pytest.mark.parametrize("cell", first_and_slow(*recurrent.GATES))
+def test_a_layer_keeps_what_the_numpy_kernel_keeps(cell):
+    arrays = layer_inputs(cell, 3, 4, 5, True)
+    function = functools.partial(apply, recurrent.RECURRENT_KEPT, cell=cell, reverse=True)
+    assert_equal(native(function, arrays)(arrays), eager(function, arrays))
+
+
+@pytest.mark.parametrize("whole_step", [True])
+def test_training_runs_the_steps_of_a_layer_once(whole_step, monkeypatch):
+    lowered, rule = [], state.RULES["cell_steps"]
+    noting = rule._replace(lower=lambda *xs, **attrs: lowered.append(1) or rule.lower(*xs, **attrs))
+    monkeypatch.setitem(state.RULES, "cell_steps", noting)
+    model, x = paddle.nn.GRU(5, 6), paddle.to_tensor(numbers(3, 4, 5))
+
+    def slope(model):
+        return paddle.grad(model(x)[0].sin().sum(), parameters)[1]
+
+    parameters, static = (
+        model.parameters(),
+        functools.partial(paddle.jit.to_static, full_graph=True),
+    )
+    got = static(lambda: slope(model))() if whole_step else slope(static(lambda x: model(x)))
+    assert len(lowered) == 1
+    assert_equal([got.numpy()], [slope(model).numpy()])
 
 
 def test_a_layer_does_not_depend_on_the_threads():
@@ -113,7 +148,7 @@ def test_a_layer_does_not_depend_on_the_threads():
     assert [x.tobytes() for x in alone] == [x.tobytes() for x in shared]
 
 
-@pytest.mark.parametrize("position", range(1, 8))
+@pytest.mark.parametrize("position", first_and_slow(*range(1, 8)))
 def test_a_layer_refuses_sizes_that_do_not_fit(position):
     arrays = layer_inputs("lstm", 3, 4, 5, True)
     executable = compile_program(capture(layer("lstm", False), arrays, every_axis), "native")
@@ -125,7 +160,7 @@ def test_a_layer_refuses_sizes_that_do_not_fit(position):
 SHAPES = (5, 19), (1, 1), (0, 3), (3, 0), (300, 401)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
+@pytest.mark.parametrize("dtype", first_and_slow("float32", "int8", "bool"))
 def test_scans(dtype):
     scans = [ops.cumsum, accumulation.cumprod, accumulation.cummax]
     scans += [accumulation.logcumsumexp] * (dtype == "float32")
@@ -134,7 +169,7 @@ def test_scans(dtype):
     check(lambda x: [scan(x, axis) for scan in scans for axis in (0, 1)], *calls)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "uint32", "int64", "bool"])
+@pytest.mark.parametrize("dtype", first_and_slow("float32", "float64", "uint32", "int64", "bool"))
 def test_sorts_are_stable_and_put_nan_last(dtype):
     spoil = with_corners if dtype.startswith("float") else np.asarray
     calls = [[spoil(numbers(*shape, dtype=dtype))] for shape in SHAPES]
@@ -161,14 +196,14 @@ def test_search_in_sorted_rows(right):
     check(function, *([np.sort(rows), x] for rows, x in pairs))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bool", "float16"])
+@pytest.mark.parametrize("dtype", first_and_slow("float32", "bool", "float16"))
 def test_nonzero(dtype):
     shapes = *SHAPES, (2, 4096)
     calls = [[with_corners(numbers(*shape).round()).astype(dtype)] for shape in shapes]
     check(lambda x: [ops.nonzero(x) + 1, ops.nonzero(ops.transpose(x, (1, 0)))], *calls)
 
 
-@pytest.mark.parametrize("ceil_mode", [False, True])
+@pytest.mark.parametrize("ceil_mode", first_and_slow(True, False))
 def test_pooling_over_three_axes_and_the_places_of_maxima(ceil_mode):
     pads = (1, 0), (1, 1), (0, 2)
     window = {"kernel": (2, 3, 2), "strides": (2, 1, 2), "pads": pads, "ceil_mode": ceil_mode}
@@ -188,7 +223,7 @@ def test_bitcasts_between_sizes():
     check(function, *([numbers(*shape, dtype="int32")] for shape in [(3, 6), (0, 2), (500, 400)]))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16"])
+@pytest.mark.parametrize("dtype", first_and_slow("int8", "bool", "uint8", "int16"))
 def test_products_of_narrow_integers_wrap(dtype):
     check(ops.matmul, [numbers(5, 3, dtype=dtype), numbers(3, 9, dtype=dtype)])
 
@@ -271,6 +306,7 @@ def test_half_floats_are_rounded_after_each_op(half):
     assert_same_bits(native(function, arrays, every_axis)(arrays), eager(function, arrays))
 
 
+@pytest.mark.slow
 def test_a_network_in_float16():
     def function(x, w):
         return ops.reduce_mean(activation.softmax(activation.silu(ops.matmul(x, w)), 1), 0)
@@ -307,7 +343,7 @@ def region_inputs(count, channels):
     return [numbers(2, channels, 11, 13), boxes, _rng.integers(0, 2, count)]
 
 
-@pytest.mark.parametrize("samples", [0, 2, None])
+@pytest.mark.parametrize("samples", first_and_slow(0, 2, None))
 def test_means_of_regions_and_their_gradient(samples):
     def function(*inputs):
         return apply(regions.REGION_MEAN, *inputs, bins=(3, 2), samples=samples)
@@ -328,3 +364,23 @@ def test_a_region_of_an_image_that_does_not_exist_is_refused():
     program = capture(lambda *xs: apply(regions.REGION_MEAN, *xs, bins=(2, 2), samples=2), arrays)
     with pytest.raises(IndexError):
         compile_program(program, "native").run([x, boxes, images + 2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda: test_recurrent_layers_and_their_gradients("lstm", 19, True, True, "float32"),
+        lambda: test_scans("float32"),
+        test_the_largest_few,
+        lambda: test_nonzero("float32"),
+        lambda: test_pooling_over_three_axes_and_the_places_of_maxima(True),
+        test_sine_and_cosine_keep_their_stated_error,
+        test_powers_keep_their_stated_error,
+        lambda: test_half_floats_convert_exactly(np.float16),
+        lambda: test_means_of_regions_and_their_gradient(2),
+        test_maxima_of_regions,
+    ],
+)
+def test_on_other_processors(test, processor):
+    test()

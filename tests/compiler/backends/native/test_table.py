@@ -1,7 +1,6 @@
 """The table of ops on the native engine, with all its memory against guard pages."""
 
 import itertools
-import re
 import signal
 import subprocess
 import sys
@@ -16,16 +15,7 @@ from sampan.compiler.backends import compile_program
 
 # The dtypes, and the ops of any dtype, that may be left to NumPy.
 ODD_DTYPES = ("float16", "bfloat16", "complex64")
-ON_NUMPY = {
-    *("argsort", "top_positions", "nonzero", "cumsum", "cumprod", "scatter_product", "recurrent"),
-    *("conv_weight", "avg_pool_grad", "max_pool_grad", "max_pool_indices", "resize_grad"),
-    *("while_gradient", "erfinv", "i0e", "i1e", "lgamma"),
-}
-# Those that may be left for one reason only.
-ON_NUMPY_IF = {
-    "matmul": "it has no kernel for (bool|u?int8|int16)",
-    **dict.fromkeys(("avg_pool", "max_pool"), "its window has not two axes"),
-}
+ON_NUMPY = {"scatter_product", "erfinv", "i0e", "i1e", "lgamma"}
 
 
 def check(function, arrays, opened, sides=guards.SIDES):
@@ -38,7 +28,7 @@ def check(function, arrays, opened, sides=guards.SIDES):
     assert executable.backend == "native" + "+numpy" * bool(executable.fallbacks)
     if not any(x.dtype.label in ODD_DTYPES for x in program.values()):
         for op, reason in executable.fallbacks.items():
-            assert op in ON_NUMPY or re.fullmatch(ON_NUMPY_IF.get(op, ""), reason), (op, reason)
+            assert op in ON_NUMPY, (op, reason)
 
 
 @pytest.mark.parametrize(("function", "arrays", "engine", "opened"), CASES)

@@ -52,7 +52,9 @@ _LAPACK = "it needs LAPACK"
 NUMPY_ONLY = {
     "random": "draws come from the eager generator",
     "while_gradient": "it keeps the state of every turn of the loop",
-    "recurrent_grad": "ONNX has no gradient of a recurrent layer",
+    **dict.fromkeys(
+        ("recurrent_kept", "recurrent_grad"), "ONNX has no gradient of a recurrent layer"
+    ),
     "row_ranks": "ONNX does not order rows as NumPy does",
     "dft": "ONNX has no complex arithmetic",
     **dict.fromkeys(("cholesky", "eig", "eigh", "lu", "qr", "row_order", "svd"), _LAPACK),

@@ -23,7 +23,7 @@ class Cell(NamedTuple):
     """The arithmetic of one step."""
 
     # From the input's and the state's shares of the gates, and the states: the new states, and
-    # what the gradient needs beside the old h.
+    # what the gradient needs beside the old h, in the order of the NumPy kernel.
     step: Callable[..., tuple[Vectors, Vectors]]
     # From the old h with what was kept, and the new states' gradients: those of the two shares,
     # and those of the old states apart from what goes through the product.

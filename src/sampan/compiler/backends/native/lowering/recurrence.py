@@ -89,6 +89,7 @@ def _backward(
 ) -> list[View]:
     (steps, batch, _), hidden = kept.shape, weight.shape[1]
     width, shape = CELLS[cell].gates * hidden, (steps, batch, hidden)
+    kept = with_adjacent_columns(g, g.restated(kept, (steps, batch, CELLS[cell].kept * hidden)))
     shares = [g.new((steps, batch, width), kept.dtype) for _ in range(1 + CELLS[cell].is_split)]
     given = {"kept": kept, "for fed": shares[0], "for held": shares[-1], "descends": not reverse}
     given["for y"] = with_adjacent_columns(g, g.restated(for_y, shape))

@@ -3,8 +3,8 @@
     kept, y, *last = cell_steps(fed, weight_hh, bias_hh, *states, [lengths])
     for_fed, [for_held], *for_states = cell_steps_grad(kept, for_y, weight_hh, *for_last, [lengths])
 
-`fed` and `held` are the input's and the state's shares of the gates. `kept` has for each step the
-old h and the gates. A gradient reads that of the layer in its own block, or else runs the layer.
+`fed` and `held` are the input's and the state's shares of the gates. A "recurrent" and a
+"recurrent_kept" of the same inputs become one.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from sampan.compiler.passes.rewriting import Rules, Sweep, is_wide_float
 from sampan.runtime import ops
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import TensorType
+from sampan.runtime.ops.recurrent import RECURRENT_KEPT
 from sampan.runtime.tensor import Tensor, wrap
 
 
@@ -46,31 +47,35 @@ def _rows(x: Tensor) -> Tensor:
     return ops.with_shape(x, (x.dims[0] * x.dims[1], x.dims[2]))
 
 
-def _forward(inputs: Sequence[Value], attrs: dict[str, Any], sweep: Sweep) -> list[Tensor]:
-    """Return the input's rows, and then the results of the steps."""
-    key = _STEPS, *inputs, attrs["cell"], attrs["reverse"]
-    if key not in sweep.memo:
-        x, weight_ih, weight_hh, bias_ih, *rest = map(wrap, inputs)
-        rows, width = _rows(x), weight_ih.dims[0]
-        fed = ops.matmul(rows, ops.matrix_transpose(weight_ih)) + ops.with_shape(bias_ih, (width,))
-        fed = ops.with_shape(fed, (*x.dims[:2], width))
-        keeps = any(node.op.name == "recurrent_grad" for node in sweep.program.nodes)
-        sweep.memo[key] = [rows, *apply(_STEPS, fed, weight_hh, *rest, **attrs, keeps=keeps)]
-    return sweep.memo[key]  # type: ignore[no-any-return]
+def _input_rows(x: Value, sweep: Sweep) -> Tensor:
+    """It may take a copy, which both directions and their gradients share."""
+    if (_rows, x) not in sweep.memo:
+        sweep.memo[_rows, x] = _rows(wrap(x))
+    return sweep.memo[_rows, x]  # type: ignore[no-any-return]
 
 
 def _layer(node: Node, sweep: Sweep) -> Any:
-    return _forward(node.inputs, node.attrs, sweep)[2:] if is_wide_float(node.inputs[0]) else None
+    if not is_wide_float(node.inputs[0]):
+        return None
+    key = _STEPS, *node.inputs, node.attrs["cell"], node.attrs["reverse"]
+    if key not in sweep.memo:
+        x, weight_ih, weight_hh, bias_ih, *rest = map(wrap, node.inputs)
+        width = weight_ih.dims[0]
+        fed = ops.matmul(_input_rows(node.inputs[0], sweep), ops.matrix_transpose(weight_ih))
+        fed = ops.with_shape(fed + ops.with_shape(bias_ih, (width,)), (*x.dims[:2], width))
+        keeps = any(other.op is RECURRENT_KEPT for other in sweep.program.nodes)
+        sweep.memo[key] = apply(_STEPS, fed, weight_hh, *rest, **node.attrs, keeps=keeps)
+    kept, *results = sweep.memo[key]
+    return [*results, kept] if node.op is RECURRENT_KEPT else results
 
 
 def _gradient(node: Node, sweep: Sweep) -> Any:
     if not is_wide_float(node.inputs[0]):
         return None
     count = len(CELLS[node.attrs["cell"]].states)
-    for_y, *for_last = map(wrap, node.inputs[1 : 2 + count])
-    inputs = node.inputs[2 + count :]
-    (rows, kept, *_), (x, weight_ih, weight_hh) = _forward(inputs, node.attrs, sweep), inputs[:3]
-    rest = [*for_last, *map(wrap, inputs[5 + count :])]
+    kept, for_y, *for_last = map(wrap, node.inputs[: 2 + count])
+    x, weight_ih, weight_hh, *others = node.inputs[2 + count :]
+    rows, rest = _input_rows(x, sweep), [*for_last, *map(wrap, others[2 + count :])]
     results = apply(_STEPS_GRAD, kept, for_y, wrap(weight_hh), *rest, **node.attrs)
     shares = [_rows(share) for share in results[:-count]]
     biases, hidden = [ops.reduce_sum(share, 0) for share in shares], weight_hh.shape[1]
@@ -85,4 +90,4 @@ def _gradient(node: Node, sweep: Sweep) -> Any:
     ]
 
 
-RULES: Rules = {"recurrent": _layer, "recurrent_grad": _gradient}
+RULES: Rules = {"recurrent": _layer, "recurrent_kept": _layer, "recurrent_grad": _gradient}
