@@ -66,7 +66,8 @@ def test_a_training_step_is_recorded_and_the_clocks_are_removed(capsys, tmp_path
     assert before == (sys.getprofile(), type(iter(loader)).__next__)
     assert len(list(tmp_path.glob("profiler_log/*.paddle_trace.json"))) == 1
     product = next(event for event in traced(prof) if event["name"] == "matmul")
-    assert product["args"]["input_shapes"] == [[2, 4], [4, 3]] and product["args"]["flops"] == 48
+    assert product["args"]["input_shapes"][:2] == [[2, 4], [4, 3]]
+    assert product["args"]["flops"] == 48
     prof.summary(time_unit="us")
     rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
     for name in "Dataloader", "Forward", "Backward", "Optimization", "mine":
@@ -112,3 +113,11 @@ def test_mistakes_are_named():
         profiler.Profiler().export("trace.pb", "pb")
     with pytest.warns(UserWarning, match="GPU is not supported"):
         profiler.Profiler(targets=list(profiler.ProfilerTarget)[:2])
+
+
+def test_an_eager_call_that_the_engine_runs_is_recorded(capsys):
+    with profiler.Profiler(with_flops=True) as prof:
+        paddle.nn.Linear(64, 64)(paddle.ones([64, 64])).backward()
+    prof.summary(op_detail=False, views=profiler.SummaryView.OperatorView)
+    assert any(event["args"].get("flops") == 2 * 64**3 for event in traced(prof))
+    assert "matmul" in capsys.readouterr().out

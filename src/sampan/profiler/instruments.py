@@ -16,7 +16,7 @@ from sampan.compiler.graph import Graph
 from sampan.io import loader
 from sampan.profiler.events import RECORDINGS, Event, ended_now, publish
 from sampan.profiler.events import TracerEventType as Kind
-from sampan.runtime import backward, dispatch
+from sampan.runtime import backward, dispatch, shortcuts
 from sampan.runtime.context import context
 
 # The nanoseconds that each running profiler's step has waited for batches.
@@ -26,6 +26,10 @@ _WATCHED = {
     id(function.__code__): described
     for function, described in (
         (dispatch.apply, (Kind.Operator, None)),
+        # All functions that one of these decorators returns share their code.
+        (shortcuts.shortcut(dispatch.apply)(dispatch.apply), (Kind.Operator, None)),
+        (shortcuts.fused()(dispatch.apply), (Kind.Operator, None)),
+        (backward._Walk.on_engine, (Kind.Operator, None)),
         (Graph.__call__, (Kind.Operator, "compiled graph")),
         (nn.Layer.__call__, (Kind.Forward, None)),
         (backward._Walk.run, (Kind.Backward, "Gradient Backward")),
@@ -56,13 +60,18 @@ def _on_event(frame: FrameType, event: str, result: Any) -> None:
     elif event == "return" and (start := _starts.pop(frame, None)) is not None:
         kind, name = _WATCHED[id(frame.f_code)]
         ended = ended_now(name or "", kind, start)
-        publish(ended if name else _described(ended, frame.f_locals, result))
+        if name:
+            publish(ended)
+        elif frame.f_code is not backward._Walk.on_engine.__code__:
+            publish(_described(ended, frame.f_locals, result))
+        elif result:
+            publish(ended._replace(name=f"{frame.f_locals['op'].name}_grad"))
 
 
 def _described(event: Event, variables: Any, result: Any) -> Event:
     if event.kind is Kind.Forward:
         return event._replace(name=type(variables["self"]).__name__)
-    name = variables["op"].name
+    name = variables["op"].name or variables["op"].kernel.__name__.lstrip("_")
     inputs = tuple((x.dtype.label, tuple(x.dims)) for x in variables["inputs"])
     # A call that has raised gives None.
     flops = 0 if result is None else _flops(name, [shape for _, shape in inputs], result)

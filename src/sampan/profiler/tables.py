@@ -103,7 +103,7 @@ class Summary(NamedTuple):
             phases = _outermost(event for event in events if event.kind in _PHASES)
             yield from self._times("Model", phases, lambda event: event.kind.name)
         if SummaryView.OperatorView in views:
-            ops = (event for event in events if event.kind is Kind.Operator)
+            ops = _outermost(event for event in events if event.kind is Kind.Operator)
             yield from self._times("Operator", ops, self._op_label, recording.shows_flops)
         if SummaryView.UDFView in views:
             own = (e for e in events if e.kind in (Kind.PythonUserDefined, Kind.UserDefined))
