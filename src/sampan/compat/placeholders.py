@@ -3,10 +3,11 @@
 Each has `is_placeholder`, for which the docs and `sampan trace check` count it as missing.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from sampan.compat.probes import is_decorating
+from sampan.compat.probes import is_decorating, is_making_decorator
 
 
 def lacking(name: str) -> str:
@@ -20,12 +21,18 @@ def lacking(name: str) -> str:
     )
 
 
+def _decorated(name: str, definition: object) -> Any:
+    return placeholder(name) if isinstance(definition, type) else placeholder_function(name)
+
+
 def placeholder_function(name: str) -> Any:
     """A function that raises. As a decorator it passes that on to what it decorates."""
 
     def refuse(*args: object, **kwargs: object) -> Any:
         if len(args) == 1 and callable(args[0]) and is_decorating():
-            return placeholder(name) if isinstance(args[0], type) else placeholder_function(name)
+            return _decorated(name, args[0])
+        if is_making_decorator():
+            return functools.partial(_decorated, name)
         raise NotImplementedError(lacking(name))
 
     refuse.__module__, _, refuse.__name__ = name.rpartition(".")

@@ -30,20 +30,35 @@ PRIVATE_NAMES: dict[str, str] = {
     "distributed.fleet.utils.hybrid_parallel_util.fused_allreduce_gradients": (
         "sampan.distributed.fleet.job:fused_allreduce_gradients"
     ),
+    "base.framework.non_static_only": "sampan.compat.decorators:dygraph_only",
+    "base.libpaddle.default_cpu_generator": "sampan.framework.random:Generator",
+    "cuda.is_available": "sampan.device:is_available",
+    "distributed.in_auto_parallel_align_mode": (
+        "sampan.compat.private_functions:in_auto_parallel_align_mode"
+    ),
     "distributed.parallel.ParallelEnv": "sampan.distributed:ParallelEnv",
+    "distributed.parallel_helper._is_parallel_ctx_initialized": "sampan.distributed:is_initialized",
     "framework.ParamAttr": "sampan.nn.parameter:ParamAttr",
     "framework.Variable": "sampan.compat.internals:Variable",
     "framework._current_expected_place": "sampan.runtime.place:current_place",
+    "framework._current_expected_place_": "sampan.runtime.place:current_place",
     "framework._no_check_dy2st_diff": "contextlib:nullcontext",
     "framework.disable_static": "sampan:disable_static",
     "framework.enable_static": "sampan:enable_static",
     "framework.grad": "sampan:grad",
     "framework.load": "sampan:load",
+    "framework.random._manual_program_seed": "sampan:seed",
     "framework.save": "sampan:save",
     "io.reader.use_pinned_memory": "sampan.compat.private_functions:use_pinned_memory",
     "nn.clip._squared_l2_norm": "sampan.compat.private_functions:squared_l2_norm",
     "nn.layer.norm._BatchNormBase": "sampan.nn.layer.batch_norm:_BatchNormBase",
     "nn.spectral_norm": "sampan.nn.utils:spectral_norm",
+    "utils.download._get_unique_endpoints": "sampan.compat.private_functions:unique_endpoints",
+    "vision.transforms.functional._is_pil_image": "sampan.vision.transforms.images:is_pillow",
+    "vision.transforms.functional._is_tensor_image": (
+        "sampan.compat.private_functions:is_tensor_image"
+    ),
+    "vision.transforms.transforms._check_input": "sampan.compat.private_functions:jitter_range",
 }
 
 PRIVATE_PATHS: dict[str, str] = {
@@ -57,10 +72,22 @@ PRIVATE_PATHS: dict[str, str] = {
     **_homes("io", "io", "reader dataloader.batch_sampler dataloader.dataset dataloader.sampler"),
     **_homes("tensor", "tensor", "linalg manipulation math ops random stat"),
     "callbacks": "sampan.hapi.callbacks",
+    "cuda": "sampan.device.cuda",
     "random": "sampan.framework.random",
     "io.dataloader.collate": "sampan.io.collate",
     "io.dataloader.worker": "sampan.io.workers",
     "distributed.communication.group": "sampan.distributed.groups",
+    **_homes("distributed.checkpoint.metadata", "distributed.flex_checkpoint.dcp", "metadata"),
+    **_homes(
+        "distributed.checkpoint.weights",
+        "distributed.flex_checkpoint.dcp",
+        "full_param sharded_weight",
+    ),
+    **_homes(
+        "distributed.checkpoint.folders",
+        "distributed.flex_checkpoint.dcp",
+        "load_state_dict save_state_dict",
+    ),
     **_homes("amp.casting", "amp", "auto_cast"),
     "profiler.utils": "sampan.profiler",
     "base.executor": "sampan.static",
@@ -71,7 +98,7 @@ PRIVATE_PATHS: dict[str, str] = {
     **_shared("legacy_ops", "_C_ops _legacy_C_ops"),
     **_shared("internals", "common_ops_import framework.io base base.data_feeder base.dygraph"),
     **_shared("internals", "base.framework base.layer_helper base.param_attr"),
-    **_shared("core", "base.core base.libpaddle framework.core"),
+    **_shared("core", "base.core base.libpaddle"),
     **_shared("fleet", "distributed.fleet distributed.fleet.fleet distributed.fleet.utils"),
     **_shared("parallel_layers", "distributed.fleet.layers.mpu.random"),
     **_shared("private_functions", "dataset.common incubate.jit utils.cpp_extension"),

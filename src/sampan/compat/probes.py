@@ -8,6 +8,7 @@ module looks at the instruction that asks.
 import dis
 import functools
 import itertools
+import linecache
 import sys
 from types import CodeType, FrameType
 from typing import Literal
@@ -54,6 +55,16 @@ def is_decorating() -> bool:
     # Such a call counts no arguments: the definition stands where a method's object would.
     asking = _up_to(frame.f_code, frame.f_lasti)[-1]
     return asking.opname in ("CALL", "PRECALL") and asking.arg == 0
+
+
+def is_making_decorator() -> bool:
+    """Whether the caller's call is all that follows an `@`, as in `@name(option)`."""
+    frame = sys._getframe(2)
+    place = _up_to(frame.f_code, frame.f_lasti)[-1].positions
+    if not place or not place.lineno:
+        return False
+    line = linecache.getline(frame.f_code.co_filename, place.lineno, frame.f_globals)
+    return line[: place.col_offset].strip() == "@"
 
 
 @functools.lru_cache(maxsize=8)

@@ -166,7 +166,7 @@ class DataLoader:
 
 class _Pass:
     def __init__(self, loader: DataLoader) -> None:
-        self._loader = loader
+        self._loader, self._batch_sampler = loader, loader.batch_sampler
         self._batches = loader._start_pass()
 
     def __iter__(self) -> "_Pass":

@@ -123,6 +123,9 @@ class SubsetRandomSampler(Sampler[int]):
 class BatchSampler(Sampler[list[int]]):
     """Lists of positions, from either a dataset or a sampler."""
 
+    # Subclasses multiply the batch size by it. Only Paddle's automatic parallelism raises it.
+    _acc_steps = 1
+
     def __init__(
         self,
         dataset: Any = None,

@@ -101,6 +101,8 @@ def _serve(
     _this_worker = info
     parent_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    # The parent's handler may save a checkpoint or kill the whole group, and is not for a worker.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # These are the seeds of Paddle's workers, so that a seeded run augments its data alike.
     random.seed(info.seed + info.id)
     np.random.seed(np.random.SeedSequence([info.id, info.seed]).generate_state(4))

@@ -33,6 +33,7 @@ class DType:
         self.is_floating_point = kind is Kind.FLOAT
         self.is_complex = kind is Kind.COMPLEX
         self.is_inexact = kind >= Kind.FLOAT
+        setattr(DType, self.name, self)  # Paddle's class is an enumeration
         DTYPES[self] = DTYPES[self.numpy] = DTYPES[label] = DTYPES[f"paddle.{label}"] = self
 
     def __repr__(self) -> str:

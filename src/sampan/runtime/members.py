@@ -7,6 +7,8 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
+
 from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, residence, symbolic
 from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
@@ -16,7 +18,7 @@ from sampan.runtime.op import Array, show_shape
 from sampan.runtime.place import Place
 from sampan.runtime.sizes import ElementCount, OpenCount, Size
 from sampan.runtime.tape import Hook, Step
-from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor
+from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor, wrap
 
 
 class HookHandle:
@@ -31,6 +33,12 @@ class HookHandle:
     def remove(self) -> bool:
         """Remove the hook, and return whether it was still there."""
         return self._hooks.pop(self._hook_id, None) is not None
+
+
+def _can_borrow(value: Any) -> bool:
+    """Whether a tensor can live in the memory of `value`. Others are copied, as in Paddle."""
+    is_array = type(value) is np.ndarray and value.dtype in dtypes.DTYPES
+    return is_array and value.flags.c_contiguous and value.flags.writeable
 
 
 @extend_tensor
@@ -50,7 +58,13 @@ class TensorAttributes:
         name: str | None = None,
         stop_gradient: bool = True,
         persistable: bool = False,
+        zero_copy: bool = False,
     ) -> None:
+        if zero_copy and _can_borrow(value):
+            eager_only("zero_copy=True")
+            value = wrap(value.view(dtypes.DTYPES[value.dtype].numpy))
+            value._storage.shared = True
+            place = None if isinstance(place, Place) and place.is_cpu_place() else place
         if all(isinstance(size, int) for size in (value, *rest)):
             value, rest = ops.full((value, *rest), 0, dtypes.default_dtype()), ()
         if dtype is None and isinstance(value, (list, tuple)):

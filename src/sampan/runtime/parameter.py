@@ -41,6 +41,11 @@ class Parameter(Tensor):
         self.regularizer, self.need_clip = regularizer, need_clip
         self.is_distributed = False
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, trainable: bool = True, **attributes: Any) -> Parameter:
+        """Make a parameter with a copy of the elements."""
+        return cls(tensor, trainable, **attributes)
+
     @property
     def trainable(self) -> bool:
         """The opposite of `stop_gradient`."""
@@ -71,9 +76,6 @@ class Parameter(Tensor):
                 return self._storage.held  # type: ignore[no-any-return]
         finally:
             context.recorder = recorder
-
-    def _is_initialized(self) -> bool:
-        return not is_deferred(self._storage)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -23,6 +23,11 @@ class Place:
     def is_xpu_place(self) -> bool:
         return self.kind == "xpu"
 
+    def is_cuda_pinned_place(self) -> bool:
+        return False
+
+    is_xpu_pinned_place = is_cuda_pinned_place
+
     def is_custom_place(self) -> bool:
         return self.kind == "custom"
 

@@ -212,6 +212,13 @@ class Program:
         return self
 
     current_block = global_block
+    # A branch or a loop belongs to its op, and is not listed beside the outermost block.
+    num_blocks = 1
+
+    @property
+    def blocks(self) -> list[Program]:
+        """The outermost block, in a list."""
+        return [self]
 
     @property
     def ops(self) -> list[Any]:

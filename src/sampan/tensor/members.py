@@ -23,6 +23,7 @@ from sampan.runtime.residence import gpu_of, moved
 from sampan.runtime.tensor import Tensor, extend_tensor, is_in_order, payload, share, view_chain
 from sampan.tensor import creation, logic
 from sampan.tensor.checks import one_of
+from sampan.tensor.dense import TensorMemory
 from sampan.tensor.shaping import flat
 from sampan.tensor.spellings import Function, api, named, spelled, store
 from sampan.tensor.striding import as_strided
@@ -92,26 +93,8 @@ def _is_dtype(spec: Any) -> bool:
     return not isinstance(spec, (str, Place)) or spec in dtypes.DTYPES
 
 
-class DenseTensor:
-    """What `get_tensor()` returns: the older way to read and set a tensor's elements."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
-
-    def set(self, array: Any, place: Any = None) -> None:
-        """Replace the elements, whatever their shape and dtype."""
-        store(self._tensor, creation.to_tensor(array, place=place))
-
-    def shape(self) -> list[int]:
-        """Return the size of each axis."""
-        return list(self._tensor.dims)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self._tensor.__array__(dtype, copy)
-
-
 @extend_tensor
-class TensorConveniences:
+class TensorConveniences(TensorMemory):
     """Conversions, fills and facts about memory."""
 
     @property
@@ -312,10 +295,6 @@ class TensorConveniences:
         """Return the tensor itself."""
         return self
 
-    def get_tensor(self: Tensor) -> DenseTensor:
-        """Return a handle whose `set` replaces the elements."""
-        return DenseTensor(self)
-
     def is_dense(self: Tensor) -> builtins.bool:
         """Whether all elements are stored, as in any tensor but a sparse one."""
         return True
@@ -348,9 +327,6 @@ class TensorConveniences:
     sparse_dim = _sparse_only("sparse_dim")
     to_dense = _sparse_only("to_dense")
     values = _sparse_only("values")
-
-    def _is_initialized(self: Tensor) -> builtins.bool:
-        return True
 
     cholesky = _elsewhere("linalg", "cholesky")
     cholesky_inverse = _elsewhere("linalg", "cholesky_inverse")

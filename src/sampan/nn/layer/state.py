@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import pkgutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from sampan.nn.layer.tree import LayerTree
@@ -29,6 +30,11 @@ def _convert(tensor: Tensor | None, dtype: dtypes.DType) -> None:
             tensor.data = ops.cast(tensor, dtype)
             if tensor.grad is not None:
                 tensor.grad = ops.cast(tensor.grad, dtype)
+
+
+def _from_checkpoints(name: str) -> Any:
+    # That package is built on layers, and loads on first use.
+    return pkgutil.resolve_name(f"sampan.distributed.checkpoint.weights:{name}")
 
 
 class LayerState(LayerTree):
@@ -70,6 +76,19 @@ class LayerState(LayerTree):
         return self._state_dict_impl(
             destination, include_sublayers, structured_name_prefix, True, use_hook, keep_vars
         )
+
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> dict[str, Any]:
+        """Return the state as `distributed.ShardedWeight`s, in part from each sublayer's method."""
+        own = self._state_dict_impl(include_sublayers=False, use_hook=False)
+        state = _from_checkpoints("build_sharded_state_dict")(own, None, structured_name_prefix)
+        for name, layer in self._sub_layers.items():
+            if layer is not None:
+                state |= layer.sharded_state_dict(f"{structured_name_prefix}{name}.")
+        return state  # type: ignore[no-any-return]
+
+    def full(self, aoa_config: Any = None, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
+        """Yield each weight with its name, after the conversions of `aoa_config`."""
+        yield from _from_checkpoints("full_param")(self.sharded_state_dict(), aoa_config, **kwargs)
 
     def _state_dict_impl(
         self,
