@@ -49,3 +49,9 @@ def test_a_topology_numbers_its_last_axis_fastest():
 def test_a_rank_cannot_send_to_itself():
     with pytest.raises(ValueError, match="itself"):
         paddle.distributed.send(paddle.ones([1]))
+
+
+def test_the_instance_outlives_an_import_of_its_namesake():
+    from sampan.distributed.fleet.fleet import Fleet
+
+    assert isinstance(fleet.fleet, Fleet)

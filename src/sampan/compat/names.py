@@ -252,7 +252,7 @@ class _FilelessLoader:
 def _is_no_module(package: ModuleType, name: str) -> bool:
     child = sys.modules.get(f"{package.__name__}.{name}")
     if name in vars(package) or (child and not _is_fileless(child)):
-        return callable(vars(package).get(name))
+        return not isinstance(vars(package).get(name), ModuleType | None)
     return _is_recorded_object(_path(package.__name__), name)
 
 
