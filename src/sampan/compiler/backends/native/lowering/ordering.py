@@ -61,5 +61,5 @@ def _search(g: Lowering, rows: View, values: View, right: bool) -> View:
         x = _matrix(g, values)
     out = g.new(x.shape, dtypes.int64)
     given = {"sorted": _matrix(g, rows), "x": x, "out": out, "length": rows.shape[-1]}
-    launch(g, bisection(x.element, right), Extent(*x.shape[:2], _SORT_COST), given)
+    launch(g, bisection(x.element, right), Extent(x.shape[0], x.shape[1], _SORT_COST), given)
     return reshape(g, out, values.shape)

@@ -52,8 +52,8 @@ class Stacks:
         if isinstance(item, Tensor):
             return self._save_tensor(item)
         if isinstance(item, slice):
-            load = self.save((item.start, item.stop))
-            return lambda: slice(*load(), item.step)
+            load = self.save((item.start, item.stop, item.step))
+            return lambda: slice(*load())
         if isinstance(item, tuple):
             loaders = [self.save(part) for part in item]
             return lambda: tuple(reversed([load() for load in reversed(loaders)]))
