@@ -15,10 +15,13 @@ from typing import Any
 import click
 
 import sampan
+from sampan.cli.model_options import one_line_errors, parse_shapes, shape_option
 from sampan.cli.run import PROGRAM_SETTINGS
 from sampan.cli.trace_file import json_option, printable
 from sampan.compiler.capture.report import Event, Report
 from sampan.compiler.capture.switches import SWITCHES
+from sampan.formats import trials
+from sampan.formats.model import ModelGraph, load_model
 
 LEGEND = "+ captured   ! graph break"
 _EVENTS = {"breaks": "break", "recompiles": "recompile", "fallbacks": "plain Python"}
@@ -27,18 +30,31 @@ _COLORS = {"+": "green", "!": "yellow", " ": None}
 
 @click.command(context_settings=PROGRAM_SETTINGS)
 @json_option
-@click.argument("script", type=click.Path(exists=True, dir_okay=False))
+@click.option("--stages", is_flag=True, help="Also show each stage, from source to machine code.")
+@shape_option
+@click.argument("script", type=click.Path(exists=True))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def explain(as_json: bool, script: str, args: tuple[str, ...]) -> None:
+def explain(
+    as_json: bool, stages: bool, shapes: tuple[str, ...], script: str, args: tuple[str, ...]
+) -> None:
     """Run a script, and show the graphs, breaks and recompilations of each compiled function.
 
+    SCRIPT may also be a .pdmodel or .json file or its folder, which is run on made-up inputs.
     With --json, what the script prints goes to stderr. The exit code is the script's.
     """
     reports: list[Report] = []
-    SWITCHES.reports = reports
-    with _stdout_to_stderr() if as_json else contextlib.nullcontext():
-        status = _run(script, args)
+    is_model = script.endswith((".pdmodel", ".json")) or os.path.isdir(script)
+    if args if is_model else shapes:
+        raise click.UsageError("a model takes no arguments" if args else "--shape is for models")
+    if is_model:
+        status, reports = 0, [_run_model(script, shapes)]
+    else:
+        SWITCHES.reports = reports
+        with _stdout_to_stderr() if as_json else contextlib.nullcontext():
+            status = _run(script, args)
     functions = [_describe(report) for report in reports]
+    for function, report in zip(functions, reports if stages else ()):
+        function["stages"] = [{"title": title, "text": text} for title, text in _stages(report)]
     if as_json:
         click.echo(json.dumps({"exit_code": status, "functions": functions}, indent=2))
     elif functions:
@@ -80,6 +96,21 @@ def _run(script: str, args: tuple[str, ...]) -> int:
         traceback.print_exception(type(error), error, start)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     return 0
+
+
+def _run_model(path: str, shapes: tuple[str, ...]) -> Report:
+    with one_line_errors():
+        graph = ModelGraph(load_model(path))
+        inputs = trials.sample_inputs(graph.model, parse_shapes(shapes, graph.model))
+        trials.graph_runner(graph)(inputs)
+    return Report(graph.model.source, "file", graphs=[graph])
+
+
+def _stages(report: Report) -> Iterator[tuple[str, str]]:
+    yield from ((title, text) for text, title in report.texts.items())
+    for number, graph in enumerate(report.graphs):
+        yield f"Graph {number}", str(graph.program)
+        yield from graph.executable.listings()
 
 
 def _describe(report: Report) -> dict[str, Any]:
@@ -174,3 +205,6 @@ def _show(function: dict[str, Any]) -> Iterator[str]:
             yield printable(f"  {title} [{event['kind']}]{place}: {event['reason']}")
             if event["hint"]:
                 yield printable(f"      {event['hint']}")
+    for stage in function.get("stages", ()):
+        yield click.style(f"\n{stage['title']}:", bold=True)
+        yield from (f"    {printable(line)}".rstrip() for line in stage["text"].splitlines())

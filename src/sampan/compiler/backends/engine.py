@@ -8,6 +8,8 @@ from sampan.runtime.op import Array
 
 Runner = Callable[[Sequence[Array]], list[Array]]
 Stored = dict[str, Array]
+# Texts, each after its title.
+Listings = list[tuple[str, str]]
 
 
 class GaveUp(Exception):
@@ -80,3 +82,6 @@ class Engine(Protocol):
 
     def profile(self, program: Program, options: Options, arrays: Sequence[Array]) -> list[Timing]:
         """Run a program a few times, and return each kernel's median time."""
+
+    def listings(self, program: Program, options: Options) -> Listings:
+        """Return what it makes of a program, for people to read. That may be nothing."""

@@ -14,6 +14,7 @@ from sampan.compiler.backends.engine import (
     Engine,
     GaveUp,
     GuessedWrong,
+    Listings,
     Options,
     Runner,
     Timing,
@@ -99,6 +100,11 @@ class Executable:
         """Run the program a few more times, with no effects, and time its kernels."""
         engine = engine_named("numpy") if self.reruns or not self._compiled else self._engine
         return engine.profile(self.program, self._options, arrays)
+
+    def listings(self) -> Listings:
+        """Return the program after the passes, and what the engine makes of it."""
+        own = self._engine.listings(self.program, self._options)
+        return [("After the passes", str(self.program)), *own]
 
 
 class GpuExecutable(Executable):

@@ -98,6 +98,8 @@ class Variants:
             details = [entry.graph and entry.graph.program, inspect.getsource(entry.guard.__code__)]
             shown = filter(None, details[: SWITCHES.verbosity - 1])
             log("\n".join([f"captured {report.name} at {location}", *map(str, shown)]))
+        if SWITCHES.reports is not None:
+            report.texts[inspect.getsource(entry.guard.__code__)] = "Guard"
         entries = (entry, *self.entries)
         self.entries, self.captures = entries[:MAX_VARIANTS], self.captures + 1
         dropped = [old.graph for old in entries[MAX_VARIANTS:]]

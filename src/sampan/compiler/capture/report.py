@@ -54,6 +54,8 @@ class Report:
     fallbacks: list[Event] = dataclasses.field(default_factory=list)
     # The (file, line) of each line that the bytecode route has captured.
     lines: set[tuple[str, int]] = dataclasses.field(default_factory=set)
+    # For `sampan explain` only: each rewritten source and each guard, with its title.
+    texts: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def note(self, events: list[Event], event: Event) -> bool:
         """Add an event to one of the lists, or count it again. Return whether it is new."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sampan.compiler.backends.engine import Compiled, Options, Stored, Timing
+from sampan.compiler.backends.engine import Compiled, Listings, Options, Stored, Timing
 from sampan.compiler.backends.native.code import compiling
 from sampan.compiler.backends.native.running.memory import aligned
 from sampan.compiler.backends.native.running.plan import Output, Plan
@@ -92,3 +92,9 @@ def profile(program: Program, options: Options, arrays: Sequence[Array]) -> list
     from sampan.compiler.backends.native.profiling import time_launches
 
     return time_launches(program, options, arrays)
+
+
+def listings(program: Program, options: Options) -> Listings:
+    from sampan.compiler.backends.native.listing import list_kernels
+
+    return list_kernels(program, options)

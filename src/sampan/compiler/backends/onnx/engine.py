@@ -16,6 +16,7 @@ from sampan.compiler.backends.onnx.profiling import profile as profile
 from sampan.compiler.backends.onnx.rewrites import passes as passes
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.onnx.session import giving_up
+from sampan.compiler.backends.reference.engine import listings as listings
 from sampan.compiler.ir.program import Node, Program
 from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.compiler.backends.engine import Compiled, Options, Stored, Timing
+from sampan.compiler.backends.engine import Compiled, Listings, Options, Stored, Timing
 from sampan.compiler.backends.numpy_source import IDENTITIES, numpy_runner
 from sampan.compiler.ir.program import Node, Program, copied
 from sampan.runtime.op import Array
@@ -45,6 +45,10 @@ def profile(program: Program, options: Options, arrays: Sequence[Array]) -> list
         runs.append(collections.Counter())
         run(arrays)
     return medians(runs)
+
+
+def listings(program: Program, options: Options) -> Listings:
+    return []
 
 
 def timed(program: Program, runs: Runs) -> Program:

@@ -14,6 +14,7 @@ from sampan.compiler.backends.reference.engine import restore as restore
 from sampan.compiler.backends.xla.gpu import GpuPartitioner
 from sampan.compiler.backends.xla.partition import XLA_SEGMENT, XlaPartitioner
 from sampan.compiler.backends.xla.support import refused_nodes
+from sampan.compiler.backends.reference.engine import listings as listings
 from sampan.compiler.ir.program import Program, copied
 from sampan.compiler.passes.decompositions.picking import decompose
 from sampan.runtime.op import Array

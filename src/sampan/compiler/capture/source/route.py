@@ -36,6 +36,8 @@ class SourceCapture(calls.CallingCapture):
     def __init__(self, history: History | None = None) -> None:
         super().__init__(history)
         self._generators: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Where `sampan explain` finds each rewritten function.
+        self.texts: dict[str, str] = {}
 
     def follow(self, function: Any, args: Args, kwargs: Kwargs) -> Any:
         result = self._follow(function, args, kwargs)
@@ -93,6 +95,8 @@ class SourceCapture(calls.CallingCapture):
             return self._without_source(function, args, kwargs)
         if SWITCHES.show_code and not table.is_ours(function):
             log(converted.text)
+        if SWITCHES.reports is not None and not table.is_ours(function):
+            self.texts[converted.text] = "Rewritten source"
         cells = dict(zip(function.__code__.co_freevars, calls.environment_of(function)))
         cells[OURS] = types.CellType(operators)
         cells[GLOBALS] = types.CellType(operators.globals_of(function.__globals__))
@@ -168,6 +172,7 @@ class SourceRoute(Route):
         attempts = [(True, True), (True, False), (False, False)]
         while True:
             capture = SourceCapture(self.variants.history)
+            capture.texts = self.report.texts
             capture.declared, (capture.opens, capture.open_control) = declared, attempts[0]
             try:
                 return _run(capture, function, args, kwargs, self.backend)
