@@ -1,5 +1,7 @@
 """The examples of the README and the manual run, and their links lead somewhere."""
 
+import os
+import platform
 import re
 import subprocess
 import sys
@@ -35,3 +37,22 @@ def test_links_lead_to_files_and_headings(page):
     for name, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", prose(page)):
         target = page.parent / name if name else page
         assert target.exists() and (not heading or heading in anchors(target)), (name, heading)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the page shows AVX2")
+def test_the_stages_of_the_architecture_page_are_real(tmp_path):
+    """Only numbered names and registers may differ."""
+
+    def plain(text):
+        return re.sub(r"\(%\w+,%\w+|(?<=[a-z_])\d+|return \d+", "", " ".join(text.split()))
+
+    page = ROOT / "docs/architecture.md"
+    (tmp_path / "gate.py").write_text(examples(page)[0])
+    command = [sys.executable, "-m", "sampan", "explain", "--stages", "gate.py"]
+    settings = os.environ | {"SAMPAN_MAX_ISA": "avx2", "SAMPAN_BACKEND": "native"}
+    shown = plain(subprocess.check_output(command, cwd=tmp_path, env=settings, text=True))
+    blocks = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert len(blocks) == 6
+    for block in blocks:
+        parts = (re.escape(plain(part)) for part in block.split("..."))
+        assert re.search(".*".join(parts), shown), block

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+import sampan
+
 SCRIPT = """\
 import sys
 import paddle
@@ -63,3 +65,15 @@ def test_json_is_alone_on_stdout(explain):
 def test_script_that_compiles_nothing(explain):
     done = explain([], script="raise SystemExit(3)")
     assert done.returncode == 3 and "compiled nothing" in done.stdout
+
+
+def test_the_stages_of_a_model(tmp_path):
+    spec = [sampan.static.InputSpec([None, 4], name="x")]
+    sampan.jit.save(sampan.nn.Linear(4, 3), str(tmp_path / "m"), spec)
+    command = [sys.executable, "-m", "sampan", "explain", "--json", "--stages", "--shape", "5x4"]
+    (model,) = json.loads(subprocess.check_output([*command, tmp_path / "m.json"]))["functions"]
+    stages = {stage["title"]: stage["text"] for stage in model["stages"]}
+    assert "matmul" in stages["Graph 0"] and "constant" in stages["After the passes"]
+    if model["graphs"][0]["engine"] == "native":
+        assert stages["Launches"] == "contraction 0: matmul, add"
+        assert "fma(" in stages["Loops of contraction 0"]

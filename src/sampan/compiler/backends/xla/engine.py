@@ -10,11 +10,11 @@ from sampan.compiler.backends.onnx.partition import OnnxPartitioner, host_progra
 from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.backends.reference.engine import RUNS
 from sampan.compiler.backends.reference.engine import identity as identity
+from sampan.compiler.backends.reference.engine import listings as listings
 from sampan.compiler.backends.reference.engine import restore as restore
 from sampan.compiler.backends.xla.gpu import GpuPartitioner
 from sampan.compiler.backends.xla.partition import XLA_SEGMENT, XlaPartitioner
 from sampan.compiler.backends.xla.support import refused_nodes
-from sampan.compiler.backends.reference.engine import listings as listings
 from sampan.compiler.ir.program import Program, copied
 from sampan.compiler.passes.decompositions.picking import decompose
 from sampan.runtime.op import Array
