@@ -1,13 +1,10 @@
 """How many threads this process may keep busy."""
 
-import math
 import os
-from pathlib import Path
 
-from sampan.runtime import world
+from sampan.runtime import control_groups, world
 
 SETTING = "SAMPAN_NUM_THREADS"
-_CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def thread_count(wanted: int | None = None) -> int:
@@ -30,26 +27,8 @@ def _setting() -> int | None:
 def usable_processors() -> int:
     """Return how many processors affinity and cgroup quotas allow."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return max(1, min([len(allowed) if allowed else os.cpu_count() or 1, *_container_limits()]))
-
-
-def _read(path: Path) -> list[str]:
-    try:
-        return path.read_text().split()
-    except OSError:
-        return []
-
-
-def _container_limits() -> list[int]:
-    """Return the CPU quota of each control group that the process is in, rounded up."""
-    own = Path(next((line[4:] for line in _read(_MEMBERSHIP) if line.startswith("0::/")), ""))
-    quotas = [_read(_CGROUP / group / "cpu.max") for group in (own, *own.parents)]
-    first_version = _CGROUP / "cpu"
-    quotas.append(
-        _read(first_version / "cpu.cfs_quota_us") + _read(first_version / "cpu.cfs_period_us")
-    )
-    limited = [pair for pair in quotas if len(pair) == 2 and pair[0].isdecimal()]
-    return [math.ceil(int(quota) / int(period)) for quota, period in limited]
+    count = len(allowed) if allowed else os.cpu_count() or 1
+    return max(1, min([count, *control_groups.processor_quotas()]))
 
 
 def limit_blas() -> None:

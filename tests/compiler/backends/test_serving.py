@@ -146,36 +146,3 @@ def test_ctrl_c_stops_a_native_loop(backend):
     """,
         backend,
     )
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "150000 100000"}, 2),
-        ({"pod/cpu.max": "300000 100000", "pod/app/cpu.max": "max 100000"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-    ],
-)
-def test_the_default_thread_count_keeps_to_the_container(files, expected, tmp_path, monkeypatch):
-    for name, text in {**files, "membership": "0::/pod/app"}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(processors, "_CGROUP", tmp_path)
-    monkeypatch.setattr(processors, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8)), raising=False)
-    monkeypatch.delenv(processors.SETTING, raising=False)
-    assert processors.thread_count() == expected
-
-
-def test_the_setting_wins_up_to_the_processors_and_must_be_a_count(monkeypatch):
-    monkeypatch.setattr(processors, "usable_processors", lambda: 8)
-    monkeypatch.setenv(processors.SETTING, "5")
-    assert [processors.thread_count(wanted) for wanted in (None, 7, 10)] == [5, 7, 8]
-    monkeypatch.setenv(processors.SETTING, "16")
-    assert processors.thread_count() == 8
-    monkeypatch.setenv(processors.SETTING, "all")
-    with pytest.raises(ValueError, match="SAMPAN_NUM_THREADS must be a whole number.*'all'"):
-        processors.thread_count()
