@@ -12,7 +12,7 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Op, TensorType
 from sampan.runtime.tensor import Tensor
 from sampan.static.host import CALL, WATCH
-from sampan.static.recorder import TRAIN_OR_TEST
+from sampan.static.markers import TRAIN_OR_TEST
 
 
 class Extract(NamedTuple):

@@ -19,22 +19,15 @@ from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.op import Array, Op, TensorType, define, each
+from sampan.runtime.op import Array, Op, TensorType
 from sampan.runtime.parameter import Parameter
 from sampan.runtime.tensor import Storage, Tensor, current, is_real, payload, type_of, wrap
 from sampan.static.blocks import Changes, TensorCell
 from sampan.static.declarations import Declaration, Startup, declaration_of
+from sampan.static.markers import TRAIN_OR_TEST
 from sampan.static.scope import chosen, global_scope
 from sampan.static.taping import Taping
 
-# The first input in a program that trains, and the second in its clone for testing. `step` tells
-# the updates of one optimizer's step from another's, and is 0 for what is no such update.
-TRAIN_OR_TEST = define(
-    "train_or_test",
-    lambda train, test, step: train,
-    lambda train, test, step: train.copy(),
-    each(lambda grad, *_, step: grad),
-)
 _HINT = "Fetch it with Executor.run(), or use paddle.static.nn.cond or while_loop."
 _steps = itertools.count(1)
 

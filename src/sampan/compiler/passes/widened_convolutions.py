@@ -2,34 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
+from sampan.compiler.ir.fused import CONV_EACH
 from sampan.compiler.ir.program import Value
 from sampan.compiler.passes.channel_gates import is_positive_gate, widening
 from sampan.compiler.passes.rewriting import constant, constant_of, producer
 from sampan.compiler.passes.weight_folding import input_of_joined
 from sampan.runtime import ops, symbolic
 from sampan.runtime.dispatch import apply
-from sampan.runtime.op import Array, Shape, TensorType, define
-from sampan.runtime.ops.convolution import CONV, conv
+from sampan.runtime.op import Array, Shape
+from sampan.runtime.ops.convolution import conv
 from sampan.runtime.tensor import Tensor, wrap
 
 # The engine is this much slower with weights that it cannot pack ahead.
 _UNPACKED_COST = 1.5
-
-
-def _each_type(x: TensorType, weights: TensorType, **geometry: Any) -> Any:
-    return CONV.infer(x, TensorType(weights.shape[1:], weights.dtype), **geometry)
-
-
-def _each(x: Array, weights: Array, **geometry: Any) -> Array:
-    empty = CONV.kernel(x[:0], np.empty(weights.shape[1:], x.dtype), **geometry)
-    images = (CONV.kernel(image[None], weight, **geometry) for image, weight in zip(x, weights))
-    return np.concatenate([empty, *images])
-
-
-# `conv` with a weight of its own for each image, as [batch, *weight]. Only this pass makes it.
-CONV_EACH = define("conv_each", _each_type, _each)
 
 
 def _gated(y: Value) -> tuple[Value, Value, Array] | None:

@@ -5,33 +5,16 @@ On short sequences, or with a mask, their kernel is no faster than the two produ
 
 from typing import Any
 
-import numpy as np
-
+from sampan.compiler.ir.fused import ATTENTION
 from sampan.compiler.ir.program import Node, Value
 from sampan.compiler.passes.affines import affine_of
 from sampan.compiler.passes.rewriting import Rules, Sweep
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
-from sampan.runtime.op import Array, define
-from sampan.runtime.ops.activation import SOFTMAX
-from sampan.runtime.ops.creation import same_type
 from sampan.runtime.tensor import Tensor, wrap
 
 # Queries times keys.
 MIN_SCORES = 1 << 18
-
-
-def _attention(query: Array, key: Array, value: Array, heads: int, scale: float) -> Array:
-    q, k, v = (
-        x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
-        for x in (query, key, value)
-    )
-    weights = SOFTMAX.kernel(q @ k.swapaxes(2, 3) * np.float32(scale), axis=3)
-    return np.ascontiguousarray((weights @ v).swapaxes(1, 2)).reshape(query.shape)
-
-
-# Its inputs and its result are [batch, position, heads * width]. Only this pass makes it.
-ATTENTION = define("attention", same_type, _attention)
 
 
 def _unscaled(x: Value, sweep: Sweep) -> tuple[Value, float]:
