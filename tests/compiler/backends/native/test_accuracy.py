@@ -7,7 +7,7 @@ import scipy.special
 from engines import compiled, eager, every_axis
 from sampan.compiler.backends.native.kernels.functions import ULPS
 from sampan.runtime import ops
-from sampan.runtime.ops import transcendental
+from sampan.runtime.ops import pooling, transcendental
 
 FUNCTIONS = {
     "exp": (ops.exp, np.exp),
@@ -57,6 +57,11 @@ def test_the_stated_error_holds_for_every_float(name, limit, monkeypatch):
     assert largest_error(name, 1) <= ULPS[name]
 
 
+def whole_window(x):
+    window = {"kernel": x.dims[2:], "strides": (1, 1), "pads": ((0, 0),) * 2, "ceil_mode": False}
+    return pooling.avg_pool(x, exclusive=True, **window)
+
+
 SUMS = {
     "all": (ops.reduce_sum, (3_000_001,)),
     "rows": (lambda x: ops.reduce_sum(x, 1), (33, 100_003)),
@@ -65,6 +70,7 @@ SUMS = {
     "inside a norm": (lambda x: x / ops.reduce_sum(x, 0, True), (2_000_003,)),
     "dot": (lambda x: x @ ops.matrix_transpose(x), (1, 1_000_003)),
     "product": (lambda x: x @ ops.matrix_transpose(x), (3, 500_009)),
+    "pooling": (whole_window, (1, 2, 300, 300)),
 }
 
 
@@ -77,10 +83,10 @@ def test_long_sums(name, dtype):
     term = np.longdouble(x.flat[0])
     (reference,) = eager(function, [x])
     count = x.size // reference.size
-    exact = {"inside a norm": 1 / np.longdouble(x.size)}.get(name, term * count)
+    exact = {"inside a norm": 1 / np.longdouble(x.size), "pooling": term}.get(name, term * count)
     exact = term * term * shape[1] if name in ("dot", "product") else exact
     executable = compiled(function, x, backend="native")
     own, numpys = (abs(y.flat[0] / exact - 1) for y in (*executable.run([x]), reference))
-    # The BLAS adds up blocks of some hundred products too, so either may be the lucky one.
-    assert own <= max(2 * numpys, (256 if name == "product" else 4) * np.finfo(dtype).eps)
+    # For these two, eager code too adds some hundred terms in a row, and may be the luckier.
+    assert own <= max(2 * numpys, {"product": 256, "pooling": 64}.get(name, 4) * np.finfo(dtype).eps)
     assert (executable.backend, executable.reruns) == ("native", 0)

@@ -127,6 +127,9 @@ def test_handlers_run_during_a_loop_whatever_its_kernels():
         big, places = np.ones(1 << 20, "f4"), np.arange(1 << 20)
         bodies = {
             "shared": lambda y, big, places: ops.tanh(ops.matmul(y, y)),
+            "scatter": lambda y, big, places: ops.reshape(
+                ops.scatter(ops.reshape(y, (-1,)), [places], big, 0, "add"), y.dims
+            ),
         }
         calls = []
 

@@ -26,6 +26,7 @@ _WINDOWS = (
 )
 _REDUCTIONS = ("sum", "prod", "max", "min")
 _COMPUTED = (dtypes.float32, dtypes.float64)
+_MAX_AREA = 64
 
 
 def save_work(program: Program) -> None:
@@ -85,6 +86,18 @@ def _on_images(node: Node, sweep: Sweep) -> Any:
     return ops.drop_dims(y, 2)
 
 
+def _by_axes(node: Node, sweep: Sweep) -> Any:
+    """The mean of a large window is that of its lines' means, whose short sums lose less."""
+    attrs, kernel = node.attrs, node.attrs["kernel"]
+    if len(kernel) != 2 or any(same(size, 1) for size in kernel):
+        return _on_images(node, sweep)
+    if (kernel[0] * kernel[1] <= _MAX_AREA) is True or node.inputs[0].dtype not in _COMPUTED:
+        return None
+    ones = {"kernel": 1, "strides": 1, "pads": (0, 0)}
+    y = again(node, *node.inputs, **{name: (attrs[name][0], one) for name, one in ones.items()})
+    return again(node, y, **{name: (one, attrs[name][1]) for name, one in ones.items()})
+
+
 def decomposed(program: Program) -> tuple[Program, dict[Value, Node]]:
     """Return a copy in the ops that have kernels, and the node behind each new result."""
     program, origins = copied(program.inputs, program.nodes, program.outputs), {}
@@ -112,7 +125,7 @@ def decomposed(program: Program) -> tuple[Program, dict[Value, Node]]:
     rules = {name: decomposing(name) for name in _DECOMPOSED}
     rules |= dict.fromkeys(_REDUCTIONS, _keeping_axes)
     rules |= dict.fromkeys(_WINDOWS, _on_images)
-    rules |= {"power": _power, "matmul": _thin_product}
+    rules |= {"power": _power, "matmul": _thin_product, "avg_pool": _by_axes}
     rules |= recurrence.RULES
     half_floats.widen(program, {*ROWS, *RULES, *rules})
     if names & rules.keys():

@@ -1,6 +1,7 @@
 """Transcendental functions of float32 vectors, as minimax polynomials.
 
-`ULPS` states each one's largest error. Other dtypes and functions go to the C library.
+`ULPS` states each one's largest error. As in eager code, a `sigmoid` that would be subnormal may be
+0. Other dtypes and functions go to the C library.
 """
 
 import math

@@ -19,6 +19,8 @@ WORDS = 4
 _WORTH_WAKING, _WORTH_SHARING = 1_500_000, 200_000
 # The machine pauses after this much work, which is some hundredths of a second.
 _PATIENCE, _TURN_WORK = 3_000_000_000, 10_000
+# What an element counts for in a launch that states no cost.
+_UNSHARED_COST = 100
 _MAX_TILES = 1 << 30
 
 # Where NumPy's C interface has the fields of an array and of its dtype, which its own inline
@@ -163,7 +165,7 @@ def _launch(s: _State) -> None:
         with k.otherwise(), k.loop(0, count) as number:
             status = k.call(k["run_tile"], k["registers"], number, k["scratch memory"])
             k.fail_if(status.differs(0))
-        s.spend(work)
+        s.spend((work > 0).where(work, extent.rows * extent.columns * _UNSHARED_COST))
 
 
 INSTRUCTIONS: dict[str, Callable[[_State], None]] = {
