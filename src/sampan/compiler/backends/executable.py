@@ -141,7 +141,8 @@ def compile_program(
     """Compile `program`, with copies of `constants` in place of the inputs at their positions.
 
     `threads` takes the place of SAMPAN_NUM_THREADS for this program. With `cached`, the result
-    is kept on disk for other processes. `Options` describes the last three.
+    is kept on disk for other processes, and the constants must not change while it is in use.
+    `Options` describes the last three.
     """
     check_backend(backend)
     if threads is not None and threads < 1:
@@ -153,8 +154,7 @@ def compile_program(
     identity = engine.identity(options) if cached and not pairs else None
     entry = disk_cache.entry_for(program, constants, identity) if identity else None
     if entry and (stored := entry.load()) and (compiled := engine.restore(stored, options)):
-        copies = {position: array.copy() for position, array in constants.items()}
-        later = functools.partial(prepared, program, backend, copies)
+        later = functools.partial(prepared, program, backend, constants)
         return Executable(later, engine, options, compiled)
     program = prepared(program, backend, constants)
     _copy_borrowed(program, constants)

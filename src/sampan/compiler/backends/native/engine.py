@@ -53,34 +53,19 @@ def identity(options: Options) -> str:
 
 
 def _stored(plan: Plan) -> Stored:
-    """All constants go into one array, each at the start of a cache line."""
-    places, end = {}, 0
-    for register, array in plan.constants.items():
-        places[register], end = (end, array.nbytes), end + -(-array.nbytes // 64) * 64
-    constants = np.zeros(end, np.uint8)
-    for (start, size), array in zip(places.values(), plan.constants.values()):
-        constants[start : start + size] = array.ravel().view(np.uint8)
-    fields = [
-        list(places.items()),
-        list(plan.codes),
-        plan.record,
-        plan.inputs,
-        plan.outputs,
-        plan.ahead,
-    ]
+    fields = list(plan.constants), list(plan.codes), plan.record, plan.inputs, plan.outputs
     return {
-        "fields": np.frombuffer(json.dumps(fields).encode(), np.uint8),
+        "fields": np.frombuffer(json.dumps([*fields, plan.ahead]).encode(), np.uint8),
         "instructions": plan.instructions,
         "registers": plan.registers,
-        "constants": constants,
+        **{f"constant{n}": array.ravel().view(np.uint8) for n, array in plan.constants.items()},
         **{f"code{register}": code.stored() for register, code in plan.codes.items()},
     }
 
 
 def restore(stored: Stored, options: Options) -> Compiled:
     places, kernels, record, inputs, outputs, ahead = json.loads(stored["fields"].tobytes())
-    memory = aligned(stored["constants"])
-    constants = {register: memory[start : start + size] for register, (start, size) in places}
+    constants = {register: aligned(stored.pop(f"constant{register}")) for register in places}
     codes = {register: compiling.Code.restored(stored[f"code{register}"]) for register in kernels}
     outputs = [Output(*fields) for fields in outputs]
     program = stored["instructions"], stored["registers"], record
