@@ -88,5 +88,7 @@ def test_long_sums(name, dtype):
     executable = compiled(function, x, backend="native")
     own, numpys = (abs(y.flat[0] / exact - 1) for y in (*executable.run([x]), reference))
     # For these two, eager code too adds some hundred terms in a row, and may be the luckier.
-    assert own <= max(2 * numpys, {"product": 256, "pooling": 64}.get(name, 4) * np.finfo(dtype).eps)
+    assert own <= max(
+        2 * numpys, {"product": 256, "pooling": 64}.get(name, 4) * np.finfo(dtype).eps
+    )
     assert (executable.backend, executable.reruns) == ("native", 0)
