@@ -45,6 +45,11 @@ def _ocr(size, task):
     module = importlib.import_module(f"paddlex.inference.models.{family}.modeling")
     kind = getattr(module, f"PPOCRV5{size.title()}{task.title()}")
     whole = kind(kind.config_class())
+    # The published files have each layer's parallel branches merged into one convolution.
+    for layer in whole.sublayers():
+        if hasattr(layer, "conv_symmetric"):
+            layer.identity = layer.conv_small_symmetric = None
+            layer.conv_symmetric = layer.conv_symmetric[:1]
     shape = [None, 3, None if task == "det" else 48, None]
     return workloads.seeded(nn.Sequential(whole.model, whole.head)), [InputSpec(shape)]
 

@@ -11,6 +11,7 @@ from sampan.compiler.passes.decompositions import DECOMPOSITIONS
 from sampan.compiler.passes.pipeline import sweep
 from sampan.compiler.passes.rewriting import Rule, Sweep, again, constant_of, number_of
 from sampan.runtime import dtypes, ops
+from sampan.runtime.op import Trait, names_with
 from sampan.runtime.symbolic import same
 from sampan.runtime.tensor import Tensor, payload, wrap
 
@@ -24,7 +25,6 @@ _WINDOWS = (
     *("conv", "conv_transpose", "conv_weight"),
     *("max_pool", "max_pool_grad", "avg_pool", "avg_pool_grad"),
 )
-_REDUCTIONS = ("sum", "prod", "max", "min")
 _COMPUTED = (dtypes.float32, dtypes.float64)
 _MAX_AREA = 64
 
@@ -122,8 +122,8 @@ def decomposed(program: Program) -> tuple[Program, dict[Value, Node]]:
         names = {node.op.name for node in program.walk()}
     if "conv_transpose" in names:
         sweep(program, shuffles.rules())
-    rules = {name: decomposing(name) for name in _DECOMPOSED}
-    rules |= dict.fromkeys(_REDUCTIONS, _keeping_axes)
+    rules: dict[str, Rule] = dict.fromkeys(names_with(Trait.REDUCES), _keeping_axes)
+    rules |= {name: decomposing(name) for name in _DECOMPOSED}
     rules |= dict.fromkeys(_WINDOWS, _on_images)
     rules |= {"power": _power, "matmul": _thin_product, "avg_pool": _by_axes}
     rules |= recurrence.RULES
