@@ -223,7 +223,8 @@ class _Trainer:
 
     def _compile(self, program: Program) -> Executable:
         if self._gpu is None:
-            return compile_program(program, self._backend)
+            # Residuals stay in the layout in which the kernels have left them.
+            return compile_program(program, self._backend, any_layout=True)
         return compile_for_gpu(program, self._gpu)
 
     def __call__(self, inputs: Sequence[Tensor], arrays: list[Array]) -> list[Tensor]:

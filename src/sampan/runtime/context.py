@@ -85,6 +85,8 @@ class Recorder(Protocol):
 class _Context(threading.local):
     grad_enabled: bool = True
     recorder: Recorder | None = None
+    # Inside `recompute`, the `recomputing.Journal` of its eager calls.
+    journal: Any = None
     # The functions that pack and unpack what the tape keeps.
     saving_hooks: tuple[Callable[..., Any], Callable[..., Any]] | None = None
     # The number of the GPU that runs graphs, or None for the CPU. The class has the process's.

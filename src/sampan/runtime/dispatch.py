@@ -1,6 +1,7 @@
 """The one dispatch point: `apply` computes an op eagerly, or records it under capture."""
 
 import contextvars
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -60,6 +61,8 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
         output = [wrap(_asarray(array, None, "C")) for array in result]
     else:
         output = wrap(_asarray(result, None, "C"))
+    if context.journal is not None and op.restore is None:
+        context.journal.note(functools.partial(apply, op), inputs, attrs, output)
     if tracked and context.grad_enabled and op.gradient is not None:
         tape(op, attrs, inputs, output if op.multiple else [output])
     return output

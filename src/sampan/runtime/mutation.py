@@ -42,6 +42,8 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
     target, value = current(target), current(value)
     chain = view_chain(target)
     base, storage, recorder = chain[-1], target._storage, context.recorder
+    if context.journal is not None:
+        context.journal.before_write(storage)
     if recorder is not None:
         recorder.before_write(base)
         for doubt in getattr(storage, "doubts", ()):

@@ -48,6 +48,8 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
                 output: Any = [wrap(np.asarray(array, None, "C")) for array in result]
             else:
                 output = wrap(np.asarray(result, None, "C"))
+            if context.journal is not None:
+                context.journal.note(call, inputs, attrs, output)
             if tracked and context.grad_enabled and gradient is not None:
                 tape(op, attrs, inputs, output if type(result) is list else [output])
             return output
@@ -93,6 +95,8 @@ def fused(name: str = "", gradient: Any = None) -> Callable[[F], F]:
                 finally:
                     context.grad_enabled = enabled
                 outputs = result if type(result) is list else [result]
+            elif context.journal is not None:
+                context.journal.note(call, inputs, attrs, outputs)
             if enabled and gradient and not all(x._stop_gradient for x in inputs):
                 tape(op, attrs, inputs, outputs, kept=1)
             return outputs if len(outputs) > 1 else outputs[0]

@@ -38,7 +38,7 @@ Links = tuple[int | None, ...]
 class Storage:
     """The elements behind a tensor and its views. Each write raises `version`."""
 
-    __slots__ = ("data", "doubts", "make", "shared", "version")
+    __slots__ = ("__weakref__", "data", "doubts", "make", "shared", "version")
 
     data: Any
     # The slot of `data` by a second name, which gives a Mirror as it is: for the shape and dtype.
@@ -360,6 +360,8 @@ def _save(tensor: Tensor, keep: bool) -> Saved:
     storage, view = tensor._storage, tensor._view
     data = (view or storage).held
     if keep:
+        if context.journal is not None and (remade := context.journal.stand_in(tensor)):
+            return data.shape, data.dtype, None, remade, 0
         if context.saving_hooks is not None and context.recorder is None:
             return data.shape, data.dtype, None, Packed(alias(storage, view)), 0
         return data.shape, data.dtype, storage, view, storage.version
