@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
 from sampan.runtime.tensor import Tensor, alias, current, edge_of, payload, type_of, wrap
 
 _Key = tuple[int, int]
+_NO_OWNERS = Counter[Any]()
 
 
 @keeps_modes
@@ -241,6 +243,9 @@ class _Walk:
             results = self.unwrite(step, grads[0], step.attrs["key"])
         else:
             results = step.op.gradient(grads, outputs, inputs, needed, **step.attrs)
+        # What a compiled step gives is new, unless it hands a gradient on.
+        seen = (*results, *grads, *grads) if step.op.expand and not context.recorder else ()
+        owners = Counter(x._storage for x in seen if isinstance(x, Tensor)) if seen else _NO_OWNERS
         for edge, wanted, saved, result in zip(
             step.parents, needed, step.inputs, results, strict=False
         ):
@@ -249,7 +254,10 @@ class _Walk:
             if isinstance(result, Piece):
                 self.pieces(edge, saved).add(result)
             else:
-                self.send(edge, _fit(result, _saved_type(saved)))
+                result = _fit(result, _saved_type(saved))
+                if edge[1] == LEAF and result._view is None and owners[result._storage] == 1:
+                    self.fresh[id(edge[0])] = result
+                self.send(edge, result)
 
     def unwrite(self, step: Step, grad: Any, key: Key) -> list[Tensor]:
         """Take the gradient of a write in place, so that a run of writes copies the whole once."""

@@ -1,4 +1,4 @@
-"""Lets the tape keep, for a stretch of eager code, how its tensors were made and not their elements.
+"""For a stretch of eager code, the tape keeps how tensors were made and not their elements.
 
 The backward pass applies those ops again. No Python runs twice, so statistics are updated once,
 and a draw is the same because the generator's state is one of its inputs.

@@ -3,6 +3,8 @@
 Pages that come new from the system take about as long to fill as a kernel takes to run.
 """
 
+import _thread
+import bisect
 import functools
 import math
 import weakref
@@ -16,50 +18,84 @@ from sampan.runtime.op import Array
 
 # The C allocator is as good for anything smaller.
 _LARGE = 1 << 16
-# Blocks are rounded up to this many sizes for each power of two.
-_SIZES_EACH = 8
+_LINE = 64
+# A new region is as large as all the others together, within these limits.
+_LEAST_REGION, _MOST_REGION = 1 << 22, 1 << 28
+
+# A start, an end, and the region that has those addresses.
+Extent = tuple[int, int, Array]
 
 
 class _Lease:
-    """Owns a block for the arrays over it, and gives it back when the last of them goes."""
+    """Owns an extent for the arrays over it, and gives it back when the last of them goes."""
 
-    __slots__ = ("__array_interface__", "_block", "_store")
+    __slots__ = ("__array_interface__", "_extent", "_store")
 
-    def __init__(self, store: "_Store", size: int, interface: dict[str, Any]) -> None:
-        self._store, self._block = store, store.take(size)
-        self.__array_interface__ = interface | {"data": (self._block[1], False)}
+    def __init__(self, store: "_Store", size: int, shape: tuple[int, ...], kind: str) -> None:
+        self._store, self._extent = store, store.take(size)
+        data = self._extent[0], False
+        self.__array_interface__ = {"shape": shape, "typestr": kind, "version": 3, "data": data}
 
     def __del__(self) -> None:
-        if hasattr(self, "_block"):
-            self._store.give_back(self._block)
+        if hasattr(self, "_extent"):
+            self._store.returned.append(self._extent)
 
 
 class _Store:
-    """Spare blocks by size. With those in use, they are at most a quarter over the peak of use."""
+    """Regions that are cut to size, so that what held activations can next hold gradients."""
 
     def __init__(self) -> None:
-        self._spare: dict[int, list[tuple[Array, int]]] = {}
-        # Threads may miscount these a little, which changes only how much is kept.
-        self._used = self._held = self._peak = 0
+        # The collector may end a lease at any moment, so its extent waits here.
+        self.returned: list[Extent] = []
+        # The free extents by address, for each region from the oldest on. A region's pages cost
+        # nothing until they are used, which the first fit keeps to few.
+        self._free: dict[int, list[Extent]] = {}
+        self._held, self._lock = 0, _thread.allocate_lock()
 
-    def take(self, size: int) -> tuple[Array, int]:
-        self._used += size
+    def take(self, size: int) -> Extent:
+        # It never waits, as the holder may be below a signal handler or gone with a fork.
+        if not self._lock.acquire(False):
+            return _whole(allocate(size))
         try:
-            return self._spare[size].pop()
-        except LookupError:
-            pass
-        self._peak = max(self._peak, self._used)
-        self._held += size
-        for other, blocks in list(self._spare.items()):
-            while blocks and self._held > self._peak + self._peak // 4:
-                del blocks[-1:]
-                self._held -= other
-        block = allocate(size)
-        return block, block.ctypes.data
+            while self.returned:
+                self._join(*self.returned.pop())
+            for free in self._free.values():
+                for position, (start, end, region) in enumerate(free):
+                    if end - start >= size:
+                        free[position : position + 1] = [(start + size, end, region)] * (
+                            end - start > size
+                        )
+                        return start, start + size, region
+            return self._from_new_region(size)
+        finally:
+            self._lock.release()
 
-    def give_back(self, block: tuple[Array, int]) -> None:
-        self._used -= len(block[0])
-        self._spare.setdefault(len(block[0]), []).append(block)
+    def _join(self, start: int, end: int, region: Array) -> None:
+        free = self._free.get(id(region))
+        if free is None:
+            return
+        first = last = bisect.bisect(free, (start,))
+        if last < len(free) and free[last][0] == end:
+            end, last = free[last][1], last + 1
+        if first and free[first - 1][1] == start:
+            start, first = free[first - 1][0], first - 1
+        free[first:last] = [(start, end, region)]
+
+    def _from_new_region(self, size: int) -> Extent:
+        for key, free in list(self._free.items()):
+            if free and free[0][1] - free[0][0] == len(free[0][2]):
+                del self._free[key]
+                self._held -= len(free.pop()[2])
+        start, end, region = _whole(
+            allocate(max(size, min(max(self._held, _LEAST_REGION), _MOST_REGION)))
+        )
+        self._held += len(region)
+        self._free[id(region)] = [(start + size, end, region)] * (end - start > size)
+        return start, start + size, region
+
+
+def _whole(region: Array) -> Extent:
+    return region.ctypes.data, region.ctypes.data + len(region), region
 
 
 # Graphs and their results hold the store, so it goes with the last of them.
@@ -67,7 +103,7 @@ _stores: weakref.WeakValueDictionary[None, _Store] = weakref.WeakValueDictionary
 
 
 def store() -> _Store:
-    """Return the store of blocks, which lasts while something holds it."""
+    """Return the store of regions, which lasts while something holds it."""
     return _stores.setdefault(None, _Store())
 
 
@@ -76,7 +112,5 @@ def maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE or dtype.kind not in "biuf":
         return functools.partial(np.empty, shape, dtype)
-    step = (1 << size.bit_length() - 1) // _SIZES_EACH
-    interface = {"shape": shape, "typestr": dtype.str, "version": 3}
-    lease = functools.partial(_Lease, store(), -(-size // step) * step, interface)
+    lease = functools.partial(_Lease, store(), -(-size // _LINE) * _LINE, shape, dtype.str)
     return lambda: np.asarray(lease())
