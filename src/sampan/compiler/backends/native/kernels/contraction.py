@@ -220,7 +220,8 @@ class _Contraction:
             with k.loop(0, (self.end - row).at_most(block.rows)) as number:
                 here = self.evaluator.rows([row + number], self.rows, self.last_axis)
                 for lanes in columns():
-                    total = k.load(type, waiting + number * self.line + lanes.first * type.size)
+                    place = waiting + number * self.line + lanes.first * type.size
+                    total = k.load(type.times(lanes.width), place)
                     self.evaluator.finish(
                         total, here, lanes._replace(first=self.column + lanes.first)
                     )
@@ -230,7 +231,7 @@ class _Contraction:
                 yield Lanes(column, type.lanes, k.first_lanes(self.valid - column, type.lanes))
 
         with k.when(self.valid >= block.width) if self.form.ragged else contextlib.nullcontext():
-            each_row(lambda: (Lanes(n, type.lanes) for n in range(0, block.width, type.lanes)))
+            each_row(lambda: [Lanes(0, block.width)])
         if self.form.ragged:
             with k.otherwise():
                 each_row(valid_columns)

@@ -11,6 +11,8 @@ from sampan.compiler.backends.native.kernels.tiles import Tile
 # The elementwise op that each reduction combines with.
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 ROWS = arithmetic.ROWS | arithmetic.INTERNAL
+# The costs of polynomials. What costs more is done lane by lane.
+_LONG = range(10, 100)
 
 
 class Step(NamedTuple):
@@ -51,6 +53,12 @@ class Formula(NamedTuple):
         own = sum(ROWS[step.op].cost if step.op in ROWS else 1 for step in self.steps)
         moved = [x for x in self.accesses if not (x.counts or (x.fixed and x.columns == "same"))]
         return own + sum(20 if x.columns == "strided" else 4 for x in moved)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is a long chain, which several vectors at once go through faster than one."""
+        most = max((ROWS[step.op].cost for step in self.steps if step.op in ROWS), default=0)
+        return most in _LONG and all(x.columns != "strided" for x in self.accesses)
 
 
 def operand_name(position: int, count: int) -> str:

@@ -93,7 +93,7 @@ def elementwise_work(expression: Expression, out: View) -> Work:
             rows_of(axes), column[0], 10, SIDE, 64, 2 * SIDE, most_columns=_STRIDED_COLUMNS
         )
         return Work(extent, [Stage(transposing(len(axes)), arguments)])
-    nest = Nest(len(axes), *vector_for(column[0]))
+    nest = Nest(len(axes), *vector_for(column[0], 4 if formula.is_long else 1))
     is_strided = any(access.columns == "strided" for access in formula.accesses)
     most, least = (_STRIDED_COLUMNS, 16) if is_strided else (UNLIMITED, 1)
     extent = Extent(rows_of(axes), column[0], formula.cost, 1, 64, least, most_columns=most)

@@ -158,6 +158,8 @@ def convolve(
 
     formula, last = image_formula(tail, out)
     last.rows.clear()
+    if formula.is_long and filters % (2 * type.lanes) == 0:
+        type = type.times(2 * type.lanes)
     last.update(where, height=out.shape[2], width=out.shape[3], depth=depth)
     last.update({name.replace("x", "image"): where[name] for name in ("x", "x.0", "x.1", "x.2")})
     last["w"] = plain.address
