@@ -123,7 +123,7 @@ def test_a_layer_keeps_what_the_numpy_kernel_keeps(cell):
     assert_equal(native(function, arrays)(arrays), eager(function, arrays))
 
 
-@pytest.mark.parametrize("whole_step", [True])
+@pytest.mark.parametrize("whole_step", [False, True])
 def test_training_runs_the_steps_of_a_layer_once(whole_step, monkeypatch):
     lowered, rule = [], state.RULES["cell_steps"]
     noting = rule._replace(lower=lambda *xs, **attrs: lowered.append(1) or rule.lower(*xs, **attrs))
