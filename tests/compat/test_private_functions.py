@@ -1,3 +1,5 @@
+import types
+
 import pytest
 
 import sampan as paddle
@@ -66,3 +68,18 @@ def test_a_missing_decorator_with_arguments_raises_on_use():
         function()
     with pytest.raises(NotImplementedError, match="shard_layer"):
         paddle.distributed.shard_layer(process_mesh=None)
+
+
+def test_timers_exist_once_they_are_set(monkeypatch):
+    from sampan.compat import timers
+    from sampan.distributed.fleet.utils import timer_helper
+
+    monkeypatch.setattr(timers, "_shared", None)
+    monkeypatch.setattr(timers, "time", types.SimpleNamespace(perf_counter=iter([1, 4]).__next__))
+    with pytest.raises(AssertionError, match="no timers"):
+        timer_helper.get_timers()
+    timer_helper.set_timers()
+    timer = timer_helper.get_timers()("step")
+    timer.start()
+    timer.stop()
+    assert (timer.elapsed(), timer.elapsed()) == (3, 0)

@@ -103,6 +103,7 @@ PRIVATE_PATHS: dict[str, str] = {
     **_shared("parallel_layers", "distributed.fleet.layers.mpu.random"),
     **_shared("private_functions", "dataset.common incubate.jit utils.cpp_extension"),
     **_shared("decorators", "base.wrapped_decorator"),
+    **_shared("timers", "distributed.fleet.utils.timer_helper"),
     **_shared("fused", "incubate incubate.nn incubate.nn.functional"),
     **_shared("fused", "incubate.nn.layer.fused_dropout_add incubate.nn.layer.fused_linear"),
     **_homes("metric", "metric", "metrics"),
