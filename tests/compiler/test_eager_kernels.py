@@ -6,6 +6,7 @@ import pytest
 import sampan as paddle
 from sampan import nn
 from sampan.compiler import eager_kernels, eager_plans
+from sampan.incubate import optimizer as incubating
 from sampan.nn import functional
 from sampan.runtime.fusion import hook
 from sampan.runtime.tensor import is_in_order
@@ -172,3 +173,26 @@ def test_the_tables_are_bounded(monkeypatch):
     for size in range(40):
         functional.relu(paddle.ones([4096 + size]))
     assert 0 < len(eager_kernels._signatures) <= 8
+
+
+def test_the_optimizers_of_incubate_agree_with_numpy(answered, wake):
+    def train():
+        w = paddle.create_parameter([256, 256], "float32")
+        w.set_value(numbers(256, 256))
+        lars = incubating.LarsMomentumOptimizer(0.5, 0.9, 0.1, 0.2, [w])
+        optimizer, average = (
+            incubating.LookAhead(lars, 0.25, 2),
+            incubating.ModelAverage(0.5, [w], 2, 4),
+        )
+        for _ in range(5):
+            w.grad = numbers(256, 256) * w.detach()
+            optimizer.step()
+            average.step()
+        with average.apply(need_restore=False):
+            return [w.numpy()]
+
+    expected = train()
+    assert not answered
+    wake()
+    assert_close(train(), expected)
+    assert answered.count("_moved_by_operands") > 10

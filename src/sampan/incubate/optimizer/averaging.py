@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan.optimizer.optimizer import Optimizer, Options, Pairs, Parameters, State
 from sampan.optimizer.stand_ins import StandIns, evaluated
+from sampan.optimizer.updates import Moved
 from sampan.runtime import dtypes, ops
 from sampan.runtime.context import static_program
 from sampan.runtime.errors import invalid
@@ -17,11 +18,6 @@ class _OfWeights(Optimizer):
 
     def _visit(self) -> Any:
         return self.apply_gradients([(w, w) for w in self._parameters() if not w.stop_gradient])
-
-    def _regularized(
-        self, parameter: Tensor, weight: Tensor, gradient: Tensor, options: Options
-    ) -> Tensor:
-        return gradient
 
 
 class LookAhead(_OfWeights):
@@ -59,13 +55,15 @@ class LookAhead(_OfWeights):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return {**self._filled(parameter, 0, "slow"), "lookahead_step": ops.scalar(0, dtypes.int64)}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        return {"alpha": self.alpha, "k": self.k}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         step = state["lookahead_step"] + 1
         # As in Paddle, the slow weights start from where the first step ends.
-        slow, due = ops.where(step == 1, w, state["slow"]), step % self.k == 0
-        slow = ops.where(due, slow + (w - slow) * self.alpha, slow)
+        slow, due = ops.where(step == 1, w, state["slow"]), step % options["k"] == 0
+        slow = ops.where(due, slow + (w - slow) * options["alpha"], slow)
         return ops.where(due, slow, w), {"slow": slow, "lookahead_step": step}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -123,12 +121,16 @@ class ModelAverage(_OfWeights):
         counts = {key: ops.full((1,), 0, dtypes.int64) for key in _COUNTS}
         return {**self._filled(parameter, 0, "sum_1", "sum_2", "sum_3"), **counts}
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
+        bounds = self.min_average_window, self.max_average_window
+        return {"window_rate": self.average_window, "bounds": bounds}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
         count, updates = state["num_accumulates"] + 1, state["num_updates"] + 1
-        window = ops.floor(ops.cast(updates, dtypes.float32) * self.average_window)
-        ends = (count >= window.clip(self.min_average_window, self.max_average_window))[0]
+        share = ops.as_tensor(options["window_rate"], dtypes.float32)
+        window = ops.floor(ops.cast(updates, dtypes.float32) * share)
+        ends = (count >= window.clip(*options["bounds"]))[0]
         moves = (updates % _PRECISE_STEPS == 0)[0]
         recent = state["sum_1"] + w
         total = state["sum_2"] + recent

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.optimizer.optimizer import Decay, LearningRate, Optimizer, Options, Parameters, State
+from sampan.optimizer.updates import Moved
 from sampan.runtime import ops
 from sampan.runtime.tensor import Tensor
 
@@ -35,12 +36,16 @@ class LarsMomentumOptimizer(Optimizer):
     def _initial_state(self, parameter: Tensor, options: Options) -> State:
         return self._filled(parameter, 0, "velocity")
 
-    def _update(
-        self, parameter: Tensor, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options
-    ) -> tuple[Tensor, State]:
+    def _options_for(self, parameter: Tensor, options: Options) -> Options:
         excluded = any(part in parameter.name for part in self._excluded)
-        g, decay = g * options["rescale_grad"], 0 if excluded else options["lars_weight_decay"]
-        if decay > 0:
+        decay = 0 if excluded else options["lars_weight_decay"]
+        own = super()._options_for(parameter, options)
+        return {**own, "lars_weight_decay": decay, "decays": bool(decay > 0)}
+
+    @staticmethod
+    def _update(w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
+        g, decay = g * options["rescale_grad"], options["lars_weight_decay"]
+        if options["decays"]:
             size, slope = ops.sqrt((w * w).sum()), ops.sqrt((g * g).sum())
             trust = size * options["lars_coeff"] / (slope + size * decay + options["epsilon"])
             rate = ops.where((size > 0) & (slope > 0), rate * trust, rate)
