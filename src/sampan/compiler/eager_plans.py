@@ -110,7 +110,7 @@ def _captured(
         sizes = [n for n, unknown in enumerate(unknowns) if unknown.serial not in bound]
         for position in sizes:
             builder.add_scalar_input(unknowns[position])
-        results, outputs, sources = call(*tensors), [], list[int | None]()
+        results, outputs, sources = call(*tensors), list[Tensor](), list[int | None]()
         for result in [results] if isinstance(results, Tensor) else results:
             if result is None or payload(result) in inputs:
                 sources.append(None if result is None else inputs[payload(result)])

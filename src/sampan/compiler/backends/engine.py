@@ -68,9 +68,6 @@ class Engine(Protocol):
     def passes(self, program: Program) -> None:
         """Run the passes that suit this engine, in place. The shared ones have run."""
 
-    def refused(self, program: Program) -> dict[Node, str]:
-        """Return the nodes that it leaves to another engine, each with the reason."""
-
     def compile(self, program: Program, options: Options) -> Compiled:
         """Make a program ready to run."""
 

@@ -16,15 +16,20 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None
 ) -> Tensor:
     """Return `x @ weight + bias`, with a weight of [in, out]."""
-    is_alike = bias is not None and are_alike(x, weight, bias)
-    if is_alike and x.ndim >= weight.ndim == 2 and bias.dims == weight.dims[1:]:  # type: ignore[union-attr]
+    if (
+        bias is not None
+        and are_alike(x, weight, bias)
+        and x.ndim >= weight.ndim == 2
+        and bias.dims == weight.dims[1:]
+    ):
         return _linear(x, weight, bias)
     y = ops.matmul(x, weight)
     return y if bias is None else ops.add(y, bias)
 
 
 def _linear_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any) -> list[Any]:
-    return [*MATMUL.gradient(grads, outputs, inputs[:2], needed[:2]), grads[0]]
+    rule: Any = MATMUL.gradient
+    return [*rule(grads, outputs, inputs[:2], needed[:2]), grads[0]]
 
 
 @fused("matmul", _linear_gradient)

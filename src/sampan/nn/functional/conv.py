@@ -51,7 +51,7 @@ def _convolve(
         "dilations": per_axis(1 if is_same_padding(padding) else dilation, rank, "dilation"),
         "groups": int(groups),
     }
-    if output is None and are_alike(x, bias) and bias.dims == weight.dims[:1]:
+    if output is None and bias is not None and are_alike(x, bias) and bias.dims == weight.dims[:1]:
         return channels_back(_with_bias(x, weight, bias, **attrs), last)
     if output is None:
         y = convolution.conv(x, weight, **attrs)
@@ -64,7 +64,8 @@ def _convolve(
 def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> list[Any]:
     (grad,) = grads
     for_bias = ops.reduce_sum(grad, (0, *range(2, grad.ndim))) if needed[2] else None
-    return [*convolution.CONV.gradient(grads, outputs, inputs[:2], needed[:2], **attrs), for_bias]
+    rule: Any = convolution.CONV.gradient
+    return [*rule(grads, outputs, inputs[:2], needed[:2], **attrs), for_bias]
 
 
 @fused("conv", _gradient)

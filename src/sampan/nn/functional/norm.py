@@ -105,10 +105,11 @@ def batch_norm_by(
 def _standardized_gradient(
     grads: Any, outputs: Any, inputs: Any, needed: Any, epsilon: float
 ) -> list[Any]:
-    x, statistics, found = inputs[0], outputs[1:], [None] * 5
+    x, statistics = inputs[0], outputs[1:]
+    found: Any = [None] * 5
     if grads[0] is not None:
         wanted = [*needed, needed[0], needed[0]]
-        rule = normalization.BATCH_NORM.gradient
+        rule: Any = normalization.BATCH_NORM.gradient
         found = rule(grads[:1], outputs[:1], [*inputs, *statistics], wanted, epsilon=epsilon)
     if not needed[0]:
         return found[:3]
@@ -116,7 +117,8 @@ def _standardized_gradient(
     pairs = zip(found[3:], grads[1:], strict=True)
     totals = [a if b is None else b if a is None else a + b for a, b in pairs]
     axes = (0, *range(2, x.ndim))
-    (through,) = normalization.MOMENTS.gradient(totals, statistics, [x], [True], axes=axes)
+    rule = normalization.MOMENTS.gradient
+    (through,) = rule(totals, statistics, [x], [True], axes=axes)
     return [through if found[0] is None else found[0] + through, *found[1:3]]
 
 

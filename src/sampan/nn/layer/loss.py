@@ -1,5 +1,7 @@
 """Losses for regression and classification."""
 
+from typing import Any
+
 from sampan.nn import functional as F
 from sampan.nn.layer.arguments import check_reduction
 from sampan.nn.layer.layers import Layer
@@ -184,8 +186,9 @@ class GaussianNLLLoss(Layer):
     ) -> None:
         super().__init__()
         check_reduction(reduction)
-        self.full, self.epsilon, self.reduction = full, epsilon, reduction
-        self.name = name
+        # As in Paddle, this hides the method `Layer.full`.
+        self.full: Any = full
+        self.epsilon, self.reduction, self.name = epsilon, reduction, name
 
     def forward(self, input: Tensor, label: Tensor, variance: Tensor) -> Tensor:
         return F.gaussian_nll_loss(input, label, variance, self.full, self.epsilon, self.reduction)

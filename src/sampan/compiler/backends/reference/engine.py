@@ -22,10 +22,6 @@ def passes(program: Program) -> None:
     pass
 
 
-def refused(program: Program) -> dict[Node, str]:
-    return {}
-
-
 def compile(program: Program, options: Options) -> Compiled:
     return Compiled("numpy", None, {})
 

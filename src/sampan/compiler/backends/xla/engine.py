@@ -25,8 +25,6 @@ DECOMPOSED = (
     *("layer_norm", "batch_norm", "moments", "mean", "sum_to"),
 )
 
-refused = refused_nodes
-
 
 def passes(program: Program) -> None:
     decompose(program, lambda node: node.op.name in DECOMPOSED)
@@ -35,7 +33,7 @@ def passes(program: Program) -> None:
 def compile(program: Program, options: Options) -> Compiled:
     name, others = "xla" if options.gpu is None else "xla:gpu", OnnxPartitioner(options.threads)
     partitioner = XlaPartitioner() if options.gpu is None else GpuPartitioner(options.gpu)
-    if not (left := refused(program)):
+    if not (left := refused_nodes(program)):
         return Compiled(name, giving_up(partitioner.engine(program).run), {})
     rest = partitioner.split(program, left)
     rest = copied(rest.inputs, rest.nodes, rest.outputs)

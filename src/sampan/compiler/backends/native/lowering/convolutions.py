@@ -191,7 +191,7 @@ def odd_pooling(node: Node) -> str | None:
 
 def mean_bounds(g: Lowering, shape: Shape, geometry: Geometry, exclusive: bool) -> dict[str, Any]:
     """Return which taps count in a mean. The run fails if an image is too small to be pooled."""
-    bounds = {}
+    bounds: dict[str, Any] = {}
     for axis, (size, taps, stride, pads) in enumerate(zip(shape[2:], *geometry[:3]), 1):
         g.plan.require((size > 0) & (taps > 0) & (size + sum(pads) - taps > -stride))
         low, high = (0, size) if exclusive else (-pads[0], size + pads[1])

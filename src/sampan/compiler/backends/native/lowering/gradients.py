@@ -38,7 +38,6 @@ from sampan.compiler.ir.program import Node
 from sampan.runtime import symbolic
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.pooling import pooled_size
-from sampan.runtime.ops.windows import window_counts
 from sampan.runtime.symbolic import same
 
 # A weight with few tiles is summed in parts of the images, so that threads have this many to share.
@@ -53,7 +52,8 @@ def _phase(geometry: Geometry, axis: int, place: int, size: Any) -> tuple[Any, .
     Return the first and their number; the last tap that reaches them, the step to the one before
     and the number of those; and the padding and dilation with which they meet the input.
     """
-    taps, stride, (before, _), dilation = (part[axis] for part in geometry)
+    taps, stride = geometry.kernel[axis], geometry.strides[axis]
+    (before, _), dilation = geometry.pads[axis], geometry.dilations[axis]
     first = (place - before) % stride
     count = symbolic.maximum(parts_of(size - first, stride), 0)
     reaching = [tap for tap in range(taps) if (tap * dilation - place) % stride == 0]
@@ -68,7 +68,7 @@ def _conv_transpose(g: Lowering, node: Node, tail: Tail, y: View, w: View) -> No
     attrs, size = node.attrs, tail.expression.shape[2:]
     geometry = Geometry(w.shape[2:], attrs["strides"], attrs["pads"], attrs["dilations"])
     geometry.require(g, size)
-    g.plan.require_equal(y.shape[2:], window_counts(size, *geometry))
+    g.plan.require_equal(y.shape[2:], geometry.counts(size))
     out, y = g.place(tail, channels_last_order(len(y.shape))), channels_last(g, y)
     w = by_group(w, attrs["groups"]).permuted([0, 2, 1, *range(3, len(w.shape) + 1)])
     for places in itertools.product(*map(range, geometry.strides)):
@@ -116,7 +116,7 @@ def _parts(lines: Any, length: Any, wanted: int) -> tuple[Any, Any]:
 def _conv_weight(g: Lowering, x: View, y: View, kernel: Shape, groups: int, **attrs: Any) -> View:
     geometry = Geometry(kernel, attrs["strides"], attrs["pads"], attrs["dilations"])
     filters, depth = g.nodes[0].outputs[0].shape[:2]
-    counts = window_counts(x.shape[2:], *geometry)
+    counts = geometry.counts(x.shape[2:])
     geometry.require(g, counts)
     x = g.restated(x, (x.shape[0], depth * groups, *x.shape[2:]))
     y = g.restated(y, (x.shape[0], filters, *counts))

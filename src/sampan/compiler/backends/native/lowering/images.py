@@ -12,6 +12,7 @@ from sampan.compiler.backends.native.lowering.maps import copied
 from sampan.compiler.backends.native.lowering.state import Lowering
 from sampan.compiler.backends.native.lowering.views import View, times
 from sampan.runtime.op import Shape
+from sampan.runtime.ops.windows import window_counts
 from sampan.runtime.symbolic import same
 
 # Kernels multiply a window's numbers with each other, and would not notice an overflow.
@@ -29,6 +30,11 @@ class Geometry(NamedTuple):
     @property
     def is_padded(self) -> bool:
         return not all(same(width, 0) for pair in self.pads for width in pair)
+
+    def counts(self, size: Shape) -> Shape:
+        """Return how many whole windows fit along each axis of an image."""
+        kernel, strides, pads, dilations = self
+        return window_counts(size, tuple(kernel), tuple(strides), tuple(pads), tuple(dilations))
 
     def require(self, g: Lowering, counts: Shape) -> None:
         """Fail the run where eager code refuses: no window fits, or a padding is negative."""
