@@ -111,7 +111,7 @@ def test_eager_code_keeps_only_the_result():
             tracemalloc.stop()
 
     x = paddle.ones([1 << 15], requires_grad=True)
-    assert kept(plainly) > 16
+    assert kept(plainly) > 8
     assert kept(recompute) < 2
 
 

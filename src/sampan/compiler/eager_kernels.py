@@ -21,8 +21,10 @@ WAKING_CALLS, WAKING_ELEMENTS = 200, 1 << 24
 # for open sizes serves already, which costs some microseconds more.
 LARGE_PATIENCE, SMALL_PATIENCE, OPEN_PATIENCE = 2, 4, 200
 # How many new sizes a family meets before it gets a plan for all.
-NEW_SIZES = 2
-MAX_SIGNATURES, MAX_FAMILIES = 4096, 1024
+NEW_SIZES = 4
+# Patience doubles after this many plans, lest an attribute that keeps changing cost one each step.
+PLANS_TO_DOUBT = 1024
+MAX_SIGNATURES, MAX_FAMILIES = 4096, 2048
 
 # The second input of these is a weight.
 _CONVOLUTIONS = ("conv", "conv_transpose")
@@ -46,9 +48,9 @@ class _Entry:
 
 
 class _Work:
-    """The large calls that NumPy has answered."""
+    """The large calls that NumPy has answered before the engine woke, and the plans since."""
 
-    calls = elements = 0
+    calls = elements = plans = 0
 
 
 _signatures: dict[Hashable, _Entry] = {}
@@ -67,7 +69,10 @@ def run(
     if entry is None:
         entry = _keep(_signatures, key, _first_call(arrays), MAX_SIGNATURES)
         if hook.is_awake and entry.due != np.inf:
-            _join_family(entry, function, settings, arrays, attrs)
+            # The second axis mostly has channels, and is opened only where it keeps changing.
+            for opens_channels in (False, True):
+                if entry.plan is None:
+                    _join_family(entry, function, settings, arrays, attrs, opens_channels)
     entry.calls += 1
     if not hook.is_awake:
         _count(entry)
@@ -80,7 +85,8 @@ def run(
 
 def forget() -> None:
     """Drop all plans, and leave eager calls to NumPy until there has been enough work again."""
-    hook.is_awake, _Work.calls, _Work.elements = False, 0, 0
+    hook.is_awake = False
+    _Work.calls = _Work.elements = _Work.plans = 0
     _signatures.clear()
     _families.clear()
 
@@ -101,7 +107,8 @@ def _first_call(arrays: Sequence[Any]) -> _Entry:
     sizes = [x.size for x in arrays if type(x) is np.ndarray]
     if not sizes or any(0 in x.shape for x in arrays):
         return _Entry(np.inf)
-    return _Entry(LARGE_PATIENCE if max(sizes) >= LARGE else SMALL_PATIENCE, sum(sizes))
+    patience = LARGE_PATIENCE if max(sizes) >= LARGE else SMALL_PATIENCE
+    return _Entry(patience << min(_Work.plans // PLANS_TO_DOUBT, 6), sum(sizes))
 
 
 def _count(entry: _Entry) -> None:
@@ -113,16 +120,29 @@ def _count(entry: _Entry) -> None:
 
 
 def _join_family(
-    entry: _Entry, function: Any, settings: tuple[Any, ...], arrays: Sequence[Any], attrs: Any
+    entry: _Entry,
+    function: Any,
+    settings: tuple[Any, ...],
+    arrays: Sequence[Any],
+    attrs: Any,
+    opens_channels: bool,
 ) -> None:
     """Give a new signature the plan of those that differ from it only in sizes that may vary."""
     named = [name for name in _SIZE_ATTRIBUTES if type(attrs.get(name)) is tuple]
-    pattern, sizes = _pattern(settings, arrays, [attrs[name] for name in named])
+    pattern, sizes = _pattern(settings, arrays, [attrs[name] for name in named], opens_channels)
     if not sizes:
         return
     others = [item for item in attrs.items() if item[0] not in named]
-    key = function, settings, *others, pattern, *[(x.dtype, type(x)) for x in arrays]
-    family = _families.get(key) or _keep(_families, key, _Entry(NEW_SIZES), MAX_FAMILIES)
+    key = (
+        opens_channels,
+        function,
+        settings,
+        *others,
+        pattern,
+        *[(x.dtype, type(x)) for x in arrays],
+    )
+    due = NEW_SIZES * (8 if opens_channels else 1)
+    family = _families.get(key) or _keep(_families, key, _Entry(due), MAX_FAMILIES)
     family.calls += 1
     if family.calls >= family.due:
         family.due = np.inf
@@ -133,11 +153,12 @@ def _join_family(
 
 
 def _pattern(
-    settings: tuple[Any, ...], arrays: Sequence[Any], others: list[Shape]
+    settings: tuple[Any, ...], arrays: Sequence[Any], others: list[Shape], opens_channels: bool
 ) -> tuple[Pattern, list[int]]:
     """Open all sizes but 1, those of weights and vectors, and channels. Equal ones stay equal."""
     name, shapes = getattr(settings[0], "name", ""), [x.shape for x in arrays]
-    fixed = {1, *(shape[len(shape) > 1] for shape in shapes if len(shape) in (1, 4, 5))}
+    ranks = (1,) if opens_channels else (1, 4, 5)
+    fixed = {1, *(shape[len(shape) > 1] for shape in shapes if len(shape) in ranks)}
     if name in _CONVOLUTIONS:
         fixed.update(shapes[1], shapes[0][1:2])
     elif name == "matmul" and len(shapes[1]) == 2:
@@ -153,4 +174,5 @@ def _pattern(
 def _planned(*call: Any) -> Plan | None:
     from sampan.compiler.eager_plans import plan_for
 
+    _Work.plans += 1
     return plan_for(*call)

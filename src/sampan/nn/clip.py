@@ -5,16 +5,22 @@ from typing import Any
 
 from sampan.runtime import dtypes, ops
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.shortcuts import fused
 from sampan.runtime.tensor import Tensor
 
 Pairs = list[tuple[Tensor, Any]]
 
 
+@fused()
+def _sum_of_squares(gradient: Tensor) -> Tensor:
+    wide = ops.cast(gradient, dtypes.promote(gradient.dtype, dtypes.float32))
+    return ops.reduce_sum(wide * wide)
+
+
 def _shrink_factor(gradients: list[Tensor], limit: float) -> Tensor:
     total: Any = 0
     for gradient in gradients:
-        wide = ops.cast(gradient, dtypes.promote(gradient.dtype, dtypes.float32))
-        total = total + ops.reduce_sum(wide * wide)
+        total = total + _sum_of_squares(gradient)
     return limit / ops.maximum(ops.sqrt(total), limit)
 
 

@@ -254,7 +254,8 @@ class _Walk:
             if isinstance(result, Piece):
                 self.pieces(edge, saved).add(result)
             else:
-                result = _fit(result, _saved_type(saved))
+                if context.recorder or (result.dims, result.dtype.numpy) != saved[:2]:
+                    result = _fit(result, _saved_type(saved))
                 if edge[1] == LEAF and result._view is None and owners[result._storage] == 1:
                     self.fresh[id(edge[0])] = result
                 self.send(edge, result)

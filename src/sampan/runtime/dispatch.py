@@ -22,6 +22,9 @@ quiet_context = _quiet.copy
 _asarray = np.asarray
 # Up to this many elements, one of NumPy's own loops is done before the engine has been called.
 _CACHED = 1 << 15
+# These take so many NumPy calls that the engine, once it is loaded, is quicker at any size.
+_INVOLVED = {"conv", "conv_transpose", "max_pool", "avg_pool", "resize", "gelu"}
+_INVOLVED |= {"batch_norm", "layer_norm", "moments", "recurrent", "recurrent_kept"}
 
 
 def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
@@ -43,7 +46,7 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
         fused = None
         if op.restore is None:
             for array in arrays:
-                if array.size >= LARGE:
+                if array.size >= LARGE or (hook.is_awake and op.name in _INVOLVED):
                     fused = _on_engine(op, arrays, attrs)
                     break
         if fused is None:

@@ -76,14 +76,17 @@ _BLOCK = 1 << 15
 def _hashed(x: Array, rounds: Sequence[tuple[int, int]]) -> Array:
     for shift, factor in rounds:
         x ^= x >> shift
-        x *= factor
+        if factor != 1:
+            x *= factor
     return x
 
 
 def _counted(state: Array, shape: Shape) -> Array:
     """Draw float32 numbers from 0 up to 1."""
     seed, draws = state.tolist()
-    key = _hashed(np.array([(seed + (draws + 1) * STEP) % 2**64], np.uint64), KEY_HASH).item()
+    key = (seed + (draws + 1) * STEP) % 2**64
+    for shift, factor in KEY_HASH:
+        key = (key ^ key >> shift) * factor % 2**64
     result = np.empty(shape, np.float32)
     for start in range(0, result.size, _BLOCK):
         part = result.reshape(-1)[start : start + _BLOCK]

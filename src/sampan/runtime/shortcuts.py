@@ -71,16 +71,16 @@ def on_engine(
     return results and [inputs[y] if type(y) is int else wrap(y) for y in results]
 
 
-def fused(name: str = "", gradient: Any = None) -> Callable[[F], F]:
+def fused(name: str = "", gradient: Any = None, saves: Any = "inputs") -> Callable[[F], F]:
     """Make `function(*tensors, **attrs)` one step in eager calls, which the engine may fuse.
 
     The composite gives a new tensor or a list of them, and depends on its arguments alone. The
-    gradient is that of an `Op`, and may read the inputs and every result but the first. `name` is
-    that of the op that does the work. Without a gradient, the results have none.
+    gradient is that of an `Op`, and may read what it `saves` and every result but the first.
+    Without one, the results have none. Errors call the step by its `name`.
     """
 
     def decorate(composite: F) -> F:
-        op = Op(name, NotImplemented, composite, gradient, "inputs", fuses=True)
+        op = Op(name, NotImplemented, composite, gradient, saves, fuses=True)
 
         @functools.wraps(composite)
         def call(*inputs: Any, **attrs: Any) -> Any:

@@ -6,6 +6,9 @@ from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import expect_axes, expect_probability, is_channels_last
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
 from sampan.runtime.context import static_program
+from sampan.runtime.dispatch import apply
+from sampan.runtime.locks import turn_at_state
+from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.tensor.spellings import api
@@ -19,6 +22,26 @@ def _kept(x: Tensor, p: float, axis: Any) -> Tensor:
     axes = ops.normalize_axes(axis, x.ndim)
     shape = [size if position in axes else 1 for position, size in enumerate(x.dims)]
     return ops.cast(generator.draw("counted", shape, dtypes.float32) >= p, x.dtype)
+
+
+def _scaled_mask(x: Tensor, state: Tensor, p: float, axes: Any, scale: float) -> list[Tensor]:
+    shape = tuple(size if position in axes else 1 for position, size in enumerate(x.dims))
+    attrs = {"distribution": "counted", "shape": shape, "dtype": dtypes.float32}
+    draws, after = apply(generator.RANDOM, state, **attrs)
+    return [ops.cast(draws >= p, x.dtype) * scale, after]
+
+
+def _thinned_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
+    # A draw adds 1 to the second of the state's two numbers.
+    before = outputs[1] - ops.iota(2)
+    return [grads[0] * _scaled_mask(grads[0], before, **attrs)[0], None]
+
+
+@fused("dropout", _thinned_gradient, saves="")
+def _thinned(x: Tensor, state: Tensor, **attrs: Any) -> list[Tensor]:
+    """Return the result and the generator's next state, from which the gradient draws again."""
+    mask, after = _scaled_mask(x, state, **attrs)
+    return [x * mask, after]
 
 
 @api
@@ -49,6 +72,11 @@ def dropout(
     upscale = mode == "upscale_in_train"
     if not training:
         y = ops.copy(x) if upscale else x * (1 - p)
+    elif are_alike(x) and x.dtype.is_inexact and type(p) is float and p < 1:
+        attrs = {"axes": ops.normalize_axes(axis, x.ndim), "scale": 1 / (1 - p) if upscale else 1.0}
+        with turn_at_state():
+            y, state = _thinned(x, generator.STATE, p=p, **attrs)
+            mutation.write(generator.STATE, state)
     elif upscale:
         y = x * (_kept(x, p, axis) * (1 / symbolic.select(p < 1, 1.0 - p, 1.0)))
     else:

@@ -1,5 +1,7 @@
 """The error function of an array. SciPy's takes ten times as long in float32."""
 
+import math
+
 import numpy as np
 
 from sampan.runtime.op import Array
@@ -18,6 +20,8 @@ _COEFFICIENTS = (
 _LIMIT = 4.1
 # So many elements at a time keep the temporaries in the cache.
 _BLOCK = 1 << 15
+# Python is done with this many before NumPy has been called for each term.
+_FEW = 160
 
 
 def error_function(x: Array) -> Array:
@@ -26,6 +30,8 @@ def error_function(x: Array) -> Array:
         from scipy.special import erf
 
         return erf(x)  # type: ignore[no-any-return]
+    if x.size <= _FEW:
+        return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
     flat, result = x.reshape(-1), np.empty(x.size, x.dtype)
     for start in range(0, x.size, _BLOCK):
         part, total = flat[start : start + _BLOCK].clip(-_LIMIT, _LIMIT), result[start:][:_BLOCK]

@@ -68,14 +68,22 @@ def _places(size: Shape, window: dict[str, Any]) -> list[tuple[Any, ...]]:
     return [(..., *place) for place in every]
 
 
+@functools.lru_cache(maxsize=64)
+def _taps_by_axis(size: Shape, **window: Any) -> tuple[Pads, list[list[Any]]]:
+    axes = zip(pooled_size(size, **window), window["kernel"], window["strides"], strict=True)
+    keys = [
+        [(*[slice(None)] * axis, *place) for place in taps([count], (width,), (stride,), (1,))]
+        for axis, (count, width, stride) in enumerate(axes, 2)
+    ]
+    return covering_pads(size, **window), keys
+
+
 def _combine(function: np.ufunc, x: Array, filler: Any, window: dict[str, Any]) -> Array:
     """Reduce every window, one axis after the other."""
-    counts = pooled_size(x.shape[2:], **window)
-    x = padded(x, covering_pads(x.shape[2:], **window), filler)
-    axes = zip(counts, window["kernel"], window["strides"], strict=True)
-    for axis, (count, width, stride) in enumerate(axes, 2):
-        places = taps([count], (width,), (stride,), (1,))
-        first, *rest = (x[(*[slice(None)] * axis, *place)] for place in places)
+    pads, keys = _taps_by_axis(x.shape[2:], **window)
+    x = padded(x, pads, filler)
+    for places in keys:
+        first, *rest = map(x.__getitem__, places)
         x = function(first, rest[0]) if rest else first.copy()
         for part in rest[1:]:
             function(x, part, out=x)
@@ -165,7 +173,10 @@ def divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) -
 
 def _avg_pool(x: Array, exclusive: bool, **window: Any) -> Array:
     result = _combine(np.add, x, 0, window)
-    result /= divisors(x.shape[2:], exclusive, x.dtype, window)
+    if any(map(any, _taps_by_axis(x.shape[2:], **window)[0])):
+        result /= divisors(x.shape[2:], exclusive, x.dtype, window)
+    else:
+        result /= math.prod(window["kernel"])
     return result
 
 

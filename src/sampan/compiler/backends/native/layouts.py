@@ -1,5 +1,6 @@
 """Runs a program on arrays whose axes lie in any order, with a plan for each order that comes."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,7 +33,7 @@ class ByLayout:
         arrays, orders = list(arrays), []
         for position, array in enumerate(arrays):
             if not array.flags.c_contiguous:
-                order = _order(array)
+                order = _order(array.shape, array.strides)
                 arrays[position] = np.asarray(array.transpose(order), order="C")
                 orders.append((position, order))
         key = tuple(orders)
@@ -49,10 +50,11 @@ class ByLayout:
             return self._runners[key]
 
 
-def _order(array: Array) -> tuple[int, ...]:
+@functools.lru_cache(maxsize=1024)
+def _order(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
     """Sort the axes by stride. One that repeats its elements stays behind the one before it."""
     keys, step = [], float("inf")
-    for size, stride in zip(array.shape, array.strides):
+    for size, stride in zip(shape, strides):
         step = step if size == 1 else abs(stride) or step
         keys.append(-step)
-    return tuple(sorted(range(array.ndim), key=keys.__getitem__))
+    return tuple(sorted(range(len(shape)), key=keys.__getitem__))
