@@ -67,6 +67,22 @@ def test_a_training_step_agrees_with_numpy(answered, wake):
     assert {*steps, "_gradients relu", "_moved_by_operands"} <= set(answered)
 
 
+def test_dropout_draws_the_same_and_keeps_no_mask(answered, wake):
+    def dropped():
+        paddle.seed(1)
+        x = numbers(64, 64)
+        x.stop_gradient = False
+        y = functional.dropout(x, 0.25) + functional.dropout(x, 0.5, axis=1)
+        y.backward(x.detach())
+        np.testing.assert_allclose(x.grad, y, 1e-6)
+        return [y.numpy(), paddle.rand([3]).numpy()]
+
+    expected = dropped()
+    wake()
+    assert_close(dropped(), expected)
+    assert answered.count("_composed dropout") == answered.count("_gradients dropout") == 2
+
+
 def test_hooks_and_second_derivatives(answered, wake):
     def derivatives():
         x, seen, layer = numbers(8, 16, 4, 4), [], nn.BatchNorm2D(16)
@@ -151,7 +167,7 @@ def test_sizes_that_vary_share_a_plan(answered, monkeypatch):
     for width, wanted in zip(widths, expected):
         assert_close(results(width), wanted)
     assert [x[1][0].name for x in plans] == ["conv", "conv"]
-    assert answered.count("apply conv") == answered.count("_gradients conv") == len(widths) - 1
+    assert answered.count("apply conv") == answered.count("_gradients conv") == len(widths) - 3
 
 
 def test_few_or_small_ops_leave_the_engine_alone():
