@@ -8,7 +8,7 @@ import pytest
 import sampan as paddle
 from compiler.capture.observing import graphs_run, kinds, observe
 from sampan.autograd import PyLayer
-from sampan.compiler import graph
+from sampan.compiler.graph import training
 
 routes = pytest.mark.parametrize("full_graph", [True, False], ids=["source", "bytecode"])
 
@@ -224,7 +224,7 @@ def test_an_ordinary_backward_pass_is_not_replayed(full_graph, monkeypatch):
         y[:, :1] = y[:, :1] * 2
         return layer.apply(y).exp()
 
-    monkeypatch.setattr(graph, "_retraced", None)
+    monkeypatch.setattr(training, "_retraced", None)
     for held.own in (1.0, 2.0, 3.0):
         function(paddle.randn([3, 2])).sum().backward()
     assert net[0].weight.grad is not None

@@ -108,17 +108,17 @@ def test_an_overwritten_input_and_a_second_pass_raise():
 
 
 def test_few_derivatives_are_kept_and_a_dropped_one_still_serves_its_results(monkeypatch):
-    monkeypatch.setattr("sampan.compiler.graph.MAX_DERIVATIVES", 2)
+    monkeypatch.setattr("sampan.compiler.graph.training.MAX_DERIVATIVES", 2)
     graph = Graph(build(lambda *inputs: [x * x for x in inputs], [], [], []), backend="numpy")
     inputs = tensors([np.array(value) for value in (1.0, 2.0, 3.0)], grad=True)
     whole = [graph(inputs)[position] for position in range(3)]
-    (trainer,) = graph._trainers.values()
+    (trainer,) = graph._trainers._kept.values()
     for x in inputs:
         graph([y if y is x else y.detach() for y in inputs])
     for result in whole:
         result.backward()
     assert [x.grad.item() for x in inputs] == [2, 4, 6]
-    assert len(graph._trainers) == len(trainer._backwards) == 2
+    assert len(graph._trainers._kept) == len(trainer._backwards) == 2
 
 
 def test_baked_parameters_follow_their_writes():

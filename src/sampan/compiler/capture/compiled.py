@@ -7,7 +7,8 @@ from sampan.compiler.capture.gradients import GradientCapture
 from sampan.compiler.capture.recorder import Capture, Restart
 from sampan.compiler.capture.retracing import Retrace, Retracer, drop_notes, prune
 from sampan.compiler.capture.unused import check_unused
-from sampan.compiler.graph import Graph, step_of
+from sampan.compiler.graph import Graph
+from sampan.compiler.graph.training import step_of
 from sampan.runtime import ops
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
