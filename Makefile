@@ -8,7 +8,7 @@ ARM ?= .venv-arm
 # Each file of tests goes to one of the cores. For one process: make test PARALLEL=
 PARALLEL ?= --numprocesses auto --dist loadfile
 
-.PHONY: test test-all test-capture test-lowest test-arm fuzz lint format demo bench parity clean
+.PHONY: test test-all test-capture test-lowest test-arm fuzz lint format demo bench parity toolkits clean
 
 test: $(DEV)/installed
 	$(DEV)/bin/python -m pytest $(PARALLEL) -m "not slow" $(ARGS)
@@ -71,6 +71,12 @@ PYTHON2 ?= $(PYTHON)
 
 parity: $(PADDLE3) $(PADDLE2) $(WHEELS) $(SAMPAN)
 	$(SAMPAN) parity/run.py $(PADDLE3) $(PADDLE2) $(WHEELS) $(ARGS)
+
+# Published toolkits beside Paddle's recorded results. For one of them: make toolkits ARGS=paddleseg
+TOOLKITS ?= .venv-toolkits
+
+toolkits: $(DEV)/installed
+	$(DEV)/bin/python toolkits/run.py $(TOOLKITS) $(ARGS)
 
 $(DEV)/bin/python: | $(DEV)/installed ;
 

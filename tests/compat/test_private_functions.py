@@ -71,8 +71,9 @@ def test_a_missing_decorator_with_arguments_raises_on_use():
 
 
 def test_timers_exist_once_they_are_set(monkeypatch):
-    from sampan.compat import timers
     from sampan.distributed.fleet.utils import timer_helper
+
+    from sampan.compat import timers
 
     monkeypatch.setattr(timers, "_shared", None)
     monkeypatch.setattr(timers, "time", types.SimpleNamespace(perf_counter=iter([1, 4]).__next__))
