@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sampan.optimizer.lr import LRScheduler
+from sampan.optimizer.subclassing import Block, Subclassing
 from sampan.optimizer.updates import (
     Moved,
     Options,
@@ -60,7 +61,7 @@ def _parameter_list(given: Any) -> list[Tensor]:
     return list(given)
 
 
-class Optimizer:
+class Optimizer(Subclassing):
     """The base of the optimizers. A subclass gives `_initial_state` and `_update`."""
 
     _multi_precision = False
@@ -264,7 +265,16 @@ class Optimizer:
         if options["grad_clip"] is not None:
             pairs = options["grad_clip"](pairs)
         rate = ops.item(self._rate_variable) if static_program() else self.get_lr()
-        return [self._planned(x, grad, rate, options) for x, grad in pairs if grad is not None]
+        pairs = [(x, grad) for x, grad in pairs if grad is not None]
+        if type(self)._append_optimize_op is not Subclassing._append_optimize_op:
+            has_rule = type(self)._update is not Optimizer._update
+            return self._planned_by_subclass(pairs, Block(rate, options, []), has_rule)
+        return [self._planned(x, grad, rate, options) for x, grad in pairs]
+
+    def _accumulators_of(self, parameter: Tensor) -> State:
+        if parameter.name not in self._state:
+            self._state[parameter.name] = self._initial_state(parameter, self._options({}))
+        return self._state[parameter.name]
 
     def _declare(self, parameters: list[Tensor]) -> list[Tensor]:
         """Add to a static program the variables that a step needs, and return what it writes."""
@@ -382,6 +392,9 @@ class Optimizer:
         for group in self._groups():
             for parameter in group["params"]:
                 name, fresh = parameter.name, self._initial_state(parameter, self._options(group))
+                if type(self)._create_accumulators is not Subclassing._create_accumulators:
+                    self._create_accumulators(None, [parameter])
+                    fresh = self._state.get(name, fresh)
                 keys = {kind: _saved_key(name, kind, name in masters) for kind in fresh}
                 missing = [key for key in keys.values() if key not in unused]
                 if not missing:
