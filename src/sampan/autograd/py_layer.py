@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sampan.runtime import ops
+from sampan.runtime.anatomy import storage_of, version_of, view_of
 from sampan.runtime.context import call_user, context, eager_only, static_program
 from sampan.runtime.custom_gradient import attach_gradient
 from sampan.runtime.grad_mode import no_grad
@@ -19,7 +20,7 @@ class _PackedInput:
 
     def __call__(self) -> Tensor:
         found = current(self.packed.tensor())
-        return alias(found._storage, found._view, self.edge)
+        return alias(storage_of(found), view_of(found), self.edge)
 
 
 def _packed(value: Any) -> Any:
@@ -109,7 +110,7 @@ def _swapped(value: Any, old: list[Tensor], new: list[Tensor]) -> Any:
 
 
 def _versions(saved: Iterable[Any]) -> list[int]:
-    return [current(tensor)._storage.version for tensor in _tensors(saved)]
+    return [version_of(current(tensor)) for tensor in _tensors(saved)]
 
 
 class _Rule:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 from sampan.runtime import dtypes, mutation, ops, symbolic
+from sampan.runtime.anatomy import storage_of, view_of
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.interruptions import is_interruption
@@ -74,7 +75,7 @@ def _operand(number: float, dtype: dtypes.DType) -> Tensor:
 def _laid_out(x: Tensor, gradient: Tensor) -> Tensor:
     """Return `x` in the layout of its gradient, which its new value then keeps for later steps."""
     array, model = payload(x), payload(gradient)
-    if array.shape != model.shape or x._view is not None or x._storage.shared:
+    if array.shape != model.shape or view_of(x) is not None or storage_of(x).shared:
         return x
     steps = zip(array.shape, array.strides, model.strides)
     if all(size == 1 or a * model.itemsize == b * array.itemsize for size, a, b in steps):
@@ -144,7 +145,7 @@ class Update:
         if not isinstance(self._rate, float):
             return None
         operands = [weight, self._gradient, _operand(self._rate, dtype), *self.state.values()]
-        if not is_in_order(self._gradient._storage):
+        if not is_in_order(storage_of(self._gradient)):
             operands = [_laid_out(x, self._gradient) for x in operands]
         settings = self._rule, tuple(self.state), tuple(numbers)
         found = on_engine(_moved_by_operands, settings, [*operands, *numbers.values()], fixed)
@@ -176,7 +177,7 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
         _finish(left, note)
         return
     # Where two parameters are one memory, the second update starts from the result of the first.
-    storages = [x.parameter._storage for x in updates if x.parameter._view is None]
+    storages = [storage_of(x.parameter) for x in updates if view_of(x.parameter) is None]
     if len(set(storages)) == len(storages):
         left.sort(key=lambda update: math.prod(update.parameter.dims))
         room = _STAGED_ELEMENTS

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import dtypes, ops
+from sampan.runtime.anatomy import set_memory, storage_of
 from sampan.runtime.context import eager_only
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape
@@ -47,8 +48,8 @@ class SparseTensor(Tensor):
         self._places, self._values, self._shape = places, values, tuple(shape)
         self._csr, self._coalesced = csr, coalesced
         # A dense op finds the type here, and an error where it looks for elements or history.
-        self._storage = wrap(Missing(self._shape, values.dtype.numpy, _not_dense))._storage
-        self._view, self._stop_gradient = None, False
+        set_memory(self, storage_of(wrap(Missing(self._shape, values.dtype.numpy, _not_dense))))
+        self._stop_gradient = False
 
     @property
     def _edge(self) -> Any:  # type: ignore[override]

@@ -20,6 +20,14 @@ from sampan.compiler.ir.builder import frozen
 from sampan.compiler.ir.control import emit_if
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, names, ops, symbolic
+from sampan.runtime.anatomy import (
+    made_by,
+    mark_written,
+    set_history,
+    set_memory,
+    storage_of,
+    view_of,
+)
 from sampan.runtime.context import context, static_program
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.tensor import Tensor, payload
@@ -38,16 +46,19 @@ class TensorCell:
     def save(self) -> Callable[[], None]:
         """Return what puts the present state back."""
         x = self._tensor
-        held: Any = x._view or x._storage
-        fields = ("data", "source") if x._view else ("data",)
-        own = x._storage, x._view, x._edge, x._stop_gradient, x._former
+        held: Any = view_of(x) or storage_of(x)
+        fields = ("data", "source") if view_of(x) else ("data",)
+        memory, history = (storage_of(x), view_of(x)), (made_by(x), x._stop_gradient)
+        former = x._former
         state = {field: getattr(held, field) for field in fields}
 
         def restore() -> None:
-            x._storage, x._view, x._edge, x._stop_gradient, x._former = own
+            set_memory(x, *memory)
+            set_history(x, *history)
+            x._former = former
             for field, value in state.items():
                 setattr(held, field, value)
-            x._storage.version += 1
+            mark_written(x)
 
         return restore
 
@@ -58,14 +69,14 @@ class TensorCell:
     def put(self, value: Tensor) -> None:
         """Take a value, of any shape. A trainable leaf stays one."""
         x = self._tensor
-        if x._view is not None:
+        if view_of(x) is not None:
             static_program().before_change(x, "layout")
-            x._storage, x._view = ops.copy(value)._storage, None
+            set_memory(x, storage_of(ops.copy(value)))
         static_program().before_write(x)
-        x._storage.data = payload(value)
-        x._storage.version += 1
-        if x._stop_gradient or x._edge is not None:
-            x._edge, x._stop_gradient = value._edge, value._stop_gradient
+        storage_of(x).data = payload(value)
+        mark_written(x)
+        if x._stop_gradient or made_by(x) is not None:
+            set_history(x, made_by(value), value._stop_gradient)
 
 
 class Changes:

@@ -15,6 +15,7 @@ from typing import Any
 
 from sampan.framework import random
 from sampan.runtime import mutation
+from sampan.runtime.anatomy import version_of
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.tensor import Tensor, type_of
 from sampan.static.scope import DEFAULT, Scope
@@ -28,7 +29,7 @@ class Declaration:
 
     def __init__(self, tensor: Tensor, make: Callable[[], Tensor] | None) -> None:
         self.tensor, self.name, self.type, self._make = tensor, tensor.name, type_of(tensor), make
-        self._version = tensor._storage.version
+        self._version = version_of(tensor)
         # Whether it has been started, and whether a scope has taken the tensor.
         self._started = self._placed = make is None
         # For a learning rate: gives the number, and whether that comes from a schedule.
@@ -44,7 +45,7 @@ class Declaration:
             slot.set(self._make())
         else:
             # What a layer has set on its new parameter counts as that parameter's first values.
-            if not drawn and self.tensor._storage.version == self._version:
+            if not drawn and version_of(self.tensor) == self._version:
                 with no_grad():
                     mutation.write(self.tensor, self._make())
             slot.tensor, self._placed = self.tensor, True

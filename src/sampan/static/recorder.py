@@ -15,6 +15,7 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Builder, Node, Value
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import mutation, ops
+from sampan.runtime.anatomy import last_payload, memory_key, storage_of, view_of
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
@@ -34,7 +35,7 @@ _steps = itertools.count(1)
 
 def constant_of(tensor: Tensor) -> Array | None:
     """Return the elements of a static variable that was made from an array."""
-    value = (tensor._view or tensor._storage).data
+    value = last_payload(tensor)
     while value.node is not None and value.node.op is ops.creation.COPY:
         (value,) = value.node.inputs
     return value.node.attrs["value"] if value.node and value.node.op.name == "constant" else None
@@ -120,7 +121,9 @@ class StaticRecorder(SourceCapture):
 
     def updates(self) -> dict[Value, Value]:
         """Return the new value of each outside tensor that the program writes, by its input."""
-        pairs = ((lifted.value, lifted.stand_in._storage.data) for lifted in self.lifted.values())
+        pairs = (
+            (lifted.value, storage_of(lifted.stand_in).data) for lifted in self.lifted.values()
+        )
         return {old: new for old, new in pairs if new is not old}
 
     # What the API asks.
@@ -214,7 +217,7 @@ class StaticRecorder(SourceCapture):
 
     def extending(self, variable: Tensor, startup: Any) -> Any:
         """Return a context in which ops go to the program that computes `variable`."""
-        scope = getattr(variable._storage.held, "scope", None)
+        scope = getattr(storage_of(variable).held, "scope", None)
         if not isinstance(scope, Top) or (scope is self.top and startup is None):
             return contextlib.nullcontext()
         return scope.recorder.program._as_main(startup)
@@ -283,11 +286,11 @@ class StaticRecorder(SourceCapture):
         with self:
             if is_real(variable):
                 return payload(variable)  # type: ignore[no-any-return]
-            held = variable._view or variable._storage
+            held = view_of(variable) or storage_of(variable)
             if held.data not in self.contents.values:
                 return None
             # A view of a parameter shows it as it was, and not after the program's update.
-            return held.data if id(variable._storage) in self.real else payload(variable)  # type: ignore[no-any-return]
+            return held.data if memory_key(variable) in self.real else payload(variable)  # type: ignore[no-any-return]
 
     # What the runtime asks.
 
@@ -331,7 +334,7 @@ class StaticRecorder(SourceCapture):
         return Builder.read_grad(self, tensor)
 
     def before_write(self, tensor: Tensor) -> None:
-        storage = tensor._storage
+        storage = storage_of(tensor)
         if storage.data.scope is self.top:
             self._written.setdefault(id(storage), (storage, storage.data))
         self.before_block_write(TensorCell(tensor), storage.data.scope)
@@ -351,7 +354,7 @@ class StaticRecorder(SourceCapture):
         super().before_change(tensor, field)
         if field in ("view", "layout"):
             cell = TensorCell(tensor, is_value=field == "layout")
-            self.before_block_write(cell, (tensor._view or tensor._storage).data.scope)
+            self.before_block_write(cell, last_payload(tensor).scope)
 
     def refuse(self, kind: str, reason: str, hint: str = "") -> CaptureError:
         hint = _HINT if kind == "tensor-data" else ""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Value
 from sampan.runtime import backward, ops
+from sampan.runtime.anatomy import last_payload, made_by, storage_of
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.tape import LEAF, Edge, Saved, Step
 from sampan.runtime.tensor import Tensor, current, edge_of, wrap
@@ -26,7 +27,7 @@ class Use(NamedTuple):
 
 
 def _edge(tensor: Tensor) -> Edge:
-    return tensor._edge or (tensor, LEAF)
+    return made_by(tensor) or (tensor, LEAF)
 
 
 def _key(edge: Edge) -> tuple[int, int]:
@@ -34,7 +35,7 @@ def _key(edge: Edge) -> tuple[int, int]:
 
 
 def _kept(saved: Saved, value: Value) -> Saved:
-    return saved[0], saved[1], wrap(value)._storage, None, 0
+    return saved[0], saved[1], storage_of(wrap(value)), None, 0
 
 
 class Taping:
@@ -50,7 +51,7 @@ class Taping:
         """Learn that an op has been added."""
         if results and inputs:
             self.uses[results[0]] = [
-                Use(x, (x._view or x._storage).data, _edge(x), x._stop_gradient) for x in inputs
+                Use(x, last_payload(x), _edge(x), x._stop_gradient) for x in inputs
             ]
 
     def note_flag(self, tensor: Tensor) -> None:

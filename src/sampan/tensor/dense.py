@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sampan.runtime import mutation, ops
+from sampan.runtime.anatomy import storage_of
 from sampan.runtime.context import eager_only
 from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad
@@ -70,12 +71,12 @@ class TensorMemory:
         return DenseTensor(self)
 
     def _is_initialized(self: Tensor) -> bool:
-        return not is_deferred(self._storage)
+        return not is_deferred(storage_of(self))
 
     def _clear(self: Tensor) -> None:
         # The shape and dtype stay, and so do other tensors over the same memory.
         hollow = wrap(np.broadcast_to(np.zeros((), self.dtype.numpy), self.dims))
-        defer(hollow._storage, _refuse_reading)
+        defer(storage_of(hollow), _refuse_reading)
         _become(self, hollow)
 
     _clear_data = _clear

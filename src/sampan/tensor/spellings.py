@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sampan.runtime import mutation, ops, symbolic
+from sampan.runtime.anatomy import made_by
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import set_grad_enabled
@@ -94,7 +95,7 @@ def _finish(result: Any, options: dict[str, Any]) -> Any:
 
 def store(target: Tensor, value: Tensor) -> Tensor:
     """Make `target` hold `value`, whatever shape and dtype it had. A trainable leaf stays one."""
-    trainable = not target.stop_gradient and current(target)._edge is None
+    trainable = not target.stop_gradient and made_by(current(target)) is None
     with set_grad_enabled(context.grad_enabled and not trainable):
         return _replace(target, value)
 

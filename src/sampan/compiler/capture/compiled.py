@@ -10,6 +10,7 @@ from sampan.compiler.capture.unused import check_unused
 from sampan.compiler.graph import Graph
 from sampan.compiler.graph.training import step_of
 from sampan.runtime import ops
+from sampan.runtime.anatomy import made_by, mark_written, memory_key, spelled
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
@@ -53,7 +54,7 @@ class Compiled:
         self._woken = [
             positions[value]
             for tensor, stand_in, value in capture.lifted.values()
-            if tensor._stop_gradient and not stand_in._stop_gradient and stand_in._edge is None
+            if tensor._stop_gradient and not stand_in._stop_gradient and made_by(stand_in) is None
         ]
         steady = sorted(set(capture.parameters) - set(self._written.values()))
         self.graph = Graph(program, steady, backend) if program.nodes or program.outputs else None
@@ -126,7 +127,7 @@ class Compiled:
     def _note_writes(self, inputs: list[Tensor]) -> None:
         """The graph may have written all its tensors, and the epilogue not have said so yet."""
         for position in self._written.values():
-            inputs[position]._storage.version += 1
+            mark_written(inputs[position])
 
 
 def _guard_writes(capture: Capture, written: list[Tensor]) -> None:
@@ -136,15 +137,15 @@ def _guard_writes(capture: Capture, written: list[Tensor]) -> None:
     tensors = [lifted.tensor for lifted in capture.lifted.values()]
     owners: dict[int, int] = {}
     for tensor in tensors:
-        owners[id(tensor._storage)] = owners.get(id(tensor._storage), 0) + 1
-    if any(owners[id(tensor._storage)] > 1 for tensor in written):
+        owners[memory_key(tensor)] = owners.get(memory_key(tensor), 0) + 1
+    if any(owners[memory_key(tensor)] > 1 for tensor in written):
         if not capture.outside.history.through_bases:
             capture.outside.history.through_bases = True
             raise Restart
         reason = "a tensor is written in place while its detach() is an input too"
         raise capture.refuse("uncertain-alias", reason, "Pass a clone() instead.")
     names = {id(tensor): capture.outside.pin(tensor, "").name for tensor in tensors}
-    changed = "".join(f"{names.pop(id(tensor))}._storage, " for tensor in written)
-    others = "".join(f"{name}._storage, " for name in names.values())
+    changed = "".join(f"{spelled(names.pop(id(tensor)), 'storage')}, " for tensor in written)
+    others = "".join(f"{spelled(name, 'storage')}, " for name in names.values())
     alone = f"len(written := {{{changed}}}) == {len(written)} and written.isdisjoint(({others}))"
     capture.guards.require(alone, "a tensor that is written now shares memory with another input")

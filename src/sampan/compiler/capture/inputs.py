@@ -13,6 +13,7 @@ from sampan.compiler.capture.outside import Outside
 from sampan.compiler.ir.builder import SCALAR_DTYPES, Builder, Lifted
 from sampan.compiler.ir.program import Value, map_scalars
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.anatomy import made_by, memory_key, set_history, spelled, view_of
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.expressions import READABLE
@@ -41,7 +42,7 @@ class eagerly:
 
 def recipe(tensor: Tensor) -> list[Any]:
     """Return the steps that lead to a view from its base."""
-    views: list[Any] = [child._view for child in view_chain(tensor)[-2::-1]]
+    views: list[Any] = [view_of(child) for child in view_chain(tensor)[-2::-1]]
     return [(view.op, view.attrs, view.dense, view.tracks) for view in views]
 
 
@@ -50,7 +51,7 @@ def follow_recipe(tensor: Tensor, steps: list[Any]) -> Tensor:
     for op, attrs, dense, tracks in steps:
         with set_grad_enabled(tracks):
             tensor = apply(op, tensor, **attrs)
-        cast(Any, tensor._view).dense = dense
+        cast(Any, view_of(tensor)).dense = dense
     return tensor
 
 
@@ -169,7 +170,7 @@ class InputRecorder(Builder):
         self.guards.require(same, f"the dtype of {label} is no longer {dtype}")
 
     def stand_in(self, tensor: Tensor) -> Tensor:
-        if tensor._view is None or not self.outside.history.through_bases:
+        if view_of(tensor) is None or not self.outside.history.through_bases:
             return super().stand_in(tensor)
         if id(tensor) not in self._views and is_real(tensor):
             name, label = self.outside.pin(tensor, "a tensor")
@@ -188,7 +189,8 @@ class InputRecorder(Builder):
         with eagerly():
             type, stopped = type_of(tensor), tensor.stop_gradient
         fresh = (
-            f"{name}._storage.held if {name}._view is None else {guards.constant(payload)}({name})"
+            f"{spelled(name, 'storage')}.held if {spelled(name, 'view')} is None"
+            f" else {guards.constant(payload)}({name})"
         )
         array = guards.bind(fresh, label).name
         self._guard_dtype(array, type.dtype.numpy, label)
@@ -198,7 +200,7 @@ class InputRecorder(Builder):
         guards.require(f"{name}._stop_gradient is {stopped}", f"{label}.stop_gradient changed")
         lifted = super().lift(tensor, type)
         self.feeds.append(name)
-        self.real[id(lifted.stand_in._storage)] = lifted
+        self.real[memory_key(lifted.stand_in)] = lifted
         lifted.stand_in._dense = is_dense(tensor)
         if not lifted.stand_in._dense:
             with eagerly():
@@ -208,10 +210,13 @@ class InputRecorder(Builder):
         if label in self.outside.history.woken:
             lifted.value.tracked = type.dtype.is_inexact
         if not stopped:
-            leaf = tensor._edge is None
-            guards.require(f"({name}._edge is None) is {leaf}", f"{label}.is_leaf changed")
+            leaf = made_by(tensor) is None
+            guards.require(
+                f"({spelled(name, 'edge')} is None) is {leaf}", f"{label}.is_leaf changed"
+            )
             if not leaf:
-                lifted.stand_in._edge = self._earlier_history(lifted.value, label), 0
+                step = self._earlier_history(lifted.value, label)
+                set_history(lifted.stand_in, (step, 0), lifted.stand_in._stop_gradient)
             elif tensor._hooks:
                 lifted.stand_in._hooks = {0: self._earlier_history(lifted.value, label).op.infer}
         return lifted
@@ -251,5 +256,5 @@ class InputRecorder(Builder):
         self.guards.require(dense, f"{label} is another kind of view")
 
     def _lifted_as(self, tensor: Tensor) -> Lifted | None:
-        lifted = self.real.get(id(tensor._storage))
+        lifted = self.real.get(memory_key(tensor))
         return lifted if lifted and lifted.stand_in is tensor else None

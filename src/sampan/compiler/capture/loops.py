@@ -13,6 +13,7 @@ from sampan.compiler.capture.templates import Array, Boundary, Number, Template
 from sampan.compiler.ir.builder import SCALAR_DTYPES, USE_BYTECODE, frozen
 from sampan.compiler.ir.control import emit_while
 from sampan.runtime import ops, symbolic
+from sampan.runtime.anatomy import memory_key, storage_of
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor
@@ -120,7 +121,7 @@ class _Loop:
         # A turn may leave a variable on memory that another has, which the next turn must know.
         if not known and self._shares_memory():
             return False
-        used = {id(tensor._storage.data) for tensor, _ in path.scope.captured.values()}
+        used = {id(storage_of(tensor).data) for tensor, _ in path.scope.captured.values()}
         for storage, error in capture.stale.values():
             if id(storage.data) in used:
                 raise capture.refuse(error.kind, error.reason, error.hint)
@@ -151,7 +152,7 @@ class _Loop:
 
     def _shares_memory(self) -> bool:
         own = [id(storage) for storage in self.ends[0] if storage is not None]
-        older = {id(x._storage) for x in self.earlier.values() if isinstance(x, Tensor)}
+        older = {memory_key(x) for x in self.earlier.values() if isinstance(x, Tensor)}
         older |= self.capture.real.keys() | self.capture.entangled.keys()
         return len(set(own)) < len(own) or not older.isdisjoint(own)
 

@@ -13,6 +13,7 @@ from sampan.compiler.capture.places import Entry
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.ir.program import scalars_in
 from sampan.runtime import symbolic
+from sampan.runtime.anatomy import memory_key, set_history
 from sampan.runtime.tape import LEAF, Edge, Step
 from sampan.runtime.tensor import Tensor, current, edge_of, view_chain
 
@@ -37,7 +38,7 @@ def next_turn() -> None:
 def token_of(tensor: Tensor) -> Any:
     """Return the int, which may be symbolic, that identifies a tensor on a run."""
     capture, tensor = active(), current(tensor)
-    key, base = id(tensor._storage), view_chain(tensor)[-1]
+    key, base = memory_key(tensor), view_chain(tensor)[-1]
     if item := item_behind(tensor):
         return _with_form(*item, tensor, item[0])
     if key not in capture.origins:
@@ -68,7 +69,7 @@ def _form_of(tensor: Tensor, base: Tensor, root: Tensor) -> int:
 
 def identify(tensor: Tensor, token: Any) -> None:
     """Note the token of a tensor that a branch or a loop has given."""
-    active().origins[id(tensor._storage)] = tensor, token
+    active().origins[memory_key(tensor)] = tensor, token
 
 
 def identify_item(item: Tensor, token: Any) -> None:
@@ -122,9 +123,9 @@ def note_need(tensor: Tensor, needs: Any) -> None:
 def before_flag_change(tensor: Tensor, stop: bool) -> None:
     """Prepare for code that sets `stop_gradient`."""
     capture, tensor = active(), current(tensor)
-    root, token = capture.origins.get(id(tensor._storage), (None, None))
+    root, token = capture.origins.get(memory_key(tensor), (None, None))
     if tensor is root and token is not None:
-        for key in capture.entangled.get(id(tensor._storage), ()):
+        for key in capture.entangled.get(memory_key(tensor), ()):
             if key in capture.real and (other := capture.real[key].stand_in).stop_gradient != stop:
                 error = RuntimeError("stop_gradient is set on a tensor that a branch chose")
                 symbolic.require(token != token_of(other), error)
@@ -134,7 +135,7 @@ def before_flag_change(tensor: Tensor, stop: bool) -> None:
 
 def drop_history(tensor: Tensor) -> None:
     """Make a result one that needs no gradient."""
-    tensor._edge, tensor._stop_gradient = None, True
+    set_history(tensor, None, True)
 
 
 class Resolver:

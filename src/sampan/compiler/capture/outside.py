@@ -263,7 +263,7 @@ class Outside:
             elif isinstance(value, np.ndarray):
                 self._elements(value)
             elif type(value) in _VIEWS:
-                stack.append(tuple(value) if self.source_of(value) is None else self._view(value))
+                stack.append(tuple(value) if self.source_of(value) is None else self._viewed(value))
             if deep and not is_constant(value) and type(value) is not types.FunctionType:
                 stack.append(self.attributes(value))
                 stack += [self.slot(value, s, s.__name__, False) for s in slots_of(type(value))]
@@ -304,7 +304,7 @@ class Outside:
                 found += [self.entry(self.namespace(vars(owner)), name) for name in names]
         return found
 
-    def _view(self, view: Any) -> tuple[Any, ...]:
+    def _viewed(self, view: Any) -> tuple[Any, ...]:
         name, label = self.objects[id(view)][1]
         return self.fetch(tuple(view), f"tuple({name})", label)  # type: ignore[no-any-return]
 

@@ -28,6 +28,7 @@ from sampan.compiler.capture.uncertain import Conflict, Either, Uncertain, entan
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir.builder import USE_BYTECODE, frozen, scalar_tensor
 from sampan.compiler.ir.scope import Scope
+from sampan.runtime.anatomy import storage_of
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.symbolic import Sym
@@ -193,7 +194,7 @@ def settle(capture: Capture, place: Place, state: Any) -> None:
 
 
 def storages_of(leaves: Sequence[Any]) -> list[Any]:
-    return [current(leaf)._storage if isinstance(leaf, Tensor) else None for leaf in leaves]
+    return [storage_of(current(leaf)) if isinstance(leaf, Tensor) else None for leaf in leaves]
 
 
 def relate(

@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan.compiler.capture import objects
 from sampan.runtime import held_gradient, mutation
+from sampan.runtime.anatomy import mark_written, set_history, storage_of
 from sampan.runtime.context import context
 from sampan.runtime.op import Op
 from sampan.runtime.tape import Step
@@ -14,9 +15,9 @@ from sampan.runtime.tensor import Tensor
 
 def commit(target: Tensor, value: Tensor, taped: bool) -> None:
     """Give a real tensor the elements that the graph computed for it."""
-    if value._storage.held is target._storage.held and not taped:
+    if storage_of(value).held is storage_of(target).held and not taped:
         # The graph has written them in place.
-        target._storage.version += 1
+        mark_written(target)
         return
     enabled, context.grad_enabled = context.grad_enabled, taped
     try:
@@ -79,7 +80,7 @@ _SPENT = Op("a spent history", _used_up, _used_up, _used_up)
 def mark_spent(tensor: Tensor) -> None:
     """Give a result the history of one that a backward pass has already been through."""
     step = Step(_SPENT, {}, [], [], [(tensor.dims, tensor.dtype, None, None, 0)])
-    tensor._edge, tensor._stop_gradient = (step, 0), False
+    set_history(tensor, (step, 0), False)
 
 
 # Not those of dicts and sets, whose copies would miss later changes to the container.

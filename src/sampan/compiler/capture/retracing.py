@@ -16,6 +16,7 @@ from sampan.compiler.ir.control import IF, WHILE
 from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import Node, copied, live_nodes
 from sampan.compiler.passes.dead_code import block_inputs
+from sampan.runtime.anatomy import mark_written, storage_of
 from sampan.runtime.tensor import Tensor
 
 
@@ -149,7 +150,7 @@ class Retrace:
         self._retracer, self._owners = retracer, owners
         count = len(retracer.program.outputs)
         watched = [*retracer.saved, *(count + position for position in retracer.copied)]
-        self._saved = [(i, x := tensors[i]._storage, x.version) for i in watched]
+        self._saved = [(i, x := storage_of(tensors[i]), x.version) for i in watched]
         places = (kind(owners[position], part) for position, kind, part in retracer.reads)
         self._reads = [(place, place.get()) for place in places]
 
@@ -178,5 +179,5 @@ class Retrace:
         inputs = list(map(frozen, inputs))
         outputs = replay(program, inputs)
         for index in self._overwritten():
-            (*outputs, *inputs)[index]._storage.version += 1
+            mark_written((*outputs, *inputs)[index])
         return outputs

@@ -24,6 +24,7 @@ from sampan.compiler.ir.builder import frozen, scalar_tensor
 from sampan.compiler.ir.control import emit_custom_gradient
 from sampan.compiler.ir.replay import REPLAYERS
 from sampan.runtime import ops
+from sampan.runtime.anatomy import storage_of, version_of
 from sampan.runtime.context import GradientRule, context
 from sampan.runtime.custom_gradient import tape_rule
 from sampan.runtime.numpy_scalars import sample
@@ -47,7 +48,7 @@ class _Writes(Place):
     """How often a tensor has been written."""
 
     def get(self) -> Any:
-        return self.owner._storage.version
+        return version_of(self.owner)
 
     def same(self, a: Any, b: Any) -> bool:
         return bool(a == b)
@@ -147,7 +148,7 @@ def _maker(capture: Capture, rules: Rules, rule: Any, operands: list[Tensor]) ->
 
     def describe(value: Any) -> _Maker:
         if isinstance(value, Tensor):
-            position, version = operand(value), current(value)._storage.version
+            position, version = operand(value), version_of(current(value))
             return lambda tensors, _: _at_version(tensors, position, version)
         if isinstance(value, Sym):
             position, cls = operand(scalar_tensor(carried(value))), type(sample(value))
@@ -171,9 +172,9 @@ def _maker(capture: Capture, rules: Rules, rule: Any, operands: list[Tensor]) ->
 
 def _at_version(tensors: Any, position: int, version: int) -> Tensor:
     """Return a tensor with the count of writes that the rule has noted for it."""
-    if tensors[position]._storage.version != version:
+    if version_of(tensors[position]) != version:
         tensors[position] = frozen(tensors[position])
-        tensors[position]._storage.version = version
+        storage_of(tensors[position]).version = version
     return tensors[position]  # type: ignore[no-any-return]
 
 

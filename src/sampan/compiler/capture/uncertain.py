@@ -14,6 +14,7 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import loop
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.anatomy import storage_of
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor, current
@@ -211,9 +212,9 @@ def as_run(items: Sequence[Any]) -> Run:
         number = isinstance(item, (int, float))
         _check_item(run, scalar_tensor(carried(item)) if number else item, number)
     whole = run.extended(items[1:])
-    sources = [current(x)._storage for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
+    sources = [storage_of(current(x)) for x in (run.flat, *items[1:]) if isinstance(x, Tensor)]
     if whole is not run:
-        entangle([whole.flat._storage], sources)
+        entangle([storage_of(whole.flat)], sources)
     return whole
 
 
@@ -232,7 +233,7 @@ def add_lists(first: list[Any], second: list[Any]) -> list[Any]:
     head = as_run(first)
     _check_item(head, tail.item, tail.numbers)
     flat, sizes = ops.concat([head.flat, tail.flat]), ops.concat([head.sizes, tail.sizes])
-    entangle([flat._storage], [head.flat._storage, tail.flat._storage])
+    entangle([storage_of(flat)], [storage_of(head.flat), storage_of(tail.flat)])
     run = Run(flat, sizes, head.admitting([tail.item.shape]), head.numbers)
     if head.marks is not None:
         with active().unchecked():

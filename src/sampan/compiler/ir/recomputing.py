@@ -13,6 +13,7 @@ from sampan.compiler.ir.program import Node, Value, copied, live_nodes
 from sampan.compiler.ir.replay import replay
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import ops
+from sampan.runtime.anatomy import made_by, set_history, storage_of
 from sampan.runtime.backward import gradients
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
@@ -67,7 +68,7 @@ def finish(token: int, arguments: Sequence[Tensor], results: Sequence[Tensor]) -
             return gradients(outputs, leaves, grads, create_graph=True)
 
     for result, twin in zip(results, emit_custom_gradient(results, tracked, rule), strict=True):
-        result._edge = twin._edge
+        set_history(result, made_by(twin), result._stop_gradient)
 
 
 def _state_of(node: Node) -> list[Value]:
@@ -104,6 +105,6 @@ def _with_history(value: Value, edges: dict[Value, Edge], scope: Scope) -> Tenso
     for outer, inner in scope.captured.values():
         if inner is source:
             return alias(
-                wrap(payload(outer) if source is value else value)._storage, None, outer._edge
+                storage_of(wrap(payload(outer) if source is value else value)), None, made_by(outer)
             )
-    return alias(wrap(value)._storage, None, edges.get(source))
+    return alias(storage_of(wrap(value)), None, edges.get(source))

@@ -30,6 +30,7 @@ from sampan.compiler.capture.uncertain import (
     is_open_list,
 )
 from sampan.runtime import ops, symbolic
+from sampan.runtime.anatomy import memory_key
 from sampan.runtime.numpy_scalars import sample, untyped
 from sampan.runtime.parameter import Parameter
 from sampan.runtime.sizes import Size
@@ -196,7 +197,7 @@ def identical(a: Any, b: Any) -> Any:
         return a is b or (type(sample(a)) is type(sample(b)) and untyped(a) == untyped(b))
     capture = active()
     if a is not b and isinstance(a, Tensor) and isinstance(b, Tensor) and capture.entangled:
-        first, second = (id(capture.stand_in(x)._storage) for x in (a, b))
+        first, second = (memory_key(capture.stand_in(x)) for x in (a, b))
         if first in capture.entangled.get(second, ()):
             reason = "whether these are one tensor depends on a tensor branch"
             raise capture.refuse("uncertain-alias", reason)

@@ -22,6 +22,7 @@ from sampan.compiler.capture.uncertain import (
 )
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime import ops, symbolic
+from sampan.runtime.anatomy import storage_of
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
@@ -150,7 +151,7 @@ def _from_open_list(items: list[Any], key: Any) -> Any:
     if not run.uniform:
         run.refuse()
     flat = ops.copy(ops.reshape(run.stacked()[key], (-1,)))
-    entangle([flat._storage], [run.flat._storage])
+    entangle([storage_of(flat)], [storage_of(run.flat)])
     return type(items)([run.part(key, flat)])
 
 
