@@ -16,6 +16,8 @@ TURNS = {"warm": 4, "changing": 15, "memory": 0, "disk": 0, "import": 2, "first"
 SUMMARIES = {"warm": statistics.median, "changing": statistics.fmean}
 # After two turns, no other begins once a row's turns have taken this long.
 ROW_SECONDS = 8
+# Sampan's eager ops get their machine code only once they have been called a few times.
+EAGER_WARM_UP = 8
 # A saved model that takes longer than this on all cores is not tried on one.
 SMALL_SECONDS = 0.01
 # Of the largest element of a result.
@@ -133,6 +135,8 @@ class Bench:
     def _trial(self, row, way, setting):
         if row.measure in SUMMARIES:
             self._prepare(self._process(setting), row, way)
+            if (setting.side, way) == ("sampan", "eager"):
+                self._warm[setting].ask("repeat", way, EAGER_WARM_UP)
         elif setting.cached:
             self._turn(row, way, setting)  # to fill the cache
         return self._turn(row, way, setting, TRIAL_SECONDS)

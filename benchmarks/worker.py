@@ -74,6 +74,10 @@ class Worker:
     def call(self, module, function, *arguments):
         return getattr(importlib.import_module(module), function)(*arguments)
 
+    def repeat(self, way, count):
+        for _ in range(count):
+            self.calls[way]()
+
     def time(self, way, seconds):
         """Return the median seconds of a call, over batches that last about `seconds` in all."""
         call, count, samples = self.calls[way], 1, []
