@@ -1,13 +1,39 @@
 """Finding the best sequence of tags under a linear-chain model."""
 
-from sampan import tensor
+from itertools import starmap
+from typing import Any
+
+from sampan.compiler.ir.scanning import scan
 from sampan.nn import Layer
-from sampan.runtime import ops
+from sampan.runtime import ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
 
 __all__ = ["ViterbiDecoder", "viterbi_decode"]
+
+
+def best_paths(
+    potentials: Tensor, moves: Tensor, lengths: Tensor, first: Any, last: Any
+) -> tuple[Tensor, Tensor]:
+    """Return the best scores and tags, given what each tag scores as the `first` and the `last`."""
+    steps, start = potentials.dims[1], potentials[:, 0] + first
+    itself = ops.broadcast_to(ops.iota(moves.dims[0]), start.dims)
+
+    def forward(time: Any, scores: Tensor, _: Tensor) -> list[Tensor]:
+        candidates = scores[:, :, None] + moves
+        live = ((lengths > time) & (ops.scalar(time, lengths.dtype) > 0))[:, None]
+        best = ops.where(live, candidates.max(1) + potentials[:, time], scores)
+        return [best, ops.where(live, candidates.argmax(1), itself)]
+
+    def backward(turn: Any, _: Tensor, tag: Tensor) -> list[Tensor]:
+        return [tag, ops.take_along_axis(sources[steps - 1 - turn], tag, 1)]
+
+    history, sources = scan(forward, [start, itself], steps)
+    scores = history[-1] + last
+    path = scan(backward, [scores.argmax(1, keepdim=True)] * 2, steps)[0]
+    tags = ops.matrix_transpose(path[::-1, :, 0])
+    return scores.max(1), tags * (ops.iota(steps) < lengths[:, None])
 
 
 def viterbi_decode(
@@ -22,22 +48,14 @@ def viterbi_decode(
     The tags are padded with 0 to the longest length. With `include_bos_eos_tag`, the last row of
     the transitions scores the first tag, and the row before it scores the final tag.
     """
-    if potentials.ndim != 3 or transition_params.dims != potentials.dims[2:] * 2:
+    sizes = zip(transition_params.dims, potentials.dims[2:] * 2)
+    if (potentials.ndim, transition_params.ndim) != (3, 2) or any(starmap(symbolic.differ, sizes)):
         given = f"{show_shape(potentials.dims)} and {show_shape(transition_params.dims)}"
         raise invalid(ValueError, f"expected [batch, length, tags] and [tags, tags], not {given}")
     potentials, moves = potentials.detach(), transition_params.detach()
-    scores = potentials[:, 0] + moves[-1] if include_bos_eos_tag else potentials[:, 0]
-    sources = []
-    for time in range(1, potentials.dims[1]):
-        candidates, live = scores[:, :, None] + moves, (lengths > time)[:, None]
-        scores = ops.where(live, candidates.max(1) + potentials[:, time], scores)
-        sources.append(ops.where(live, candidates.argmax(1), ops.iota(moves.dims[0])))
-    scores = scores + moves[-2] if include_bos_eos_tag else scores
-    path = [scores.argmax(1, keepdim=True)]
-    for source in reversed(sources):
-        path.append(tensor.take_along_axis(source, path[-1], 1))
-    tags = tensor.concat(path[::-1], 1) * (ops.iota(len(path)) < lengths[:, None])
-    return scores.max(1), ops.copy(tags[:, : ops.as_int(lengths.max())])
+    ends = (moves[-1], moves[-2]) if include_bos_eos_tag else (0, 0)
+    scores, tags = best_paths(potentials, moves, lengths, *ends)
+    return scores, ops.copy(tags[:, : ops.as_int(lengths.max())])
 
 
 class ViterbiDecoder(Layer):

@@ -31,11 +31,15 @@ NO_EFFECT = """
     x_data_format y_data_format fuse_alpha fuse_beta fuse_brelu_threshold Scale_in Scale_out
     Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x scale_y scale_out is_test is_sparse
     is_distributed remote_prefetch trainer_id height_sections epmap table_names grad_inplace
-    entry entry_config table_class slot
+    entry entry_config table_class slot moving_rate window_size
+    @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@
 """
 # Those that Paddle's kernel ignores, that repeat what the inputs show, or that ask for less.
 NO_EFFECT_ON = {
-    "softmax transpose transpose2": "data_format",
+    "softmax sequence_softmax transpose transpose2": "data_format",
+    "class_center_sample": "seed fix_seed nranks rank ring_id",
+    "randperm": "seed",
+    "sequence_conv": "contextStride paddingTrainable",
     "gather": "overwrite",
     "set_value": "dtype",
     "psroi_pool": "output_channels",

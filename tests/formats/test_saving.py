@@ -73,12 +73,38 @@ def test_onnx_export(tmp_path):
         sampan.onnx.export(net, tmp_path / "net", IMAGE, 99)
 
 
+@pytest.mark.parametrize("opset", [11, 13, 18, 22])
+def test_the_opset_is_honoured(opset, tmp_path):
+    import onnx
+
+    functional = sampan.nn.functional
+    norm = sampan.nn.LayerNorm(4)
+
+    def forward(x):
+        y = functional.gelu(norm(x)) + functional.hardswish(x) + functional.softmax(x, 1)
+        larger = functional.interpolate(y, scale_factor=2)[..., : x.shape[2] - 1]
+        return larger.mean(-1), functional.log_softmax(y).max(2), (y >= 1).astype("int64").sum(1)
+
+    sampan.onnx.export(forward, tmp_path / "f", [InputSpec([None, 2, None, 4])], opset)
+    onnx.checker.check_model(tmp_path / "f.onnx", full_check=True)
+    assert [entry.version for entry in onnx.load(tmp_path / "f.onnx").opset_import] == [opset]
+    x = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype("float32")
+    expected = [y.numpy() for y in forward(sampan.to_tensor(x))]
+    assert_arrays(onnx_runner(tmp_path / "f.onnx")([x]), expected)
+
+
+def test_ops_that_need_a_newer_opset_are_named(tmp_path):
+    with pytest.raises(ModelError, match="bitwise_and: its BitwiseAnd needs opset 18"):
+        sampan.onnx.export(lambda n: n & 5, tmp_path / "f", [InputSpec([2], "int64")], 17)
+    assert not list(tmp_path.iterdir())
+
+
 def test_ops_that_paddle_lacks_are_listed_together(tmp_path):
-    with pytest.raises(ModelError, match="gcd, nextafter"):
+    with pytest.raises(ModelError, match="bitcast, region_argmax"):
         sampan.jit.save(
-            lambda x, n: (sampan.nextafter(x, x + 1), sampan.gcd(n, n)),
+            lambda x, n: (x.view("int32"), sampan.vision.ops.roi_pool(x, x[0, 0], n, 2)),
             tmp_path / "f",
-            [InputSpec([2]), InputSpec([2], "int64")],
+            [InputSpec([1, 1, 4, 4]), InputSpec([1], "int32")],
         )
 
 

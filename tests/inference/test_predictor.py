@@ -112,3 +112,19 @@ def test_static_mode_does_not_reach_a_predictor():
     with sampan.pir_utils.IrGuard():
         predictor = inference.create_predictor(inference.Config(*FILES))
         assert_arrays(through_handles(predictor, INPUTS), OUTPUTS)
+
+
+@pytest.mark.parametrize("ids", [np.int32([4, 0]), np.int64([[4], [0]]), np.int32([[[1, 2]]])])
+def test_other_integers_and_ranks_are_taken_where_the_ops_allow(ids, tmp_path):
+    table = sampan.nn.Embedding(5, 3)
+    sampan.jit.save(table, tmp_path / "net", [sampan.static.InputSpec([None], "int64")])
+    predictor = sampan.inference.create_predictor(sampan.inference.Config(str(tmp_path)))
+    np.testing.assert_array_equal(predictor.run([ids])[0], table.weight.numpy()[ids])
+
+
+@pytest.mark.parametrize("x", [np.ones([1, 2], "uint8"), np.ones([1, 2]), np.ones([], "float32")])
+def test_an_input_that_the_ops_cannot_take_is_named(x, tmp_path):
+    sampan.jit.save(sampan.nn.Linear(2, 3), tmp_path / "net", [sampan.static.InputSpec([None, 2])])
+    predictor = sampan.inference.create_predictor(sampan.inference.Config(str(tmp_path)))
+    with pytest.raises(ValueError, match=rf"'input' is float32\[-1, 2\], but got {x.dtype}"):
+        predictor.run([x])

@@ -17,6 +17,8 @@ import sampan.nn.functional as F
 from sampan import nn
 from sampan.formats.description import ModelError
 from sampan.formats.model import load_model
+from sampan.formats.saving import export_of_model, save_model, save_onnx
+from sampan.formats.trials import onnx_runner
 from sampan.jit import CaptureError, to_static
 from sampan.pir_utils import DygraphOldIrGuard, DygraphPirGuard
 from sampan.static import InputSpec
@@ -447,6 +449,32 @@ def test_squeeze_over_an_open_size(forward):
     loaded = reloaded(net, [InputSpec([None, 2, 1])])
     for x in (X[:, :, None], X[:1, :, None]):
         assert_arrays(call(loaded, [x]), call(net, [x]))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x: x.squeeze().sum(1),
+        lambda x: x.squeeze().unsqueeze(0),
+        lambda x: x.squeeze()[:, 0],
+        lambda x: sampan.concat([x.squeeze()] * 2),
+    ],
+)
+def test_a_squeeze_that_the_file_cannot_follow_fails_for_the_size_1(forward, each_format):
+    loaded, x = reloaded(forward, [InputSpec([None, 2, 3, 1])]), np.ones([2, 2, 3, 1], "float32")
+    assert_arrays(call(loaded, [x]), call(forward, [x]))
+    with pytest.raises(ValueError, match=r"squeeze\(\) in the model would drop an open axis"):
+        call(loaded, [x[:1]])
+
+
+def test_a_squeeze_outlasts_a_conversion_and_fails_in_onnx():
+    reloaded(lambda x: x.squeeze() * 2, [InputSpec([None, 2])])
+    export = export_of_model(load_model("net"))
+    assert call(sampan.jit.load(save_model(export, "old", "legacy")), [X[:1]])[0].shape == (2,)
+    run = onnx_runner(save_onnx(export, "net.onnx"))
+    assert run([X])[0].shape == X.shape
+    with pytest.raises(Exception, match="would drop an open axis"):
+        run([X[:1]])
 
 
 @pytest.mark.parametrize("widths", [[0, 0, 0, 0, 1, 2, 3, 0], [0, 1, 2, 0, 0, 0, 1, 0]])

@@ -43,7 +43,8 @@ CASES = {
 }
 GUARDS = {"pir": DygraphPirGuard, "legacy": DygraphOldIrGuard}
 # The list of refusals for each format.
-LISTS = {"pir": "saving", "legacy": "saving", "onnx": "export"}
+LISTS = {"legacy": "saving", "pir": "saving", "onnx": "export"}
+ONLY_IN_PIR = r"gammainc|paddle\.binomial|standard_gamma"
 # The heading of the cases that need their sizes, and are written once those are fixed.
 FIXED = "fixed sizes"
 
@@ -111,6 +112,10 @@ def test_the_lists_name_only_cases_that_exist():
 @pytest.mark.parametrize("format", LISTS)
 def test_case(format, case, prefix):
     refusal = REFUSALS[LISTS[format]].get(case)
+    if format == "legacy" and not refusal and re.search(ONLY_IN_PIR, case):
+        with pytest.raises(ModelError, match="the legacy format has no op"):
+            written(case, format, prefix)
+        return
     if refusal == FIXED:
         with pytest.raises(CaptureError):
             written(case, format, prefix)

@@ -10,6 +10,7 @@ from typing import Any
 
 from sampan.compiler.ir import Builder
 from sampan.formats.description import Operation
+from sampan.formats.squeezing import Squeezes
 from sampan.runtime import symbolic
 from sampan.runtime.context import context
 from sampan.runtime.symbolic import Sym
@@ -69,6 +70,7 @@ class AssumingBuilder(Builder):
     def __init__(self, answers: Answers | None) -> None:
         super().__init__()
         self.answers, self.assumptions, self._next = answers, Assumptions(), (0, 0)
+        self.squeezes = Squeezes(self)
 
     def locate(self) -> None:
         return None
@@ -113,3 +115,10 @@ def assumed(condition: Any, usual: bool) -> bool:
         return context.recorder.assume(condition, usual)
     _require(condition, usual, ValueError(_OTHER_RANK))
     return usual
+
+
+def note_squeeze(y: Tensor) -> None:
+    """Tell of a squeeze of unnamed axes, for which a converted model cannot be read again."""
+    builder = context.recorder
+    if isinstance(builder, AssumingBuilder) and builder.answers is None:
+        builder.squeezes.note(y)

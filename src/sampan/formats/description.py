@@ -91,6 +91,8 @@ class Description:
     version: str = ""
     # Before Paddle 2.5 there were no 0-D tensors, and ops gave the shape [1] instead.
     lacks_scalars: bool = False
+    # Sampan counts axes from the front and spells sizes out, whatever the saved code did.
+    from_sampan: bool = False
 
 
 def names_in(items: Any) -> Iterator[str]:

@@ -10,6 +10,7 @@ from sampan.formats.description import Block, Description, ModelError, Operation
 from sampan.formats.gradient_stops import detach_flagged
 from sampan.formats.legacy_branches import join_branches
 from sampan.formats.legacy_defaults import defaults_of
+from sampan.formats.offsets import add_offsets
 from sampan.formats.operators import BY_LEGACY_NAME
 from sampan.formats.releases import FOLLOWED, WITH_SCALARS, Release, mark_habits
 from sampan.formats.signatures import Operand, Signature
@@ -46,7 +47,9 @@ def decode(data: bytes) -> Description:
     release = (
         FOLLOWED if own else tuple(map(int, version.split("."))) if number else _guess(program)
     )
-    description = Description(version=version, lacks_scalars=release < WITH_SCALARS)
+    description = Description(
+        version=version, lacks_scalars=release < WITH_SCALARS, from_sampan=own
+    )
     for block in program.blocks:
         for variable in block.variables:
             _declare(description, variable)
@@ -59,6 +62,7 @@ def decode(data: bytes) -> Description:
     mark_habits(description, release)
     if own:
         _restore_factors(body)
+    add_offsets(description, {x.name: x.type.dense.levels for x in program.blocks[0].variables})
     variables = (variable for block in program.blocks for variable in block.variables)
     detach_flagged(description, {variable.name for variable in variables if variable.stop_gradient})
     return description

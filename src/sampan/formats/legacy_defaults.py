@@ -10,6 +10,68 @@ from sampan.formats.releases import Release
 
 # fmt: off
 _SHARED: dict[str, dict[str, Any]] = {
+    "fake_quantize_abs_max fake_quantize_dequantize_abs_max": {"bit_length": 8, "round_type": 1},
+    "fake_channel_wise_quantize_abs_max fake_channel_wise_quantize_dequantize_abs_max": {
+        "bit_length": 8, "round_type": 1, "quant_axis": 0,
+    },
+    "fake_quantize_range_abs_max fake_quantize_moving_average_abs_max"
+    " fake_quantize_dequantize_moving_average_abs_max": {"bit_length": 8, "round_type": 1},
+    "fake_channel_wise_dequantize_max_abs": {
+        "quant_bits": [8], "quant_axis": 0, "x_num_col_dims": 1,
+    },
+    "quantize_linear dequantize_linear": {
+        "quant_axis": 0, "bit_length": 8, "round_type": 0, "only_observer": False,
+    },
+    "gru": {
+        "activation": "tanh", "gate_activation": "sigmoid", "is_reverse": False,
+        "origin_mode": False,
+    },
+    "lstm": {
+        "use_peepholes": True, "is_reverse": False, "gate_activation": "sigmoid",
+        "cell_activation": "tanh", "candidate_activation": "tanh",
+    },
+    "sequence_pool": {"pooltype": "AVERAGE", "pad_value": 0.0},
+    "sequence_conv": {"contextStart": 0},
+    "sequence_pad": {"padded_length": -1},
+    "Assert": {"summarize": -1},
+    "lod_reset": {"append": False},
+    "fc": {"in_num_col_dims": 1, "padding_weights": False},
+    "lrn": {"n": 5, "k": 2.0, "alpha": 1e-4, "beta": 0.75, "data_format": "AnyLayout"},
+    "spectral_norm": {"dim": 0, "power_iters": 1, "eps": 1e-12},
+    "space_to_depth": {"blocksize": 2},
+    "anchor_generator": {"stride": [16.0, 16.0], "offset": 0.5},
+    "density_prior_box": {
+        "clip": True, "flatten_to_2d": False, "step_w": 0.0, "step_h": 0.0, "offset": 0.5,
+    },
+    "yolov3_loss": {
+        "class_num": 1, "ignore_thresh": 0.7, "downsample_ratio": 32, "use_label_smooth": True,
+        "scale_x_y": 1.0,
+    },
+    "warpctc": {"blank": 0, "norm_by_times": False},
+    "warprnnt": {"blank": 0, "fastemit_lambda": 0.0},
+    "hierarchical_sigmoid": {"num_classes": 2},
+    "viterbi_decode": {"include_bos_eos_tag": True},
+    "segment_pool": {"pooltype": "SUM"},
+    "graph_send_recv graph_send_ue_recv graph_send_uv": {
+        "message_op": "ADD", "reduce_op": "SUM", "out_size": [0],
+    },
+    "fft_c2r": {"last_dim_size": 0},
+    "frame overlap_add": {"axis": -1},
+    "cholesky cholesky_solve": {"upper": False},
+    "triangular_solve": {"upper": True, "transpose": False, "unitriangular": False},
+    "qr": {"mode": "reduced"},
+    "svd": {"full_matrices": False},
+    "eigh eigvalsh": {"UPLO": "L"},
+    "lu": {"pivots": True},
+    "lu_unpack": {"unpack_ludata": True, "unpack_pivots": True},
+    "lstsq": {"rcond": 0.0, "driver": "gels"},
+    "matrix_rank": {"tol": 0.0, "hermitian": False, "use_default_tol": True},
+    "nanmedian": {"keepdim": True, "mode": "avg"},
+    "histogram": {"bins": 100, "min": 0, "max": 0, "density": False},
+    "tril_indices": {"rows": 0, "cols": 0, "offset": 0, "dtype": 3},
+    "triu_indices": {"row": 0, "col": 0, "offset": 0, "dtype": 3},
+    "randperm": {"dtype": 3},
+    "shard_index": {"ignore_value": -1},
     "relu6": {"threshold": 6.0},
     "brelu": {"t_min": 0.0, "t_max": 24.0},
     "leaky_relu": {"alpha": 0.02},
@@ -151,7 +213,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     "argsort": {"axis": -1, "descending": False},
     "top_k_v2": {"k": 1, "axis": -1, "largest": True, "sorted": True},
     "top_k": {"k": 1},
-    "unique": {"dtype": 3, "is_sorted": False},
+    "unique": {"return_index": False, "return_inverse": False, "return_counts": False,
+"dtype": 3, "is_sorted": False},
     "searchsorted": {"out_int32": False, "right": False},
     "bincount": {"minlength": 0},
     "nearest_interp_v2 linear_interp_v2 bilinear_interp_v2 trilinear_interp_v2": {
@@ -212,6 +275,8 @@ def defaults_of(type: str, release: Release) -> dict[str, Any]:
     found = _DEFAULTS.get(type, {})
     if type == "trace" and release < (2, 0):
         return found | {"axis1": -2, "axis2": -1}
+    if type.endswith("quantize_linear") and release >= (3, 0):
+        return found | {"qmin": -128, "qmax": 127}
     if type == "logsumexp" and release >= (3, 2):
         return found | {"axis": []}
     return found

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sampan.formats import schema
-from sampan.formats.description import Block, Declared, Description, Operation, names_in
+from sampan.formats.description import Block, Declared, Description, ModelError, Operation, names_in
 from sampan.formats.gradient_stops import stopped_in
 from sampan.formats.operators import OPERATORS
 from sampan.formats.signatures import Operand, natural_type
@@ -104,6 +104,8 @@ class _Encoder:
 
     def plain(self, operation: Operation) -> None:
         signature, given = OPERATORS[operation.kind].signature, operation.attrs
+        if not signature.legacy_names:
+            raise ModelError(f"the legacy format has no op {signature.name}; save it as .json")
         inputs: dict[str, list[str]] = {}
         attributes = [
             attribute(row.legacy, row.legacy_type or natural_type(value), value)

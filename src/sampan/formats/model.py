@@ -20,15 +20,16 @@ from sampan.formats.pairing import SUFFIXES as SUFFIXES
 from sampan.formats.pairing import WEIGHTS as WEIGHTS
 from sampan.formats.parameters import read_parameters
 from sampan.formats.reading import Reading, read
+from sampan.formats.retyping import Retyped
 from sampan.runtime import mutation, ops, symbolic
 from sampan.runtime.dtypes import DTYPES
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
-from sampan.runtime.op import Array, show_shape
+from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor
 
 PathLike = str | os.PathLike[str]
-# How many programs one model keeps beside the first: for training, for undeclared sizes, and for
+# How many programs one model keeps beside the first: for training, for undeclared types, and for
 # other assumptions.
 MAX_VARIANTS = 8
 _LFS_POINTER = b"version https://git-lfs"
@@ -50,13 +51,13 @@ class Model:
     def read(
         self,
         training: bool = False,
-        opened: Sequence[tuple[int, int]] = (),
+        retyped: Retyped = (),
         answers: Answers | None = None,
     ) -> Reading:
         """Build the program. It takes the weights in their order here."""
         types = {name: Declared(DTYPES[a.dtype], a.shape) for name, a in self.weights.items()}
         with blaming(self.source):
-            return read(self.description, types, training, opened, answers)
+            return read(self.description, types, training, retyped, answers)
 
     def declared(self, names: Sequence[str]) -> list[Declared]:
         """Return the types that the file gives to variables."""
@@ -139,9 +140,18 @@ def decode(data: bytes) -> tuple[str, Description]:
     return "legacy", legacy_decoding.decode(data)
 
 
-def _read_weights(file: BinaryIO, description: Description) -> dict[str, Array]:
+def _own_file(program: Path, name: str) -> Path:
+    """Return where a parameter lies if each has a file. No name leads out of the folder."""
+    if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
+        raise ModelError(f"the parameter {name!r} names no file in the model's folder", program)
+    return program.parent / name
+
+
+def _read_weights(
+    file: BinaryIO, description: Description, chosen: dict[str, str] | None = None
+) -> dict[str, Array]:
     _refuse_stand_ins(file.read(len(_LFS_POINTER)))
-    variables = description.parameters.items()
+    variables = (chosen or description.parameters).items()
     return read_parameters(file, {name: description.types[key] for name, key in variables})
 
 
@@ -182,7 +192,13 @@ def _open_pair(
 def _read_pair(program: Path, weights: Path, first: BinaryIO, second: BinaryIO | None) -> Model:
     with blaming(program):
         model = Model(str(program), *decode(first.read()), {})
-    if model.description.parameters:
+    names = model.description.parameters
+    beside = second is None and weights == weights_file(program)
+    if beside and any(_own_file(program, name).is_file() for name in names):
+        for name, variable in names.items():
+            with blaming(file := _own_file(program, name)), file.open("rb") as opened:
+                model.weights |= _read_weights(opened, model.description, {name: variable})
+    elif names:
         with blaming(weights):
             if second is None:
                 raise ModelError(f"this file, which holds the weights of {program}, is missing")
@@ -212,7 +228,7 @@ Runner = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
 class ModelGraph(Graph):
     """Runs a model on its inputs followed by its weights.
 
-    Like Paddle it takes other sizes than the file declares, wherever the ops allow them.
+    Like Paddle it takes other sizes, ranks and dtypes than the file declares, wherever the ops allow them.
     """
 
     def __init__(self, model: Model, threads: int | None = None, bfloat16: bool = False) -> None:
@@ -231,14 +247,14 @@ class ModelGraph(Graph):
     def __call__(
         self, inputs: Sequence[Tensor], training: bool = False, run: Runner | None = None
     ) -> list[Tensor]:
-        opened = self._undeclared_sizes(inputs)
+        retyped = self._undeclared_types(inputs)
         if training not in self._updating:
-            reading, results = self._answered(inputs, training, opened, run)
+            reading, results = self._answered(inputs, training, retyped, run)
             if not reading.updated:
                 return results
             self._updating.add(training)
         with turn_at_state():
-            reading, results = self._answered(inputs, training, opened, run)
+            reading, results = self._answered(inputs, training, retyped, run)
             inputs = [*inputs, *reading.outside]
             count = len(results) - len(reading.updated)
             with no_grad():
@@ -252,7 +268,7 @@ class ModelGraph(Graph):
         self,
         inputs: Sequence[Tensor],
         training: bool,
-        opened: tuple[tuple[int, int], ...],
+        retyped: Retyped,
         run: Runner | None,
     ) -> tuple[Reading, list[Tensor]]:
         """Find the program whose assumptions hold for these inputs, and run it."""
@@ -260,8 +276,8 @@ class ModelGraph(Graph):
         while True:
             graph: Graph = self
             reading = self._reading
-            if training or opened or answers:
-                graph, reading = self._variant(training, opened, answers)
+            if training or retyped or answers:
+                graph, reading = self._variant(training, retyped, answers)
             if corrections := reading.assumptions.corrections(inputs):
                 answers.update(corrections)
                 continue
@@ -279,31 +295,36 @@ class ModelGraph(Graph):
                 return reading, results
             answers[reading.question] = symbolic.concrete(ops.item(results[0]))
 
-    def _undeclared_sizes(self, inputs: Sequence[Tensor]) -> tuple[tuple[int, int], ...]:
+    def _undeclared_types(self, inputs: Sequence[Tensor]) -> Retyped:
         names, given = self.model.description.input_names, len(inputs) - len(self._parameters)
         if given != len(names):
             raise ValueError(f"the model takes the inputs {names}, but got {given} inputs")
-        opened = []
-        for position, (x, type) in enumerate(zip(inputs, self._types)):
-            if x.dtype is not type.dtype or x.ndim != len(type.shape):
-                raise self._misfit(position, x)
-            for axis, (size, declared) in enumerate(zip(x.dims, type.shape)):
-                if declared >= 0 and symbolic.differ(size, declared):
-                    opened.append((position, axis))
-        return tuple(opened)
+        retyped = []
+        for position, (x, (dtype, declared)) in enumerate(zip(inputs, self._types)):
+            shape = (-1,) * x.ndim
+            if x.ndim == len(declared):
+                pairs = zip(x.dims, declared)
+                shape = tuple(-1 if n < 0 or symbolic.differ(size, n) else n for size, n in pairs)
+            if x.dtype is not dtype or shape != declared:
+                retyped.append((position, Declared(x.dtype, shape)))
+        return tuple(retyped)
 
-    def _misfit(self, position: int, x: Tensor) -> ValueError:
-        name, given = self.model.description.input_names[position], show_shape(x.dims)
-        expected = f"the input {name!r} of {self.model.source} is {self._types[position]}"
-        return ValueError(f"{expected}, but got {x.dtype.label}{given}")
+    def _read_variant(self, training: bool, retyped: Retyped, answers: Answers) -> Reading:
+        try:
+            return self.model.read(training, retyped, answers)
+        except ModelError as error:
+            for position, given in retyped:
+                name, declared = self.model.description.input_names[position], self._types[position]
+                if given.dtype is not declared.dtype or len(given.shape) != len(declared.shape):
+                    expected = f"the input {name!r} is {declared}"
+                    raise ValueError(f"{expected}, but got {given}, with which {error}") from None
+            raise
 
-    def _variant(
-        self, training: bool, opened: tuple[tuple[int, int], ...], answers: Answers
-    ) -> tuple[Graph, Reading]:
-        key = training, opened, frozenset(answers.items())
+    def _variant(self, training: bool, retyped: Retyped, answers: Answers) -> tuple[Graph, Reading]:
+        key = training, retyped, frozenset(answers.items())
         with self._lock:
             if key not in self._variants:
-                reading = self.model.read(training, opened, answers)
+                reading = self._read_variant(training, retyped, answers)
                 if len(self._variants) == MAX_VARIANTS:
                     del self._variants[next(iter(self._variants))]
                 graph = Graph(reading.program, self._parameters, threads=self.threads)

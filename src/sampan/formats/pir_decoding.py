@@ -47,7 +47,9 @@ def decode(data: bytes) -> Description:
     if header["version"] > VERSION:
         newer = f"it has the newer format version {header['version']}"
         raise ModelError(f"{newer}; Sampan reads up to version {VERSION}, that of Paddle 3.3")
-    decoder = _Decoder(Description(version=str(header["version"])))
+    decoder = _Decoder(
+        Description(version=str(header["version"]), from_sampan="sampan" in document)
+    )
     description = decoder.description
     body = description.body = decoder.block(document["program"]["regions"][0])
     body.arguments = decoder.inputs

@@ -1,7 +1,7 @@
 """From a description to a Program, by applying each op's function while a builder records."""
 
 from collections import ChainMap, Counter
-from collections.abc import Collection, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from sampan.compiler.ir import Program
@@ -10,6 +10,8 @@ from sampan.formats import reading_control
 from sampan.formats.assumptions import Answers, AssumingBuilder, Assumptions, Question, Unanswered
 from sampan.formats.description import Block, Declared, Description, ModelError, Operation
 from sampan.formats.operators import OPERATORS
+from sampan.formats.retyping import Check, Retyped, checks_for
+from sampan.formats.squeezing import Axes
 from sampan.runtime import ops, symbolic
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import TensorType
@@ -29,6 +31,8 @@ class Reading(NamedTuple):
     assumptions: Assumptions
     # If set, the program computes only the answer to this, which the rest of the model needs.
     question: Question | None
+    # Without answers: the open axes that outputs lack when their size is 1, by their positions.
+    squeezed: dict[int, Axes]
 
 
 def unsupported_ops(description: Description) -> Counter[str]:
@@ -40,10 +44,10 @@ def read(
     description: Description,
     parameters: dict[str, Declared],
     training: bool = False,
-    opened: Collection[tuple[int, int]] = (),
+    retyped: Retyped = (),
     answers: Answers | None = None,
 ) -> Reading:
-    """Build the program of a model. `opened` has (input, axis) of sizes to take as open."""
+    """Build the program of a model."""
     if missing := unsupported_ops(description):
         listed = ", ".join(f"{name!r} ({count}x)" for name, count in sorted(missing.items()))
         raise ModelError(f"the model has ops that Sampan does not support: {listed}")
@@ -52,11 +56,8 @@ def read(
     variables: Variables = {}
     with AssumingBuilder(answers) as builder, no_grad():
         for position, name in enumerate(description.body.arguments):
-            dtype, shape = description.types[name]
-            sizes = [
-                symbolic.open_size() if size < 0 or (position, axis) in opened else size
-                for axis, size in enumerate(shape)
-            ]
+            dtype, shape = dict(retyped).get(position, description.types[name])
+            sizes = [symbolic.open_size() if size < 0 else size for size in shape]
             builder.assumptions.sizes.update(
                 (size.serial, (position, axis))
                 for axis, size in enumerate(sizes)
@@ -69,21 +70,25 @@ def read(
             variables[description.parameters[name]] = tensor
         inputs = list(variables.values())
         reader, question = _Reader(description, training, builder), None
+        reader.checks = checks_for(description, retyped)
         try:
             outputs = reader.run(description.body, variables)
         except Unanswered as unanswered:
             outputs, question = [scalar_tensor(unanswered.number)], unanswered.question
         if not all(isinstance(output, Tensor) for output in outputs):
             raise ModelError("an output of the model is a list of tensors, which is not supported")
+        squeezed = builder.squeezes.settle(outputs)
         inputs += [lifted.stand_in for lifted in builder.lifted.values()]
         pairs = enumerate(zip(inputs, builder.top.inputs, strict=True))
         updated = [position for position, (x, value) in pairs if payload(x) is not value]
         program = builder.finish([*outputs, *(inputs[position] for position in updated)])
     outside = [lifted.tensor for lifted in builder.lifted.values()]
-    return Reading(program, outside, updated, builder.assumptions, question)
+    return Reading(program, outside, updated, builder.assumptions, question, squeezed)
 
 
 class _Reader:
+    checks: Sequence[Check] = ()
+
     def __init__(self, description: Description, training: bool, builder: AssumingBuilder) -> None:
         self.description, self.training, self.builder = description, training, builder
 
@@ -123,10 +128,12 @@ class _Reader:
             operands = [list(map(variables.get, options)), self.fetch(mask, variables)]
         else:
             operands = self.fetch(operation.operands, variables)
+        for check in self.checks:
+            check(operation, variables, self.description.types)
         if operation.blocks:
             results = self.control(operation, operands, variables)
         else:
-            if "is_test" in attrs:
+            if "is_test" in attrs or "_quantize_dequantize_" in kind:
                 attrs = {**attrs, "is_test": not self.training}
             results = OPERATORS[kind].compute(*operands, **attrs)
         for name, result in zip(

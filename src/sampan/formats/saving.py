@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sampan.compiler.backends.onnx.engine import to_onnx
-from sampan.compiler.ir import Program
+from sampan.compiler.backends.onnx.schema import OPSET
+from sampan.compiler.ir import Builder, Program, replay
 from sampan.compiler.ir.control import CUSTOM_GRADIENT
 from sampan.formats import legacy_encoding, pir_encoding
 from sampan.formats.description import Description, ModelError
@@ -16,9 +17,11 @@ from sampan.formats.model import Model, PathLike
 from sampan.formats.pairing import WEIGHTS, Writer, write_model
 from sampan.formats.parameters import write_parameters
 from sampan.formats.reading import unsupported_ops
+from sampan.formats.squeezing import refuse_size_one
 from sampan.formats.writing import describe
 from sampan.runtime import dtypes, generator
 from sampan.runtime.files import write_atomically
+from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import Tensor, payload
 
@@ -57,7 +60,10 @@ def export_of_model(model: Model) -> Export:
     description, weights = model.description, model.weights
     inputs = dict(enumerate(description.input_names))
     parameters, outputs = dict(enumerate(weights, len(inputs))), description.output_names
-    return Export(model.read().program, inputs, parameters, outputs, weights, description.trainable)
+    reading, trainable = model.read(), description.trainable
+    return Export(
+        reading.program, inputs, parameters, outputs, weights, trainable, reading.squeezed
+    )
 
 
 def export_of_program(
@@ -120,13 +126,31 @@ def save_model(
     return write_model(prefix, format, data, writers)
 
 
-def save_onnx(export: Export, path: PathLike) -> Path:
+def _with_fixed_ranks(export: Export) -> Program:
+    """An ONNX file declares the rank of each output, so it cannot squeeze one at times."""
+    if not export.squeezed:
+        return export.program
+    with Builder() as builder, no_grad():
+        outputs = replay(export.program, [builder.add_input(x.type) for x in export.program.inputs])
+        for position, axes in export.squeezed.items():
+            refuse_size_one(outputs[position].dims[axis] for axis in axes)
+        return builder.finish(outputs)
+
+
+def save_onnx(export: Export, path: PathLike, opset: int = OPSET) -> Path:
     """Write an ONNX file that holds the weights too."""
     constants = {position: export.weights[name] for position, name in export.parameters.items()}
     if len(constants) + len(export.inputs) < len(export.program.inputs):
         raise ModelError("a model that draws random numbers cannot be saved as ONNX")
     try:
-        model = to_onnx(export.program, constants, (list(export.inputs.values()), export.outputs))
+        model = to_onnx(
+            _with_fixed_ranks(export), constants, (list(export.inputs.values()), export.outputs)
+        )
+        if opset != OPSET:
+            # It imports all of `onnx`, which takes time.
+            from sampan.compiler.backends.onnx.opsets import change_opset
+
+            change_opset(model, opset)
     except NotImplementedError as error:
         raise ModelError(str(error)) from None
     with write_atomically(path) as file:

@@ -14,7 +14,7 @@ _MESSAGES = {
     "Variable": "name:1:string type:2:Type persistable:3:bool check_feed:4:bool "
     "is_parameter:5:bool stop_gradient:6:bool",
     "Type": "kind:1:int32 dense:3:Dense",
-    "Dense": "tensor:1:Tensor",
+    "Dense": "tensor:1:Tensor levels:2:int32",
     "Tensor": "dtype:1:int32 dims:2:int64*",
     "Op": "inputs:1:Slot* outputs:2:Slot* type:3:string attributes:4:Attribute*",
     "Slot": "name:1:string variables:2:string*",

@@ -7,6 +7,7 @@ import numpy as np
 
 from sampan.formats.description import Declared
 from sampan.formats.model import Model, ModelGraph
+from sampan.formats.offsets import owner_of
 from sampan.runtime import ops
 from sampan.runtime.op import Array
 from sampan.runtime.tensor import payload, wrap
@@ -30,7 +31,11 @@ def sample_inputs(model: Model, shapes: Shapes, seed: int = 0) -> list[Array]:
         values = rng.uniform(-1, 1, shape) if type.dtype.is_inexact else rng.integers(0, 2, shape)
         return np.asarray(values).astype(type.dtype.numpy)
 
-    return [sample(name, type) for name, type in inputs]
+    arrays = {name: sample(name, type) for name, type in inputs}
+    for name in arrays:
+        if owner := owner_of(name, description.input_names):
+            arrays[name] = np.array([0, len(arrays[owner])], np.int64)
+    return list(arrays.values())
 
 
 def graph_runner(graph: ModelGraph) -> Runner:
@@ -56,7 +61,7 @@ def difference(got: Sequence[Array], expected: Sequence[Array]) -> float:
         return np.inf
     worst = 0.0
     for one, other in zip(got, expected):
-        a, b = one.astype(np.float64), other.astype(np.float64)
+        a, b = (x.astype(np.complex128 if x.dtype.kind == "c" else float) for x in (one, other))
         unequal = (a != b) & ~(np.isnan(a) & np.isnan(b))
         scale = np.abs(b[np.isfinite(b)]).max(initial=1)
         gaps = np.nan_to_num(np.abs(a[unequal] - b[unequal]), nan=np.inf, posinf=np.inf)

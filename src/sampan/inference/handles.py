@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.formats.description import Declared
+from sampan.formats.offsets import SUFFIX
 from sampan.inference.holdings import Holdings
 from sampan.runtime import dtypes, ops, tensor
 from sampan.runtime.context import static_program
@@ -36,6 +37,8 @@ class Tensor:
     ) -> None:
         self._name, self._declared, self._announced = name, declared, _Announced()
         self._holdings, self._position, self._is_input = holdings, position, is_input
+        # The handle of its offsets, if it holds sequences end to end.
+        self._offsets: Tensor | None = None
 
     def name(self) -> str:
         """Return the name that the model's file gives it."""
@@ -58,6 +61,19 @@ class Tensor:
             raise TypeError(f"share_external_data takes a tensor, but got a {type(data).__name__}")
         self._hold(data)
 
+    def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
+        """Say at which rows its sequences start and end: `[[0, 3, 5]]` for lengths of 3 and 2."""
+        if len(lod) > 1:
+            raise ValueError(f"expected one list of offsets, but got {len(lod)} levels of them")
+        # Paddle takes offsets for any input, also where no op reads them.
+        if self._offsets is not None and len(lod):
+            self._offsets.copy_from_cpu(np.array(lod[0], np.int64))
+
+    def lod(self) -> list[list[int]]:
+        """Return the offsets of its sequences, or an empty list if it holds none."""
+        held = self._offsets and self._offsets._held(reads=False)
+        return [] if held is None else [held.numpy().tolist()]
+
     def _hold(self, value: "tensor.Tensor") -> None:
         if not self._is_input:
             raise ValueError(f"the handle {self._name!r} is an output, which only run() fills")
@@ -70,6 +86,9 @@ class Tensor:
         return self._holdings.output(self._position, reads)
 
     def _require(self, value: "tensor.Tensor | None") -> "tensor.Tensor":
+        if value is None and self._is_input and self._name.endswith(SUFFIX):
+            owner = self._name.removesuffix(SUFFIX)
+            raise RuntimeError(f"the input {owner!r} takes sequences: give offsets with set_lod()")
         if value is None:
             raise RuntimeError(
                 f"the handle {self._name!r} holds nothing for this thread: "
@@ -90,4 +109,5 @@ class Tensor:
 
     def type(self) -> DataType:
         """Return the element type."""
-        return DataType[self._declared.dtype.name]
+        held = self._held(reads=False)
+        return DataType[(self._declared if held is None else held).dtype.name]

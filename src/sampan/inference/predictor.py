@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sampan.formats.description import Declared
 from sampan.formats.model import ModelGraph
+from sampan.formats.offsets import SUFFIX
 from sampan.inference.config import Config
 from sampan.inference.handles import Tensor
 from sampan.inference.holdings import Holdings
@@ -42,6 +43,10 @@ class Predictor:
         self._holdings = holdings = Holdings()
         self._inputs = [Tensor(*named, holdings, i, True) for i, named in enumerate(inputs)]
         self._outputs = [Tensor(*named, holdings, i, False) for i, named in enumerate(outputs)]
+        for handles in (self._inputs, self._outputs):
+            named = {handle.name(): handle for handle in handles}
+            for name, handle in named.items():
+                handle._offsets = named.get(name + SUFFIX)
 
     def __getstate__(self) -> tuple[ModelGraph, str]:
         return self._graph, name_of_gpu(self._gpu)
@@ -51,11 +56,11 @@ class Predictor:
 
     def get_input_names(self) -> list[str]:
         """Return the names of the inputs, in the order that `run` takes them."""
-        return [handle.name() for handle in self._inputs]
+        return _public_names(self._inputs)
 
     def get_output_names(self) -> list[str]:
         """Return the names of the outputs, in order."""
-        return [handle.name() for handle in self._outputs]
+        return _public_names(self._outputs)
 
     def get_input_handle(self, name: str) -> Tensor:
         """Return the handle of an input."""
@@ -88,7 +93,7 @@ class Predictor:
     def _outputs_for(self, inputs: list[tensor.Tensor]) -> list[tensor.Tensor]:
         if self._hooks is None and self._times is None:
             return self._graph(inputs)
-        names = [*self.get_input_names(), *self._graph.model.weights]
+        names = [*map(Tensor.name, self._inputs), *self._graph.model.weights]
         run = functools.partial(self._hooks.run, names) if self._hooks else None
         with self._times.timing() if self._times else _AS_IT_IS:
             return self._graph(inputs, run=run)
@@ -114,6 +119,11 @@ class Predictor:
         """Do nothing: a run keeps no intermediate tensors."""
 
     clear_intermediate_tensor = try_shrink_memory
+
+
+def _public_names(handles: list[Tensor]) -> list[str]:
+    offsets = {handle._offsets for handle in handles}
+    return [handle.name() for handle in handles if handle not in offsets]
 
 
 def _named(handles: list[Tensor], name: str, kind: str) -> Tensor:

@@ -10,15 +10,15 @@ from sampan.compiler.capture.inputs import eagerly
 from sampan.compiler.capture.places import Place
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.errors import CaptureError, Location
-from sampan.compiler.ir import Node, Program, Value
+from sampan.compiler.ir import Node, Program
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.compiler.ir.program import live_nodes
 from sampan.compiler.passes.dead_code import remove_dead_code
+from sampan.formats.squeezing import Axes, Squeezes
 from sampan.framework.input_spec import InputSpec
 from sampan.jit import incidentals
 from sampan.jit.concrete import concrete
 from sampan.jit.interface import Arguments, outputs_of
-from sampan.jit.squeezing import Axes, loose_axes
 from sampan.nn import Layer
 from sampan.runtime import generator, ops, symbolic
 from sampan.runtime.context import context
@@ -27,6 +27,7 @@ from sampan.runtime.interruptions import see_through, shielded
 from sampan.runtime.members import HookHandle
 from sampan.runtime.op import TensorType
 from sampan.runtime.tensor import Tensor, is_real, payload
+from sampan.tensor.shaping import reshape
 
 _ONE_GRAPH = "A saved model cannot run Python: use tensor ops here, or move this out of the model."
 _APPLY = vars(PyLayer)["apply"].__func__
@@ -63,7 +64,7 @@ class _ExportCapture(SourceCapture):
         self.is_saving, self._branches, self._high = branches is not None, branches, high
         self.varying: dict[str, Location | None] = {}
         self.custom_gradients: list[str] = []
-        self.squeezed: dict[Value, Axes] = {}
+        self.squeezes = Squeezes(self)
         self._arrays_shown: dict[Node, CaptureError] = {}
 
     def takes_export_branch(self) -> bool:
@@ -75,6 +76,11 @@ class _ExportCapture(SourceCapture):
         if not self.is_saving or type(function) not in incidentals.ROUTINES:
             return super().call(function, *args, **kwargs)
         method = getattr(function, "__func__", None)
+        if (method or function) is reshape and incidentals.is_plain(args[method is None :]):
+            y = super().call(function, *args, **kwargs)
+            if not is_real(y) and not kwargs:
+                self.squeezes.reshapes.add(payload(y).node)
+            return y
         if method is _APPLY:
             return self._without_backward(function.__self__, args, kwargs)
         if method is Tensor.register_hook:
@@ -123,8 +129,7 @@ class _ExportCapture(SourceCapture):
             ones = [axis for axis in axes if dims and not symbolic.differ(dims[axis], 1)]
             return ops.drop_dims(x, *ones)
         y = ops.drop_dims(x, *(axis for axis, size in enumerate(dims) if symbolic.same(size, 1)))
-        if loose := tuple(axis for axis, size in enumerate(y.dims) if not symbolic.differ(size, 1)):
-            self.squeezed[payload(y)] = loose
+        self.squeezes.note(y)
         return y
 
     @contextlib.contextmanager
@@ -165,6 +170,11 @@ class _ExportCapture(SourceCapture):
         program = self.finish(outputs)
         remove_dead_code(program)
         return program
+
+    def settled(self, outputs: Sequence[Tensor]) -> Program:
+        """Return the program with the checks that its squeezes need."""
+        self.squeezes.settle(outputs)
+        return self.program(outputs)
 
     def rebound(self) -> list[tuple[Place, Any]]:
         """Return the outside places that now hold a tensor of the graph, with what they held."""
@@ -233,10 +243,9 @@ def _trace(target: Any, arguments: Arguments, branches: Branches | None) -> Expo
     capture = _ExportCapture(branches)
     with capture.running():
         outputs = capture.run(target, arguments)
+        squeezed = capture.squeezes.settle(outputs)
         program, rebound = capture.program(outputs), capture.rebound()
         counters = capture.counters()
-        loose = loose_axes(capture.top.nodes, capture.squeezed)
-        squeezed = {i: loose[payload(y)] for i, y in enumerate(outputs) if payload(y) in loose}
         stored = [x for x in capture.lifted.values() if x.tensor is not generator.STATE]
         replaced = {id(old) for _, old in rebound}
         updates = [x.value.name for x in stored if x.written or id(x.tensor) in replaced]
@@ -271,7 +280,7 @@ def _refuse_varying(
 ) -> None:
     capture = _ExportCapture(branches, high=True)
     with capture.running():
-        other = capture.program(capture.run(target, arguments))
+        other = capture.settled(capture.run(target, arguments))
     if not incidentals.same_program(program, other):
         names = " or ".join(f"{name}()" for name in calls)
         reason = f"an output depends on {names}, of which a model file could hold only one answer"
@@ -290,7 +299,7 @@ def _remembers(
     try:
         with capture.running():
             capture.run(target, arguments)
-            program = capture.program(capture.run(target, arguments))
+            program = capture.settled(capture.run(target, arguments))
     except Exception:
         # The first call has been followed before, so its state is what the second stumbles on.
         return True

@@ -1,6 +1,6 @@
 """Layers, and the functions and initializers behind them."""
 
-from sampan.nn import functional, init, initializer, layer, utils
+from sampan.nn import functional, init, initializer, layer, quant, utils
 from sampan.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from sampan.nn.decode import BeamSearchDecoder, dynamic_decode
 from sampan.nn.layer import (

@@ -667,11 +667,93 @@ add("branch taken", call=branch, x=MATRIX)
 add("branch not taken", call=branch, x=-MATRIX)
 add("loop", call=loop, x=MATRIX)
 
+# Quantisation. With a range of 127, the levels are the whole numbers.
+
+HALVES = floats(-200, -127.6, -2.5, -1.5, -0.5, 0, 0.3, 0.5, 1.5, 2.5, 126.5, 127.5, 200)
+LEVELS, FULL, ZERO = noise(3, 4).round() * 40, floats(127), floats(0)
+for op in (
+    "fake_quantize_range_abs_max fake_quantize_moving_average_abs_max "
+    "fake_quantize_dequantize_moving_average_abs_max"
+).split():
+    add(op, X=HALVES, InScale=FULL, is_test=True)
+    add(f"{op} 4 bits", X=MATRIX, InScale=floats(2.1), is_test=True, bit_length=4)
+    add(f"{op} no range", X=MATRIX, InScale=ZERO, is_test=True)
+for op in ("fake_quantize_abs_max", "fake_quantize_dequantize_abs_max"):
+    add(op, "Out OutScale", X=HALVES[2:-3] * floats(1, 1, 1, 1, 1, 1, 1, 50.8))
+    add(f"{op} zeros", "Out OutScale", X=MATRIX * 0)
+for op in ("fake_channel_wise_quantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max"):
+    add(op, "Out OutScale", X=IMAGE.reshape(2, 5, 7, 1))
+    add(f"{op} columns", "Out OutScale", X=MATRIX, quant_axis=1, bit_length=6)
+add("fake_dequantize_max_abs", X=LEVELS, Scale=floats(0.7), max_range=127.0)
+add("dequantize_abs_max", X=LEVELS.astype("int8"), Scale=floats(0.7), max_range=127.0)
+op = "fake_channel_wise_dequantize_max_abs"
+add(op, X=LEVELS, Scales=[shares(3)])
+add(f"{op} columns", X=LEVELS, Scales=[shares(4)], quant_axis=1, quant_bits=[6])
+add(f"{op} of a convolution", X=IMAGE * 999, Scales=[shares(2), floats(3)], quant_bits=[8, 7])
+add(
+    f"{op} of a product",
+    X=CUBE * 999,
+    Scales=[shares(4), floats(3)],
+    quant_bits=[8, 8],
+    quant_axis=1,
+    x_num_col_dims=2,
+)
+add("moving_average_abs_max_scale", X=MATRIX, is_test=True)
+for op in ("quantize_linear", "dequantize_linear"):
+    add(op, X=HALVES, Scale=FULL, ZeroPoint=ZERO, quant_axis=-1)
+    add(f"{op} away", X=HALVES, Scale=FULL, ZeroPoint=ZERO, quant_axis=-1, round_type=1)
+    add(f"{op} 4 bits", X=MATRIX, Scale=floats(2.1), ZeroPoint=ZERO, quant_axis=-1, bit_length=4)
+    add(f"{op} rows", X=MATRIX, Scale=shares(3) * 3, ZeroPoint=floats(0, 0, 0))
+    add(f"{op} columns", X=MATRIX, Scale=shares(4) * 3, ZeroPoint=floats(0, 0, 0, 0), quant_axis=1)
+    add(f"{op} zero point", X=MATRIX, Scale=floats(2.1), ZeroPoint=floats(5), quant_axis=-1)
+    add(f"{op} observer", X=MATRIX, Scale=FULL, ZeroPoint=ZERO, quant_axis=-1, only_observer=True)
+add("dequantize_linear int8", X=LEVELS.astype("int8"), Scale=shares(3), ZeroPoint=floats(0, 0, 0))
+
+# Ops that no function of Paddle 3 writes
+
+add("lrn", X=noise(1, 6, 2, 3), alpha=0.1)
+add("lrn channels last", X=IMAGE, n=3, k=1.0, alpha=0.3, beta=0.6, data_format="NHWC")
+add(
+    "anchor_generator",
+    "Anchors Variances",
+    open=True,
+    Input=noise(1, 1, 2, 3),
+    anchor_sizes=[32.0, 50.0],
+    aspect_ratios=[0.5, 1.0, 3.0],
+    variances=[0.1, 0.1, 0.2, 0.2],
+    stride=[16.0, 12.0],
+)
+for flat in (False, True):
+    add(
+        f"density_prior_box {flat}",
+        "Boxes Variances",
+        Input=noise(1, 1, 2, 3),
+        Image=noise(1, 1, 20, 33),
+        variances=[0.1, 0.1, 0.2, 0.2],
+        fixed_sizes=[8.0, 15.0],
+        fixed_ratios=[1.0, 2.0],
+        densities=[2, 1],
+        flatten_to_2d=flat,
+        clip=flat,
+    )
+add("fc", Input=CUBE, W=noise(12, 2), Bias=noise(2))
+add("fc relu", Input=CUBE, W=noise(4, 2), Bias=noise(2), in_num_col_dims=2, activation_type="relu")
+add("space_to_depth", X=noise(1, 4, 2, 4), blocksize=2)
+add("cos_sim", X=MATRIX, Y=noise(1, 4))
+add("squared_l2_norm", X=MATRIX)
+add("clip_by_norm", X=MATRIX, max_norm=2.0)
+add("crf_decoding", Emission=CUBE, Transition=noise(6, 4, seed=1), Length=longs(3, 2))
+add("spectral_norm", Weight=CUBE, U=noise(3), V=noise(8), dim=1, power_iters=2)
+
 # Recordings that are left out, by release or format, since there Paddle does not do what the
 # program says.
 FAULTY = {
     # Its kernel rounds halves one way in blocks of eight elements, and another in the rest.
     "round": "1.8",
+    "fake_quantize_range_abs_max": "1.8",
+    "fake_quantize_moving_average_abs_max": "1.8",
+    "fake_quantize_dequantize_moving_average_abs_max": "1.8",
+    "fake_quantize_abs_max": "1.8",
     # Its formulas hold only for usual arguments.
     "mish threshold": "1.8",
     "hard_shrink negative": "1.8",

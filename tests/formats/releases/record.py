@@ -5,6 +5,7 @@
 Name them oldest first. A case is left out for a release that lacks its op or attributes, or cannot
 run it. Where releases agree, the first one's model is kept, and the last before a change. The
 archive also holds each release's registry of the inputs and attributes of its ops, with defaults.
+Cases that the archive has are kept; delete it to record them all.
 """
 
 import json
@@ -20,6 +21,8 @@ import cases
 import numpy as np
 
 BOOKKEEPING = ("op_role", "op_role_var", "op_namescope", "op_callstack", "op_device")
+ARCHIVE = Path(__file__).with_name("recorded.zip")
+KEPT = json.loads(zipfile.ZipFile(ARCHIVE).read("models.json")) if ARCHIVE.exists() else {}
 
 
 class Release:
@@ -133,7 +136,7 @@ def record_release(target):
             print(f"{release.paddle.__version__} {name}: {str(error)[-300:]!r}", flush=True)
 
     for name, case in cases.CASES.items():
-        if not callable(case.op) and case.op not in release.protos:
+        if KEPT.get(name) or not (callable(case.op) or case.op in release.protos):
             continue
         # Paddle crashes on some cases, so each has a process of its own.
         receiver, sender = multiprocessing.Pipe(False)
@@ -151,7 +154,7 @@ def record_release(target):
 
 
 def merge(releases):
-    models = {}
+    models = {name: list(KEPT.get(name, ())) for name in cases.CASES}
     for name in cases.CASES:
         faulty = cases.FAULTY.get(name, "").split()
         for format in ("legacy", "pir"):
@@ -164,10 +167,9 @@ def merge(releases):
             for position in range(1, len(found)):
                 if not agree(found[position - 1][-1], found[position][-1]):
                     kept |= {position - 1, position}
-            models.setdefault(name, []).extend(x for i, x in enumerate(found) if i in kept)
+            models[name].extend(x for i, x in enumerate(found) if i in kept)
     registries = {release["version"]: release["registry"] for release in releases}
-    target = Path(__file__).with_name("recorded.zip")
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_LZMA) as archive:
+    with zipfile.ZipFile(ARCHIVE, "w", zipfile.ZIP_LZMA) as archive:
         archive.writestr("models.json", json.dumps(models))
         archive.writestr("registries.json", json.dumps(registries))
 

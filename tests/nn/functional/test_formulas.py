@@ -159,3 +159,11 @@ def test_the_slope_at_zero_is_that_of_paddle(function, expected):
     x = t([-4.0, 0.0, 4.0], stop_gradient=False)
     function(x).sum().backward()
     assert x.grad.tolist() == expected
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_antialiasing_keeps_a_nan_within_its_window(mode):
+    x = np.ones([1, 1, 16, 16], "float32")
+    x[..., 0, 0] = np.nan
+    y = F.interpolate(sampan.to_tensor(x), [8, 8], mode=mode, antialias=True).numpy()[0, 0]
+    assert np.isnan(y[0, 0]) and np.isnan(y).sum() == (1 if mode == "bilinear" else 4)

@@ -2,17 +2,23 @@
 
 from sampan.formats.operators import (
     activation,
+    algebra,
+    anchors,
     arithmetic,
     creation,
     detection,
+    graphs,
     indexing,
     layout,
     lists,
     losses,
     normalization,
+    quantization,
     recurrence,
     reduction,
     resampling,
+    sequences,
+    spectra,
     windows,
 )
 from sampan.formats.operators.table import BY_LEGACY_NAME, OPERATORS

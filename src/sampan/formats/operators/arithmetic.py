@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sampan import tensor
-from sampan.formats.operators.table import add_rows, plain, round_away
+from sampan.formats.operators.table import add_rows, plain
 from sampan.nn import functional
+from sampan.nn.quant.rounding import round_away
 from sampan.runtime import ops, symbolic
 from sampan.runtime.tensor import Tensor
 
@@ -142,11 +143,19 @@ def _flat_product(x: Tensor, y: Tensor, x_num_col_dims: int = 1, y_num_col_dims:
     return ops.reshape(product, (*rows, *columns))
 
 
-def _inverse(x: Tensor) -> Tensor:
-    # Few models need `paddle.linalg`, and importing it takes time.
-    from sampan import linalg
+def _fully_connected(
+    x: Tensor, weight: Tensor, bias: Any, in_num_col_dims: int, activation_type: str = "", **a: bool
+) -> Tensor:
+    # Paddle pads some weights by four rows and columns, for the sake of the cache.
+    y = _flat_product(x, weight[:-4, :-4] if a["padding_weights"] else weight, in_num_col_dims)
+    y = y if bias is None else y + ops.reshape(bias, (-1,))
+    return {"": lambda y: y, "relu": functional.relu}[activation_type](y)
 
-    return linalg.inv(x)
+
+def _cosine(x: Tensor, y: Tensor) -> Tensor:
+    x, y = tensor.flatten(x, 1), tensor.flatten(y, 1)
+    product, *squares = (ops.reduce_sum(z, 1, True) for z in (x * y, x * x, y * y))
+    return product / (ops.sqrt(squares[0]) * ops.sqrt(squares[1]))
 
 
 def _closeness(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -188,7 +197,18 @@ add_rows(
         "copysign=-(X Y) -> Out": tensor.copysign,
         "bitwise_left_shift=-(X Y; is_arithmetic) -> Out": tensor.bitwise_left_shift,
         "bitwise_right_shift=-(X Y; is_arithmetic) -> Out": tensor.bitwise_right_shift,
-        "inverse(Input) -> Output": _inverse,
+        "fc(Input W Bias; in_num_col_dims activation_type padding_weights) -> Out": (
+            _fully_connected
+        ),
+        "cos_sim(X Y) -> Out": _cosine,
+        "baddbmm=-(Input X Y; beta alpha) -> Out": tensor.baddbmm,
+        "trunc_divide=-(X Y) -> Out": functools.partial(tensor.divide, rounding_mode="trunc"),
+        "gammaln=-(X) -> Out": tensor.lgamma,
+        "gammaincc=-(X Y) -> Out": tensor.gammaincc,
+        "polygamma(x; n) -> out": tensor.polygamma,
+        "nextafter(x y) -> out": tensor.nextafter,
+        **{f"{name}(x) -> out": getattr(tensor, name) for name in ("i0", "i0e", "i1", "i1e")},
+        "shard_index(X; index_num nshards shard_id ignore_value) -> Out": tensor.shard_index,
         "mv(X Vec) -> Out": ops.matmul,
         "addmm(Input X Y; beta=Beta alpha=Alpha) -> Out": tensor.addmm,
         "einsum(Operands*; equation) -> Out": lambda xs, equation: tensor.einsum(equation, *xs),

@@ -55,6 +55,10 @@ def _linspace(start: Tensor, stop: Tensor, count: Tensor, dtype: DType | None = 
     return tensor.linspace(plain(start), plain(stop), integer(count), dtype or start.dtype)
 
 
+def _logspace(start: Tensor, stop: Tensor, count: Tensor, base: Tensor, dtype: DType) -> Tensor:
+    return tensor.logspace(plain(start), plain(stop), integer(count), plain(base), dtype)
+
+
 def _uniform(shape: Any, low: Any, high: Any, dtype: DType, seed: int = 0, **attrs: Any) -> Tensor:
     low, high = plain(low), plain(high)
     y = generator.draw("uniform", integers(shape), dtype, seed=seed) * (high - low) + low
@@ -78,8 +82,8 @@ def _detached(x: Tensor) -> Tensor:
     return apply(DETACH, x) if x.dtype.is_inexact and payload(x).known is None else x
 
 
-def _assert(condition: Tensor, *_: Any) -> tuple[()]:
-    error = ValueError("an assert statement of the exported model failed")
+def _assert(condition: Tensor, *_: Any, message: str = "", summarize: int = 0) -> tuple[()]:
+    error = ValueError(message or "an assert statement of the exported model failed")
     symbolic.require(symbolic.truth(ops.item(condition)), error)
     return ()
 
@@ -107,6 +111,18 @@ add_rows(
         " -=bool_values scalars=values) -> Out": _values,
         "arange=range(Start End Step; dtype=- place=-:place) -> Out": _arange,
         "linspace(Start Stop Num; dtype) -> Out": _linspace,
+        "logspace(Start Stop Num Base; dtype) -> Out": _logspace,
+        "range_v2=-(Start End Step; dtype) -> Out": lambda start, end, step, dtype: tensor.range(
+            ops.item(start), ops.item(end), ops.item(step), dtype
+        ),
+        "tril_indices(; rows cols offset dtype) -> out": lambda rows, cols, **attrs: (
+            tensor.tril_indices(rows, cols, **attrs)
+        ),
+        "triu_indices(; row col offset dtype) -> out": tensor.triu_indices,
+        "randperm(; n dtype) -> Out": tensor.randperm,
+        "poisson(X) -> Out": tensor.poisson,
+        "binomial=-(Count Prob) -> Out": tensor.binomial,
+        "standard_gamma=-(X) -> Out": tensor.standard_gamma,
         "eye(num_rows< num_columns<; dtype) -> Out": _eye,
         "shape(Input) -> Out": lambda x: _shape(x, dtypes.int32),
         "shape64=-(Input) -> Out": lambda x: _shape(x, dtypes.int64),
@@ -128,6 +144,6 @@ add_rows(
         "assign_out_=-(X Out) -> Out": lambda x, _: x,
         "share_data(X) -> Out": _detached,
         "memcpy(X) -> Out": lambda x: x,
-        "assert=Assert(Cond Data*) ->": _assert,
+        "assert=Assert(Cond Data*; summarize:long message) ->": _assert,
     }
 )

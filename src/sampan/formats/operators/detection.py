@@ -1,10 +1,9 @@
 """The ops of object detection."""
 
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from sampan.formats.operators.table import add_rows
+from sampan.formats.operators.table import add_rows, late
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.tensor import Tensor
 
@@ -12,8 +11,7 @@ Results = tuple[Any, ...]
 
 
 def _vision(name: str) -> Any:
-    """Find an op late, since few models need `paddle.vision` and importing it takes time."""
-    return pkgutil.resolve_name(f"sampan.vision.ops:{name}")
+    return late(f"vision.ops.{name}")
 
 
 def _counts(boxes: Tensor, counts: Tensor | None) -> Tensor:
@@ -76,6 +74,10 @@ def _deformable(x: Tensor, offset: Tensor, weight: Tensor, mask: Any = None, **a
     return _vision("deform_conv2d")(x, offset, weight, None, *geometry, mask=mask, **attrs)
 
 
+def _yolo_loss(x: Tensor, boxes: Tensor, labels: Tensor, scores: Any, **attrs: Any) -> Any:
+    return _vision("yolo_loss")(x, boxes, labels, gt_score=scores, **attrs)
+
+
 _REGIONS = "(X ROIs RoisNum RoisLod; pooled_height pooled_width spatial_scale"
 _LIMITS = "score_threshold nms_top_k keep_top_k normalized background_label"
 add_rows(
@@ -102,6 +104,8 @@ add_rows(
         " iou_aware iou_aware_factor) -> Boxes Scores": lambda *inputs, **attrs: tuple(
             _vision("yolo_box")(*inputs, **attrs)
         ),
+        "yolo_loss=yolov3_loss(X GTBox GTLabel GTScore; anchors anchor_mask class_num ignore_thresh"
+        " downsample_ratio use_label_smooth scale_x_y) -> Loss": _yolo_loss,
         "prior_box(Input Image; min_sizes max_sizes aspect_ratios variances flip clip step_w step_h"
         " offset min_max_aspect_ratios_order) -> Boxes Variances": _prior_box,
         "box_coder(PriorBox PriorBoxVar TargetBox; code_type box_normalized axis variance)"

@@ -168,6 +168,11 @@ add_rows(
         "masked_select(X Mask) -> Y": tensor.masked_select,
         "nonzero=where_index(Condition) -> Out": ops.nonzero,
         "embedding=lookup_table_v2(Ids W; padding_idx:long sparse=-) -> Out": _embedding,
+        "embedding_with_scaled_gradient=-(Ids W; padding_idx) -> Out": (
+            lambda ids, weight, padding_idx: functional.embedding(
+                ids, weight, None if padding_idx < 0 else padding_idx, scale_grad_by_freq=True
+            )
+        ),
         "lookup_table(Ids W; padding_idx) -> Out": lambda ids, weight, **attrs: _embedding(
             ops.drop_dims(ids, -1), weight, **attrs
         ),

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sampan import tensor
-from sampan.formats.assumptions import assumed
+from sampan.formats.assumptions import assumed, note_squeeze
 from sampan.formats.operators.table import add_rows, integer, integers
 from sampan.nn import functional
 from sampan.runtime import ops, symbolic
@@ -18,7 +18,10 @@ def _squeeze(x: Tensor, axes: Any) -> Tensor:
     named = list(map(int, integers(axes))) if x.ndim else []
     # Paddle's files declare the rank for when an open axis is 1 if it is named, and else is not.
     ones = [axis for axis in named or range(x.ndim) if assumed(x.dims[axis] == 1, bool(named))]
-    return ops.drop_dims(x, *ones)
+    y = ops.drop_dims(x, *ones)
+    if not named:
+        note_squeeze(y)
+    return y
 
 
 def _expand(x: Tensor, shape: Any) -> Tensor:
@@ -74,6 +77,14 @@ def _repeat(x: Tensor, counts: Tensor | None = None, repeats: int = 0, axis: int
     return tensor.repeat_interleave(x, repeats if counts is None else counts, axis)
 
 
+def _space_to_depth(x: Tensor, blocksize: int) -> Tensor:
+    """Darknet's reorg, which spreads channels over the image and then renames the axes."""
+    batch, channels, height, width = x.dims
+    blocks = ops.reshape(x, (batch, blocksize, blocksize, channels // blocksize**2, height, width))
+    shape = batch, channels * blocksize**2, height // blocksize, width // blocksize
+    return ops.reshape(ops.transpose(blocks, (0, 3, 4, 1, 5, 2)), shape)
+
+
 add_rows(
     {
         "reshape=reshape2|reshape(X shape<ShapeTensor*|Shape) -> Out": lambda x, shape: (
@@ -124,6 +135,7 @@ add_rows(
         ),
         "pixel_shuffle(X; upscale_factor data_format) -> Out": functional.pixel_shuffle,
         "pixel_unshuffle(X; downscale_factor data_format) -> Out": functional.pixel_unshuffle,
+        "space_to_depth(X; blocksize) -> Out": _space_to_depth,
         "channel_shuffle(X; groups data_format) -> Out": functional.channel_shuffle,
         "shuffle_channel(X; group) -> Out": lambda x, group: functional.channel_shuffle(x, group),
         "temporal_shift(X; seg_num shift_ratio data_format) -> Out": functional.temporal_shift,

@@ -4,7 +4,7 @@ from typing import Any
 
 from sampan.formats.operators.table import add_rows
 from sampan.nn import functional
-from sampan.runtime import ops
+from sampan.runtime import dtypes, ops
 from sampan.runtime.tensor import Tensor
 
 
@@ -39,6 +39,26 @@ def _logistic(
     return loss / ops.reduce_sum(counted).clip(min=1) if normalize else loss
 
 
+def _ctc(x: Tensor, labels: Tensor, lengths: Any, label_lengths: Any, **attrs: Any) -> Tensor:
+    if lengths is None:
+        raise ValueError("it takes the lengths from nested sequences, and Sampan needs tensors")
+    loss = functional.ctc_loss(x, labels, lengths, label_lengths, reduction="none", **attrs)
+    return ops.reshape(loss, (x.dims[1], 1))
+
+
+def _hierarchical(
+    x: Tensor, label: Tensor, weight: Tensor, bias: Any, table: Any, code: Any, num_classes: int
+) -> Tensor:
+    return functional.hsigmoid_loss(x, label, num_classes, weight, bias, table, code)
+
+
+def _accuracy(_: Tensor, best: Tensor, label: Tensor) -> tuple[Tensor, ...]:
+    hits = ops.reduce_any(ops.equal(best, ops.reshape(label, (-1, 1))), 1)
+    correct = ops.cast(ops.reduce_sum(ops.cast(hits, dtypes.int32)), dtypes.int32)
+    total = ops.scalar(best.dims[0], dtypes.int32)
+    return ops.cast(correct, dtypes.float32) / best.dims[0], correct, total
+
+
 add_rows(
     {
         "cross_entropy_with_softmax=softmax_with_cross_entropy(Logits Label; soft_label"
@@ -54,6 +74,19 @@ add_rows(
         ),
         "kldiv_loss(X Target; reduction log_target) -> Loss": functional.kl_div,
         "nll_loss(X Label Weight; ignore_index reduction) -> Out": functional.nll_loss,
+        "log_loss(Predicted Labels; epsilon) -> Loss": functional.log_loss,
+        "warpctc(Logits Label LogitsLength LabelLength; blank norm_by_times) -> Loss WarpCTCGrad": (
+            _ctc
+        ),
+        "warprnnt(input label input_lengths label_lengths; blank fastemit_lambda)"
+        " -> loss warprnntgrad": lambda *given, **attrs: functional.rnnt_loss(
+            *given, reduction="none", **attrs
+        ),
+        "hsigmoid_loss=hierarchical_sigmoid(X Label W Bias PathTable PathCode; num_classes)"
+        " -> Out": _hierarchical,
+        "class_center_sample(Label; num_classes num_samples)"
+        " -> RemappedLabel SampledLocalClassCenter": functional.class_center_sample,
+        "accuracy(Out Indices Label) -> Accuracy Correct Total": _accuracy,
         "label_smooth(X PriorDist; epsilon) -> Out": functional.label_smooth,
     }
 )

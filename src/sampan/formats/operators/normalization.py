@@ -70,6 +70,28 @@ def _affine_channel(x: Tensor, scale: Tensor, bias: Tensor, data_layout: str = "
     return x * ops.expand_dims(scale, *axes) + ops.expand_dims(bias, *axes)
 
 
+def _local_response(
+    x: Tensor, n: int, k: float, alpha: float, beta: float, data_format: str
+) -> Tensor:
+    """Unlike `local_response_norm`, this op sums the squares and does not average them."""
+    axis = x.ndim - 1 if data_format == "NHWC" else 1
+    widths = [((n - 1) // 2, n // 2) if i == axis else (0, 0) for i in range(x.ndim)]
+    squares, count = ops.pad(x * x, widths), x.dims[axis]
+    total = sum(ops.slice_axis(squares, axis, i, i + count) for i in range(n))
+    return x * (k + alpha * total) ** -beta
+
+
+def _spectral(weight: Tensor, u: Tensor, v: Tensor, dim: int, power_iters: int, eps: float) -> Any:
+    matrix = ops.reshape(ops.move_axis(weight, dim, 0), (weight.dims[dim], -1))
+    u, v = ops.reshape(u, (1, -1)), ops.reshape(v, (1, -1))
+    for _ in range(power_iters):
+        v = u @ matrix
+        v = v / (ops.sqrt(ops.reduce_sum(v * v)) + eps)
+        u = v @ ops.matrix_transpose(matrix)
+        u = u / (ops.sqrt(ops.reduce_sum(u * u)) + eps)
+    return weight / ops.reduce_sum(u @ matrix * v)
+
+
 _STATISTICS = (
     "(X Mean Variance Scale Bias MomentumTensor; is_test momentum epsilon data_format=data_layout"
     " use_global_stats trainable_statistics)"
@@ -82,6 +104,8 @@ add_rows(
         "layer_norm(X Scale Bias; epsilon begin_norm_axis) -> Y Mean Variance": _layer_norm,
         "group_norm(X Scale Bias; epsilon groups data_format=data_layout) -> Y": _group_norm,
         "instance_norm(X Scale Bias; epsilon) -> Y": _instance_norm,
+        "lrn(X; n k alpha beta data_format) -> Out": _local_response,
+        "spectral_norm(Weight U V; dim power_iters eps) -> Out": _spectral,
         "affine_channel(X Scale Bias; data_layout) -> Out": _affine_channel,
         "dropout(X Seed dropout_prob<; is_test mode=dropout_implementation) -> Out": _dropout,
     }

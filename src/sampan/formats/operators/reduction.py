@@ -93,6 +93,15 @@ def _median(x: Tensor, axis: Any, keepdim: bool = False, mode: str = "avg") -> A
     return result if isinstance(result, Tensor) else tuple(result)
 
 
+def _nanmedian(x: Tensor, axis: Any = (), keepdim: bool = True, mode: str = "avg") -> Any:
+    result = tensor.nanmedian(x, axis[0] if len(axis) == 1 else axis or None, keepdim, mode)
+    return result if isinstance(result, Tensor) else tuple(result)
+
+
+def _clip_by_norm(x: Tensor, max_norm: float) -> Tensor:
+    return x * (max_norm / ops.maximum(ops.sqrt(ops.reduce_sum(x * x)), max_norm))
+
+
 def _sort(x: Tensor, axis: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
     order = ops.argsort(x, axis, descending)
     return ops.take_along_axis(x, order, axis), order
@@ -102,7 +111,9 @@ def _top(x: Tensor, k: Any, axis: int = -1, largest: bool = True, **_: Any) -> t
     return tuple(tensor.topk(x, integer(k), axis, largest))
 
 
-def _unique(x: Tensor, dtype: DType, axis: Any = (), is_sorted: bool = True) -> tuple[Any, ...]:
+def _unique(
+    x: Tensor, dtype: DType, axis: Any = (), is_sorted: bool = True, **_: bool
+) -> tuple[Any, ...]:
     found = tensor.unique(x, True, True, True, axis[0] if axis else None, dtype)
     if is_sorted:
         return tuple(found)
@@ -149,11 +160,20 @@ add_rows(
         "kthvalue(X; k axis keepdim) -> Out Indices": _with_indices(tensor.kthvalue),
         "mode(X; axis keepdim) -> Out Indices": _with_indices(tensor.mode),
         "median=-(X; axis keepdim mode) -> Out Indices": _median,
+        "nanmedian(X; axis keepdim mode) -> Out MedianIndex": _nanmedian,
+        "reduce_as=-(X Target) -> Out": tensor.reduce_as,
+        "renorm(X; p axis max_norm) -> Out": tensor.renorm,
+        "clip_by_norm(X; max_norm) -> Out": _clip_by_norm,
+        "squared_l2_norm(X) -> Out": lambda x: ops.reshape(ops.reduce_sum(x * x), (1,)),
+        "histogram(X Weight; bins min max density) -> Out": lambda x, weight, **attrs: (
+            tensor.histogram(x, weight=weight, **attrs)
+        ),
         "trace(Input; offset axis1 axis2) -> Out": tensor.trace,
         "unique_consecutive(X; axis dtype) -> Out Index Counts": _runs,
         "argsort(X; axis descending stable=-) -> Out Indices": _sort,
         "topk=top_k_v2|top_k(X k<K; axis largest sorted) -> Out Indices": _top,
-        "unique(X; axis dtype is_sorted) -> Out Indices Index Counts": _unique,
+        "unique(X; axis dtype is_sorted return_index return_inverse return_counts)"
+        " -> Out Indices Index Counts": _unique,
         "searchsorted(SortedSequence Values; out_int32 right) -> Out": tensor.searchsorted,
         "bincount(X Weights minlength<) -> Out": lambda x, weights, least: tensor.bincount(
             x, weights, integer(least)

@@ -1,12 +1,14 @@
 """Ops that read an image at other positions: resizing and grids."""
 
+import functools
 from typing import Any
 
-from sampan.formats.operators.table import add_rows, integers, round_away
+from sampan.formats.operators.table import add_rows, integers
 from sampan.formats.resizing import gathered
 from sampan.nn import functional
-from sampan.nn.functional.interpolation import coordinates_of, scaled_size
+from sampan.nn.functional.interpolation import antialiased, coordinates_of, scaled_size
 from sampan.nn.functional.vision import sample_grid
+from sampan.nn.quant.rounding import round_away
 from sampan.runtime import ops, symbolic
 from sampan.runtime.ops import resize
 from sampan.runtime.symbolic import Sym
@@ -38,6 +40,7 @@ def _interpolate(
     scale: Any = (),
     in_float32: bool = False,
     shrinks_to_first: bool = False,
+    antialias: bool = False,
     **fixed: int,
 ) -> Tensor:
     last, rank = data_format.endswith("C"), x.ndim - 2
@@ -61,7 +64,9 @@ def _interpolate(
     # Whole factors are the ratios of the sizes, unless those are given too.
     whole = size is None and all(type(factor) is float and factor.is_integer() for factor in scale)
     scales = None if first_version or align_corners or whole else tuple(scale) or None
-    if scales and any(isinstance(factor, Sym) for factor in scales):
+    if antialias:
+        y = antialiased(source, tuple(new), scales, mode == "cubic", align_corners)
+    elif scales and any(isinstance(factor, Sym) for factor in scales):
         y = gathered(source, tuple(new), scales, mode, coordinates)
     else:
         y = resize.resize(source, tuple(new), scales, mode, coordinates)
@@ -84,6 +89,10 @@ add_rows(
 
 add_rows(
     {
+        "interp_antialias=-(X OutSize SizeTensor* Scale; data_format out_d out_h out_w scale"
+        " interp_method align_corners align_mode) -> Out": functools.partial(
+            _interpolate, antialias=True
+        ),
         "grid_sample=grid_sampler(X Grid; mode padding_mode align_corners) -> Output": _grid_sample,
         "affine_grid(Theta output_shape<OutputShape; align_corners) -> Output": (
             lambda theta, shape, align_corners=True: functional.affine_grid(

@@ -1,5 +1,6 @@
 """The table of Paddle's ops: how each is spelled, and the function that computes it."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -31,6 +32,11 @@ def add_rows(rows: Mapping[str, Callable[..., Any]]) -> None:
         BY_LEGACY_NAME.update(dict.fromkeys(signature.legacy_names, signature))
 
 
+def late(name: str) -> Callable[..., Any]:
+    """Stand for a function of a package that few models need, since importing it takes time."""
+    return lambda *operands, **attrs: pkgutil.resolve_name(f"sampan.{name}")(*operands, **attrs)
+
+
 def plain(operand: Any) -> Any:
     """Return a one-element operand as a number if the file fixes it, or else as a 0-D tensor."""
     if not isinstance(operand, Tensor):
@@ -51,13 +57,6 @@ def integers(operand: Any) -> list[Any]:
         # An item is one number, but for a program that Paddle translated from the legacy format.
         return [number for item in operand for number in ops.as_ints(item)]
     return [] if operand is None else list(ops.as_ints(operand))
-
-
-def round_away(x: Tensor) -> Tensor:
-    """Round to whole numbers, with halves going away from zero."""
-    size = abs(x)
-    whole = ops.floor(size)
-    return ops.sign(x) * (whole + ops.cast(size - whole >= 0.5, x.dtype))
 
 
 def format_name(data_format: str, rank: int) -> str:

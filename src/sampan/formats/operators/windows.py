@@ -106,6 +106,18 @@ def _unpool(
     return function(x, indices, ksize, strides, paddings or padding, layout, size)
 
 
+def _power_pool(x: Tensor, kernel_size: Any, norm_type: float, **a: Any) -> Tensor:
+    padding = a["paddings"] if a["padding_algorithm"] == "EXPLICIT" else a["padding_algorithm"]
+    geometry = kernel_size, a["strides"], padding, a["ceil_mode"], a["data_format"]
+    return functional.lp_pool2d(x, norm_type, *geometry)
+
+
+def _fractional_pool(x: Tensor, kernel_size: Any, random_u: float, output_size: Any) -> Any:
+    function = getattr(functional, f"fractional_max_pool{x.ndim - 2}d")
+    window = kernel_size if any(kernel_size) else None
+    return tuple(function(x, output_size, window, random_u or None, return_mask=True))
+
+
 _GEOMETRY = "strides paddings padding_algorithm dilations groups data_format"
 _WINDOW = "ceil_mode exclusive data_format pooling_type global_pooling adaptive padding_algorithm"
 _WINDOW += " strides:longs/ints paddings:longs/ints"
@@ -127,6 +139,14 @@ add_rows(
         ),
         f"pool2d(X ksize<; {_WINDOW}) -> Out": _pool,
         f"pool3d(X; kernel_size=ksize:longs/ints {_WINDOW}) -> Out": _pool,
+        "lp_pool2d=-(X; kernel_size strides paddings ceil_mode data_format padding_algorithm"
+        " norm_type) -> Out": _power_pool,
+        **{
+            f"fractional_max_pool{rank}d=-(X; output_size kernel_size random_u) -> Out Mask": (
+                _fractional_pool
+            )
+            for rank in (2, 3)
+        },
         "unpool(X Indices output_size<; ksize strides padding=paddings data_format) -> Out": (
             _unpool
         ),

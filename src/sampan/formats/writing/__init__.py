@@ -54,7 +54,7 @@ def _drop_unused(block: Block, used: set[str]) -> None:
     used.update(block.yields)
     kept = []
     for operation in reversed(block.operations):
-        if not used.isdisjoint(names_in(operation.results)):
+        if operation.kind == "assert" or not used.isdisjoint(names_in(operation.results)):
             kept.append(operation)
             used.update(names_in(operation.operands))
             for inner in operation.blocks:

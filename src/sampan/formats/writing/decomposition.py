@@ -14,16 +14,18 @@ from sampan.compiler.ir.markers import DETACH
 from sampan.compiler.ir.program import scalars_in
 from sampan.compiler.passes.decompositions import DECOMPOSITIONS
 from sampan.formats import resizing
-from sampan.formats.writing import detection
+from sampan.formats.squeezing import OTHER_RANK
+from sampan.formats.writing import alignment, detection, mathematics
 from sampan.nn.functional.interpolation import scaled_size
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.op import OPS, Op
+from sampan.runtime.op import OPS, Op, TensorType
 from sampan.runtime.ops.layout import ALL, Key, is_whole
 from sampan.runtime.ops.pooling import lowest
 from sampan.runtime.ops.shapes import replaced, slice_range
-from sampan.runtime.tensor import Tensor, payload
+from sampan.runtime.ops.transcendental import make_complex
+from sampan.runtime.tensor import Tensor, payload, type_of
 
 # Paddle has no kernels for these on bool tensors.
 _NUMBERS_ONLY = {"add", "multiply", "maximum", "minimum", "where", "gather", "scatter", "pad"}
@@ -41,7 +43,9 @@ class _Decomposer(Builder):
         return None
 
     def require(self, condition: Any, error: Exception) -> None:
-        """Drop the check: Paddle's ops make their own."""
+        """Drop the check, since Paddle's ops make their own, unless it is on the file's limits."""
+        if str(error) == OTHER_RANK:
+            super().require(condition, error)
 
     def item(self, tensor: Tensor) -> Any:
         # A number has no gradient, though the file computes it as a tensor.
@@ -53,6 +57,8 @@ class _Decomposer(Builder):
             wide = [ops.cast(x, dtypes.int32) if x.dtype is dtypes.bool_ else x for x in inputs]
             result = apply(op, *inputs[:first], *wide[first:], **attrs)
             result = result if op.name.startswith("arg") else ops.cast(result, dtypes.bool_)
+        elif op.name in mathematics.BY_PARTS and inputs[first].dtype.is_complex:
+            result = mathematics.by_parts(op, inputs, attrs)
         elif op.name in _RULES and op.name not in self._active:
             self._active.add(op.name)
             result = _RULES[op.name](*inputs, **attrs)
@@ -87,9 +93,18 @@ def _is_float32(number: float) -> bool:
 
 def _constant(value: Any) -> Tensor | None:
     dtype = dtypes.DTYPES[value.dtype]
+    if dtype.is_complex:
+        return make_complex(*(ops.constant(np.array(part)) for part in (value.real, value.imag)))
     if dtype.itemsize >= 4 or dtype.kind not in _STORED_AS:
         return None
     return ops.cast(ops.constant(value.astype(_STORED_AS[dtype.kind].numpy)), dtype)
+
+
+def _scalar(value: Any, dtype: dtypes.DType) -> Tensor | None:
+    if not dtype.is_complex:
+        return None
+    parts = (value, 0) if is_open(value) else (value.real, value.imag)
+    return make_complex(*(ops.scalar(part, dtypes.real_of(dtype)) for part in parts))
 
 
 def _reshape(x: Tensor, shape: Any) -> Tensor | None:
@@ -192,8 +207,16 @@ def _as_vector(x: Tensor) -> Tensor:
     return ops.reshape(x, (math.prod(x.dims),))
 
 
+def is_lookup(table: TensorType, ids: TensorType, axis: int) -> bool:
+    """Whether a gather is an embedding, which takes ids of any rank."""
+    floats = table.dtype in (dtypes.float32, dtypes.float64)
+    return floats and (len(table.shape), axis) == (2, 0) and len(ids.shape) > 0
+
+
 def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
     rows, position = _flattened(x, indices, axis)
+    if is_lookup(type_of(rows), type_of(position), axis):
+        return ops.gather(rows, [position])
     found = ops.gather(rows, [_as_vector(position)], axis)
     return ops.reshape(found, replaced(rows.dims, axis, *position.dims))
 
@@ -204,7 +227,12 @@ def _scatter(x: Tensor, values: Tensor, *indices: Tensor, axis: int, combine: st
     values = ops.reshape(values, replaced(rows.dims, axis, *position.dims))
     rows, values = ops.move_axis(rows, axis, 0), ops.move_axis(values, axis, 0)
     index = ops.expand_dims(position, 1) if combine == "add" else position
-    found = apply(OPS["scatter"], rows, values, index, axis=0, combine=combine)
+    if combine not in ("add", "assign"):
+        index = ops.broadcast_to(ops.expand_dims(index, *range(1, values.ndim)), values.dims)
+    if combine == "multiply":
+        found = apply(OPS["scatter_product"], rows, values, index)
+    else:
+        found = apply(OPS["scatter"], rows, values, index, axis=0, combine=combine)
     return ops.reshape(ops.move_axis(found, 0, axis), x.dims)
 
 
@@ -244,6 +272,13 @@ def _unbroadcast(name: str) -> Callable[..., Tensor]:
         return apply(OPS[name], *(ops.broadcast_to(x, shape) for x in inputs))
 
     return rule
+
+
+def _where(test: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    # Arithmetic broadcasts by itself, so that ids may have another rank than the file declares.
+    if x.dtype in (dtypes.int32, dtypes.int64) and not (x.ndim and y.ndim):
+        return y + ops.cast(test, x.dtype) * (x - y)
+    return _unbroadcast("where")(test, x, y)
 
 
 def _sum_to(x: Tensor, shape: Any) -> Tensor:
@@ -393,7 +428,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sign": _sign,
     "clip": lambda x, low, high: ops.minimum(ops.maximum(x, low), high),
     "relu": lambda x: None if x.dtype.is_inexact else ops.maximum(x, 0),
-    "where": _unbroadcast("where"),
+    "where": _where,
     "atan2": _unbroadcast("atan2"),
     "moments": DECOMPOSITIONS["moments"],
     "sum_to": _sum_to,
@@ -406,5 +441,12 @@ _RULES: dict[str, Callable[..., Any]] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
+    "scalar": _scalar,
+    "complex": _unbroadcast("complex"),
+    "nextafter": _unbroadcast("nextafter"),
+    "gammaincc": _unbroadcast("gammaincc"),
+    "scatter_product": lambda *inputs: _scatter(*inputs, axis=0, combine="multiply"),
+    **alignment.DECOMPOSITIONS,
     **detection.DECOMPOSITIONS,
+    **mathematics.DECOMPOSITIONS,
 }

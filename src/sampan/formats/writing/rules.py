@@ -1,13 +1,14 @@
 """Paddle's op for each primitive that decomposition leaves."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
 from sampan.formats.gradient_stops import STOPS
-from sampan.formats.writing import detection
-from sampan.formats.writing.decomposition import is_open, is_reversal, spare_rows
+from sampan.formats.writing import alignment, detection, mathematics
+from sampan.formats.writing.decomposition import is_lookup, is_open, is_reversal, spare_rows
 from sampan.formats.writing.writer import Rule, Writer, exact_in_doubles
 from sampan.runtime import dtypes, symbolic
 from sampan.runtime.op import Array, TensorType
@@ -97,7 +98,8 @@ def _reshape(writer: Writer, node: Node, x: str, shape: Any) -> str:
         # A reshape with a free size would fold an axis that is not 1 into another. And where a
         # size of 1 stays, it is not known which axes go, so the file insists on the sizes.
         from_the_end = {len(old) - 1 - axis for axis in _dropped_axes(old[::-1], shape[::-1])}
-        if from_the_end != set(dropped):
+        # Later ops count on the rank too, which a squeeze of an axis that is not 1 would keep.
+        if from_the_end != set(dropped) or node.outputs[0] in writer.operands:
             return writer.emit("reshape", _out(node), x, writer.vector(shape))
         return writer.emit("squeeze", _out(node), x, dropped)
     kept = [is_open(n) and i < len(old) and symbolic.same(n, old[i]) for i, n in enumerate(shape)]
@@ -138,20 +140,46 @@ def _scatter(writer: Writer, node: Node, x: str, values: str, index: str, **attr
         return writer.emit("scatter_nd_add", _out(node), x, index, values)
     if attrs["combine"] == "assign":
         return writer.emit("scatter", _out(node), x, index, values, overwrite=True)
-    return None
+    reduce = {"maximum": "amax", "minimum": "amin", "multiply": "mul"}[attrs["combine"]]
+    operands = x, index, values
+    return writer.emit(
+        "put_along_axis", _out(node), *operands, axis=0, reduce=reduce, include_self=True
+    )
+
+
+def _gather(writer: Writer, node: Node, x: str, index: str, axis: int) -> str:
+    if is_lookup(node.inputs[0].type, node.inputs[1].type, axis):
+        return writer.emit("embedding", _out(node), index, x, padding_idx=-1, sparse=False)
+    return writer.emit("gather", _out(node), x, index, axis)
+
+
+def _from_end(node: Node, axis: int) -> int:
+    """Call the last axis -1, as most code does, for the sake of an input of another rank."""
+    return -1 if axis == len(node.inputs[0].shape) - 1 else axis
+
+
+def _softmax(writer: Writer, node: Node, x: str, axis: int) -> str:
+    return writer.emit(node.op.name, _out(node), x, axis=_from_end(node, axis))
 
 
 def _reduction(kind: str) -> Rule:
     def rule(writer: Writer, node: Node, x: str, axes: Any, keepdim: bool) -> str:
         attrs = {"keepdim": keepdim, "reduce_all": False, "dtype": _out(node).dtype}
-        return writer.emit(kind, _out(node), x, list(axes), **attrs) if axes else x
+        named = [_from_end(node, *axes)] if len(axes) == 1 else list(axes)
+        return writer.emit(kind, _out(node), x, named, **attrs) if axes else x
 
     return rule
 
 
 def _position(kind: str) -> Rule:
     return lambda writer, node, x, axis, keepdim: writer.emit(
-        kind, _out(node), x, axis, keepdims=keepdim, flatten=False, dtype=dtypes.int64
+        kind,
+        _out(node),
+        x,
+        _from_end(node, axis),
+        keepdims=keepdim,
+        flatten=False,
+        dtype=dtypes.int64,
     )
 
 
@@ -264,13 +292,18 @@ def _recurrent(writer: Writer, node: Node, x: str, *inputs: str, cell: str, reve
     return [found, *(writer.emit("squeeze", last[0], state, [0]) for state in final)]
 
 
-def _random(writer: Writer, node: Node, state: str, *_: str, **attrs: Any) -> list[str] | None:
+def _random(writer: Writer, node: Node, state: str, *given: str, **attrs: Any) -> list[str]:
     shape, common = writer.vector(attrs["shape"]), {"dtype": attrs["dtype"], "seed": 0}
     if attrs["distribution"] in ("uniform", "counted"):
         return [writer.emit("uniform", _out(node), shape, 0.0, 1.0, **common), state]
     if attrs["distribution"] == "normal":
         return [writer.emit("gaussian", _out(node), shape, mean=0.0, std=1.0, **common), state]
-    return None
+    kind = {"gamma": "standard_gamma"}.get(attrs["distribution"], attrs["distribution"])
+    dtype = dtypes.int64 if kind == "binomial" else dtypes.float64
+    wide = TensorType(_out(node).shape, dtypes.float64)
+    operands = [writer.emit("expand", wide, writer.cast(x, wide.dtype), shape) for x in given]
+    drawn = writer.emit(kind, TensorType(wide.shape, dtype), *operands)
+    return [writer.cast(drawn, attrs["dtype"]), state]
 
 
 def _copies(writer: Writer, variables: Sequence[str], types: Sequence[Any]) -> list[str]:
@@ -300,7 +333,7 @@ _SAME_NAME = (
     "floor_divide remainder maximum minimum equal not_equal "
     "less_equal greater_equal bitwise_and bitwise_or bitwise_xor bitwise_not floor ceil exp "
     "log sqrt sin cos tanh sigmoid erf expm1 log1p tan asin acos atan sinh cosh asinh acosh atanh "
-    "lgamma erfinv atan2 where nonzero relu elu silu gelu softmax log_softmax take_along_axis"
+    "lgamma erfinv atan2 where nonzero relu elu silu gelu take_along_axis"
 )
 RULES: dict[str, Rule] = {
     **{name: _as(name) for name in _SAME_NAME.split()},
@@ -327,7 +360,8 @@ RULES: dict[str, Rule] = {
     "detach": _as("assign", None, **{STOPS: True}),
     "cast": lambda writer, node, x, dtype: writer.cast(x, dtype),
     "concat": lambda writer, node, *xs, axis: writer.emit("concat", _out(node), list(xs), axis),
-    "gather": lambda writer, node, x, at, axis: writer.emit("gather", _out(node), x, at, axis),
+    "gather": _gather,
+    **dict.fromkeys(("softmax", "log_softmax"), _softmax),
     "pad": _pad,
     "cumsum": lambda writer, node, x, axis: writer.emit(
         "cumsum", _out(node), x, axis, flatten=False, exclusive=False, reverse=False
@@ -350,7 +384,13 @@ RULES: dict[str, Rule] = {
     "resize": _resize,
     "recurrent": _recurrent,
     "random": _random,
+    "scatter_product": functools.partial(_scatter, combine="multiply"),
+    "check": lambda writer, node, test, error, message: writer.emit(
+        "assert", [], test, [test], summarize=-1, message=message
+    ),
+    **alignment.RULES,
     **detection.RULES,
+    **mathematics.RULES,
     "if": _if,
     "while": _while,
 }

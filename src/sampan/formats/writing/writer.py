@@ -27,7 +27,7 @@ Rule = Callable[..., Any]
 # Operations on symbolic numbers that are one op each. Any other has the same name in Paddle.
 _SCALAR_OPS = {"power": "elementwise_pow", "less": "less_than", "not": "logical_not"}
 _SCALAR_OPS |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
-_DTYPES = {dtype for dtype in ELEMENT_TYPES.values() if not dtype.is_complex}
+_DTYPES = set(ELEMENT_TYPES.values())
 
 
 def exact_in_doubles(integers: Any) -> tuple[Any, Any]:
@@ -46,6 +46,8 @@ class Writer:
         self._numbers: ChainMap[Any, str] = ChainMap()
         # The one-element tensors whose value a float32 attribute can hold.
         self._factors: dict[str, float] = {}
+        # The values that further ops take.
+        self.operands: set[Value] = set()
 
     def declare(self, type: TensorType | Declared, name: str = "") -> str:
         """Add a variable."""
@@ -95,6 +97,7 @@ class Writer:
                 )
 
         define(program.inputs, inputs)
+        self.operands.update(value for node in program.nodes for value in node.inputs)
         for node in program.nodes:
             operands, rule = [variables[x] for x in node.inputs], self._rules.get(node.op.name)
             odd = {value.dtype for value in (*node.inputs, *node.outputs)} - _DTYPES
@@ -144,7 +147,8 @@ class Writer:
         """
         type = self.type(x)
         if type.dtype not in (dtypes.int32, dtypes.int64):
-            return self.emit("abs", type, x)
+            real = dtypes.real_of(type.dtype) if type.dtype.is_complex else type.dtype
+            return self.emit("abs", type._replace(dtype=real), x)
         zero = self.full([1] if type.shape else [], 0, type.dtype)
         return self.emit("maximum", type, x, self.emit("subtract", type, zero, x))
 
@@ -161,6 +165,8 @@ class Writer:
         old, shape = self.type(x)
         if old is dtype:
             return x
+        if old.is_complex and dtype is dtypes.real_of(old):
+            return self.emit("real", Declared(dtype, shape), x)
         return self.emit("cast", Declared(dtype, shape), x, dtype=dtype, in_dtype=old)
 
     def vector(self, numbers: Sequence[Any]) -> Any:

@@ -110,8 +110,3 @@ def pairs(values: Shape) -> Pads:
 def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
     """Shape a vector so that it broadcasts along one of `ndim` axes."""
     return ops.reshape(vector, (*vector.dims, *[1] * (ndim - 1 - axis)))
-
-
-def mix_axis(x: Tensor, matrix: Tensor, axis: int) -> Tensor:
-    """Replace an axis of `x` by its product with a matrix of [old size, new size]."""
-    return ops.move_axis(ops.matmul(ops.move_axis(x, axis, -1), matrix), -1, axis)

@@ -8,10 +8,9 @@ from sampan.nn.functional.arguments import (
     channels_first,
     expect_axes,
     is_channels_last,
-    mix_axis,
     per_axis,
 )
-from sampan.runtime import ops, symbolic
+from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape
 from sampan.runtime.ops.resize import Scales, resize
@@ -69,20 +68,32 @@ def coordinates_of(mode: str, align_corners: bool, align_mode: int) -> str:
     return "pytorch_half_pixel" if mode in ("bilinear", "bicubic") else "half_pixel"
 
 
-def _antialiased(x: Tensor, size: Shape, scales: Scales, cubic: bool, corners: bool) -> Tensor:
+def antialiased(x: Tensor, size: Shape, scales: Scales, cubic: bool, corners: bool) -> Tensor:
     """Filter with a triangle or with Keys' cubic, widened to cover all that a new pixel spans."""
     for axis, new in enumerate(size, 2):
         old = x.dims[axis]
         step = 1 / scales[axis - 2] if scales else old / new
         step = (old - 1) / symbolic.maximum(new - 1, 1) if corners else step
-        sources, targets = (ops.cast(ops.iota(n), x.dtype) + 0.5 for n in (old, new))
-        d = ops.absolute(ops.expand_dims(sources, 1) - targets * step) / symbolic.maximum(step, 1.0)
+        spread, centres = (
+            symbolic.maximum(step, 1.0),
+            (ops.cast(ops.iota(new), x.dtype) + 0.5) * step,
+        )
+        reach = spread * (2 if cubic else 1)
+        first = ops.cast(ops.floor(centres - reach + 0.5), dtypes.int64)
+        taps = ops.expand_dims(first, 1) + ops.iota(symbolic.build("int", 2 * reach) + 1)
+        d = ops.absolute(ops.cast(taps, x.dtype) + 0.5 - ops.expand_dims(centres, 1)) / spread
         if cubic:
             far = ops.where(d < 2, ((d * -0.5 + 2.5) * d - 4) * d + 2, 0)
             weights = ops.where(d < 1, (d * 1.5 - 2.5) * d * d + 1, far)
         else:
             weights = ops.maximum(1 - d, 0)
-        x = mix_axis(x, weights / ops.reduce_sum(weights, 0), axis)
+        weights = ops.where((taps >= 0) & (taps < old), weights, 0)
+        weights = ops.expand_dims(
+            weights / ops.reduce_sum(weights, 1, True), *range(2, x.ndim - axis + 1)
+        )
+        pixels = ops.gather(x, [ops.minimum(ops.maximum(taps, 0), old - 1)], axis)
+        # A weight of 0 would not keep a NaN or an infinity out.
+        x = ops.reduce_sum(ops.where(weights == 0, 0, pixels) * weights, axis + 1)
     return x
 
 
@@ -116,7 +127,7 @@ def interpolate(
     scales = None if recompute_scale_factor else scales
     if antialias:
         one_of(mode, ("bilinear", "bicubic"), "with antialias, mode")
-        y = _antialiased(ops.as_float(source), new, scales, mode == "bicubic", align_corners)
+        y = antialiased(ops.as_float(source), new, scales, mode == "bicubic", align_corners)
     elif mode == "area":
         y = adaptive_average(source, new)
     else:

@@ -12,8 +12,11 @@ lowers("custom_gradient", widens=False)(lambda g, *inputs, backward, count: inpu
 
 
 @lowers("check", widens=False)
-def _check(g: Emitter, condition: Wire, **error: Any) -> list[Wire]:
+def _check(g: Emitter, condition: Wire, message: str, **_: Any) -> list[Wire]:
     g.fail_if(g("Not", condition))
+    if g.model.portable:
+        # An engine's error names the node, and has no other place for a message.
+        g.proto.node[-1].name += f": {message}"
     return []
 
 

@@ -158,11 +158,12 @@ def _attention(g: Emitter, query: Wire, key: Wire, value: Wire, heads: int, scal
     q, k, v = (g("Reshape", x, [0, 0, heads, x.shape[2] // heads]) for x in (query, key, value))
     q, v = (g("Transpose", x, perm=(0, 2, 1, 3)) for x in (q, v))
     scores = g("Mul", g("MatMul", q, g("Transpose", k, perm=(0, 2, 3, 1))), scale)
-    mixed = g("Transpose", g("MatMul", g("Softmax", scores, axis=3), v), perm=(0, 2, 1, 3))
+    mixed = g("Transpose", g("MatMul", g("Softmax", scores, axis=-1), v), perm=(0, 2, 1, 3))
     return g("Reshape", mixed, [0, 0, query.shape[2]])
 
 
 def _along(g: Emitter, op: str, x: Wire, axis: int) -> Wire:
+    axis = -1 if axis == len(x.shape) - 1 else axis
     return g(op, x, axis=axis) if x.shape else g.reshape(g(op, g.reshape(x, [1]), axis=0), [])
 
 

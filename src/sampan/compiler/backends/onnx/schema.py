@@ -8,6 +8,8 @@ from typing import Any
 from sampan.runtime import dtypes
 
 OPSET, IR_VERSION = 21, 10
+# The oldest that a model can be exported for.
+OLDEST_OPSET = 11
 # The ops that only ONNX Runtime has.
 ENGINE_DOMAIN = "com.microsoft"
 
