@@ -228,7 +228,7 @@ Runner = Callable[[Graph, Sequence[Tensor]], list[Tensor]]
 class ModelGraph(Graph):
     """Runs a model on its inputs followed by its weights.
 
-    Like Paddle it takes other sizes, ranks and dtypes than the file declares, wherever the ops allow them.
+    Like Paddle it takes other types of input than the file declares, wherever the ops allow them.
     """
 
     def __init__(self, model: Model, threads: int | None = None, bfloat16: bool = False) -> None:
