@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +14,32 @@ ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
+# These tests have no GPU, so one of JAX's CPU devices stands in.
+STAND_IN = """
+import os, jax
+from sampan.runtime import gpus
+gpus.find = lambda found=gpus.Found(jax.devices("cpu")[1:2], os.getpid()): found
+"""
+
+
+USE_OF_THE_OP = """
+import sampan as paddle
+x = paddle.to_tensor([1.0, -2.0], stop_gradient=False)
+for engine in "xla", "onnxruntime", "native":
+    cube = paddle.jit.to_static(lambda x: paddle.cube(x), backend=engine)
+    assert cube(x).tolist() == [1, -8] and paddle.grad(cube(x).sum(), x)[0].tolist() == [3, 12]
+    assert [graph.backend for graph in paddle.jit.report(cube).graphs] == [engine]
+paddle.jit.save(cube, "cube", [x])
+assert paddle.jit.load("cube")(x).tolist() == [1, -8]
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return blocks(page, "python")
 
 
 def prose(page):
@@ -28,7 +53,9 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    (tmp_path / "example.py").write_text("\n".join(examples(page)))
+    (tmp_path / "example.py").write_text(
+        STAND_IN * (page.name == "xla.md") + "\n".join(examples(page))
+    )
     subprocess.run([sys.executable, "-m", "sampan", "run", "example.py"], cwd=tmp_path, check=True)
 
 
@@ -51,8 +78,43 @@ def test_the_stages_of_the_architecture_page_are_real(tmp_path):
     command = [sys.executable, "-m", "sampan", "explain", "--stages", "gate.py"]
     settings = os.environ | {"SAMPAN_MAX_ISA": "avx2", "SAMPAN_BACKEND": "native"}
     shown = plain(subprocess.check_output(command, cwd=tmp_path, env=settings, text=True))
-    blocks = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    assert len(blocks) == 6
-    for block in blocks:
+    assert len(blocks(page, "text")) == 6
+    for block in blocks(page, "text"):
         parts = (re.escape(plain(part)) for part in block.split("..."))
         assert re.search(".*".join(parts), shown), block
+
+
+def edits_for_an_op():
+    """Yield each file of the page's diffs, with some of its lines before and after the edit."""
+    for hunk in re.split("^--- ", "".join(blocks(ROOT / "docs/extending.md", "diff")), flags=re.M)[
+        1:
+    ]:
+        name, *lines = hunk.splitlines(keepends=True)
+        before = "".join(line[1:] for line in lines if line[0] != "+")
+        yield name.strip(), "\n" + before, "\n" + "".join(line[1:] for line in lines)
+
+
+def test_each_edit_for_an_op_has_one_place():
+    assert {(ROOT / name).read_text().count(before) for name, before, _ in edits_for_an_op()} == {1}
+
+
+@pytest.mark.slow
+def test_the_edits_for_an_op_are_all_that_it_takes(tmp_path):
+    for name in ("src", "tests", "docs"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for name, before, after in edits_for_an_op():
+        # A reader may have made the edits already.
+        if after not in (text := (tmp_path / name).read_text()):
+            (tmp_path / name).write_text(text.replace(before, after))
+
+    def run(*arguments):
+        settings = os.environ | {"PYTHONPATH": str(tmp_path / "src")}
+        subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=settings, check=True)
+
+    run("-c", USE_OF_THE_OP)
+    tables = ["compiler/backends/test_ops.py", "compiler/backends/native/test_table.py", "surface"]
+    tables += ["tensor/test_numerics.py", "tensor/test_methods.py"]
+    chosen = "cube or corners or primitive or covers or page or method"
+    run("-m", "pytest", "-q", "-k", chosen, *(f"tests/{name}" for name in tables))
+    run("-m", "ruff", "check", *{name for name, _, _ in edits_for_an_op()})
