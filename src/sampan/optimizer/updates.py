@@ -178,7 +178,7 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
         return
     # Where two parameters are one memory, the second update starts from the result of the first.
     storages = [storage_of(x.parameter) for x in updates if view_of(x.parameter) is None]
-    if len(set(storages)) == len(storages):
+    if by_size := len(set(storages)) == len(storages):
         left.sort(key=lambda update: math.prod(update.parameter.dims))
         room = _STAGED_ELEMENTS
         for update in left:
@@ -187,6 +187,9 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
             if room >= 0 or update is left[-1] or not update.is_plain():
                 update.compute()
     try:
+        # A state dict lists the parameters as they were first noted, whatever their sizes.
+        for update in updates if by_size else ():
+            note(update)
         _finish(left, note)
     except BaseException as error:
         if is_interruption(error) or type(error) is MemoryError:
