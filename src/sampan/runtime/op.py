@@ -6,20 +6,18 @@ import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from sampan.runtime import symbolic
 from sampan.runtime.dtypes import DType
 
-if TYPE_CHECKING:
-    from sampan.runtime.ops.layout import Piece
-    from sampan.runtime.tensor import Tensor
-
 Array = np.ndarray[Any, Any]
 # A size may be a symbolic.Sym, which behaves as an int and passes for one.
 Shape = tuple[int, ...]
+# A tensor. Tensors are built on ops, and an op only hands them to its rules and back.
+T = TypeVar("T")
 
 
 def show_shape(shape: Sequence[Any]) -> str:
@@ -78,15 +76,15 @@ class Op:
     name: str
     infer: Callable[..., Any]
     kernel: Callable[..., Any]
-    gradient: Callable[..., Sequence[Tensor | Piece | None]] | None = None
+    gradient: Callable[..., Sequence[Any]] | None = None
     saves: Literal["", "inputs", "outputs", "both"] = ""
     # The op has a sequence of results, and a gradient of None for each unused one.
     multiple: bool = False
     # Set on an op whose result is a view: `restore(source, view, **attrs)` gives the source
     # with the view's elements replaced.
-    restore: Callable[..., Tensor] | None = None
+    restore: Callable[..., Any] | None = None
     # Set on an op that stands for other ops: `expand(*inputs, **attrs)` applies those instead.
-    expand: Callable[..., list[Tensor]] | None = None
+    expand: Callable[..., list[Any]] | None = None
     # The gradient depends on its arguments alone, so that one capture of it can serve many calls.
     fuses: bool = False
     traits: Trait = Trait.NONE
@@ -113,19 +111,19 @@ def names_with(trait: Trait) -> list[str]:
     return [name for name, op in OPS.items() if trait in op.traits]
 
 
-def each(*rules: Callable[..., Tensor] | None) -> Callable[..., list[Tensor | None]]:
+def each(*rules: Callable[..., T] | None) -> Callable[..., list[T | None]]:
     """Build the gradient of a one-result op from a `rule(grad, out, *inputs, **attrs)` per input.
 
     Inputs whose rule is None, or that come after the last rule, get no gradient.
     """
 
     def gradient(
-        grads: list[Tensor],
-        outputs: list[Tensor],
-        inputs: list[Tensor],
+        grads: list[T],
+        outputs: list[T],
+        inputs: list[T],
         needed: list[bool],
         **attrs: Any,
-    ) -> list[Tensor | None]:
+    ) -> list[T | None]:
         return [
             rule(grads[0], outputs[0], *inputs, **attrs) if rule and wanted else None
             for rule, wanted in zip(rules, needed, strict=False)

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Protocol, TypeVar
 
 from sampan.runtime.context import context, eager_only
-from sampan.runtime.op import show_shape
+from sampan.runtime.dtypes import DType
+from sampan.runtime.op import Shape, show_shape
 
-if TYPE_CHECKING:
-    from sampan.runtime.tensor import Tensor
+
+class Shaped(Protocol):
+    """What this module knows of a tensor."""
+
+    @property
+    def dims(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+T = TypeVar("T", bound=Shaped)
 
 
 def _untracked(hook: Callable[[Any], Any], value: Any) -> Any:
@@ -22,10 +33,10 @@ def _untracked(hook: Callable[[Any], Any], value: Any) -> Any:
         context.saving_hooks, context.grad_enabled = outer
 
 
-class Packed:
+class Packed(Generic[T]):
     """What the present `saving_hooks` made of a tensor."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: T) -> None:
         assert context.saving_hooks is not None
         pack, self.unpack = context.saving_hooks
         self.dims, self.dtype = tensor.dims, tensor.dtype
@@ -36,7 +47,7 @@ class Packed:
         # A hook may keep the tensor itself, which later code can overwrite.
         return self.content._storage.version if hasattr(self.content, "_storage") else 0
 
-    def tensor(self) -> Tensor:
+    def tensor(self) -> T:
         """Return the tensor, without a history."""
         eager_only("unpacking a tensor of saved_tensors_hooks")
         if self._content_version() != self.version:
