@@ -94,7 +94,9 @@ def test_handles_copy_and_a_failed_run_leaves_no_results():
 def test_the_thread_count_reaches_the_engine(monkeypatch):
     counts, compile_program = [], graph.compile_program
     monkeypatch.setattr(
-        graph, "compile_program", lambda *args: counts.append(args[3]) or compile_program(*args)
+        graph,
+        "compile_program",
+        lambda *args, **named: counts.append(args[3]) or compile_program(*args, **named),
     )
     config = inference.Config(*FILES)
     config.set_cpu_math_library_num_threads(3)

@@ -17,13 +17,9 @@ from sampan.compiler.backends.onnx.rewrites import passes as passes
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.backends.reference.engine import listings as listings
-from sampan.compiler.ir.program import Node, Program
+from sampan.compiler.ir.program import Program
 from sampan.compiler.passes import optimize
 from sampan.runtime.op import Array
-
-
-def refused(program: Program) -> dict[Node, str]:
-    return lower(program).refused
 
 
 def compile(program: Program, options: Options) -> Compiled:
