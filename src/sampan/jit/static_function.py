@@ -28,6 +28,10 @@ _BACKENDS = {None: "auto", "CINN": "auto", "PHI": "auto"}
 _BACKENDS |= {name: name for name in BACKENDS}
 
 
+def _forward_of_class(layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
+    return type(layer).forward(layer, *args, **kwargs)
+
+
 class StaticFunction(Transparent):
     """A function that is captured as graphs on its first calls, and runs them on later ones."""
 
@@ -39,8 +43,12 @@ class StaticFunction(Transparent):
         input_spec: Sequence[Any] | None,
         backend: str,
         full_graph: bool,
+        follows_class: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
+        # Whether it stands for the `forward` of a layer's class, which can be replaced later.
+        self._follows_class = follows_class
+        self._wrap(function)
         self._input_spec, self._options = input_spec, (backend, full_graph)
         code = getattr(inspect.unwrap(function), "__code__", None)
         name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
@@ -51,7 +59,16 @@ class StaticFunction(Transparent):
         route = SourceRoute if full_graph else BytecodeRoute
         self._route = route(self._report, backend, functools.partial(_declared_shapes, input_spec))
 
+    def _wrap(self, function: Any) -> None:
+        self.__wrapped__ = self._callee = function
+        if self._follows_class:
+            self._callee = types.MethodType(_forward_of_class, function.__self__)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._follows_class:
+            layer = self.__wrapped__.__self__
+            if type(layer).forward is not self.__wrapped__.__func__:
+                self._wrap(types.MethodType(type(layer).forward, layer))
         if context.recorder is not None:
             return context.recorder.call(self.__wrapped__, *args, **kwargs)
         if not SWITCHES.compile:
@@ -71,7 +88,8 @@ class StaticFunction(Transparent):
     def _bound(self, function: Callable[..., Any], instance: Any) -> StaticFunction:
         # All instances share one cache: a guard never asks which layer `self` is.
         bound = object.__new__(StaticFunction)
-        bound.__dict__ = {**self.__dict__, "__wrapped__": types.MethodType(function, instance)}
+        bound.__dict__ = self.__dict__.copy()
+        bound._wrap(types.MethodType(function, instance))
         return bound
 
     def _rebound(self, layer: Layer, twin: Layer) -> StaticFunction:
@@ -84,7 +102,8 @@ class StaticFunction(Transparent):
         name = f"{self.__module__}:{getattr(self, '__qualname__', '<locals>')}"
         if "<" not in name and pkgutil.resolve_name(name) is self:
             return self.__qualname__
-        return StaticFunction, (self.__wrapped__, self._input_spec, *self._options)
+        options = *self._options, self._follows_class
+        return StaticFunction, (self.__wrapped__, self._input_spec, *options)
 
     @property
     def dygraph_function(self) -> Callable[..., Any]:
@@ -195,9 +214,14 @@ def to_static(
     if input_spec is not None and not isinstance(input_spec, (list, tuple)):
         raise TypeError(f"paddle.jit.to_static: input_spec must be a list, but got {input_spec!r}")
 
-    def decorate(target: Any) -> Any:
+    def decorate(target: Any, follows_class: bool = False) -> Any:
         if isinstance(target, Layer):
-            target.forward = decorate(target.forward)  # type: ignore[method-assign]
+            method = target.forward
+            if "forward" in vars(target):
+                follows_class = getattr(method, "_follows_class", False)
+            else:
+                follows_class = getattr(method, "__func__", None) is type(target).forward
+            target.forward = decorate(method, follows_class)  # type: ignore[method-assign]
             return target
         if isinstance(target, (staticmethod, classmethod)):
             return type(target)(decorate(target.__func__))
@@ -206,7 +230,7 @@ def to_static(
         specs = input_spec
         if isinstance(target, StaticFunction):
             target, specs = target.__wrapped__, specs or target._input_spec
-        return StaticFunction(target, specs, _BACKENDS[backend], bool(full_graph))
+        return StaticFunction(target, specs, _BACKENDS[backend], bool(full_graph), follows_class)
 
     return decorate if function is None else decorate(function)
 

@@ -123,3 +123,17 @@ def test_a_shallow_copy_of_a_compiled_layer_has_its_own_attributes(full_graph):
     twin = copy.copy(layer)
     twin.factor = 7
     assert twin(X).item() == 14
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+def test_a_compiled_layer_follows_the_forward_of_its_class(full_graph):
+    class Net(paddle.nn.Layer):
+        def forward(self, x):
+            return x * 2
+
+    net, x = paddle.jit.to_static(Net(), full_graph=full_graph), paddle.ones([1])
+    outer = paddle.jit.to_static(lambda x: net(x) + 1, full_graph=full_graph)
+    calls = outer, net, copy.copy(net), copy.deepcopy(net)
+    assert [call(x).item() for call in calls] == [3, 2, 2, 2]
+    Net.forward = lambda self, x: x * 5
+    assert [call(x).item() for call in calls] == [6, 5, 5, 5]

@@ -42,7 +42,7 @@ class Follow(NamedTuple):
 
 
 class Transparent:
-    """The base of callables that a capture replaces by their `__wrapped__`."""
+    """The base of callables that a capture replaces by their `_callee`."""
 
 
 class CallingCapture(GradientCapture):
@@ -88,7 +88,9 @@ def dispatch(function: Any, args: Args, kwargs: Kwargs) -> Any:
         )
         capture.outside.read((first, named))
         return dispatch(inner, (*first, *args), {**named, **kwargs})
-    if isinstance(function, Transparent) or kind is staticmethod:
+    if isinstance(function, Transparent):
+        return dispatch(get_attribute(function, "_callee"), args, kwargs)
+    if kind is staticmethod:
         return dispatch(get_attribute(function, "__wrapped__"), args, kwargs)
     if issubclass(kind, Graph):
         return _graph_api(function, args, kwargs)
