@@ -9,8 +9,10 @@ from sampan.nn.layer.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from sampan.nn.layer.container import LayerList
 from sampan.nn.layer.layers import Layer
 from sampan.runtime import ops
+from sampan.runtime.context import call_user, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops.recurrent import MODES, recurrent
+from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.utils import flatten, pack_sequence_as
@@ -35,8 +37,18 @@ def stack_steps(steps: list[Any], axis: int) -> Any:
     return pack_sequence_as(steps[0], [tensor.stack(list(column), axis) for column in columns])
 
 
+def _is_open_in_static_mode(x: Tensor, axis: int) -> bool:
+    return static_program() is not None and isinstance(x.dims[axis], Sym)
+
+
 class _Unrolling(Layer):
-    def _unroll(
+    def _unroll(self, cell: Any, reverse: bool, axis: int, inputs: Any, *rest: Any) -> Any:
+        if _is_open_in_static_mode(flatten(inputs)[0], axis):
+            # Only a capture of the Python makes a loop of the graph.
+            return call_user(self._steps, cell, reverse, axis, inputs, *rest)
+        return self._steps(cell, reverse, axis, inputs, *rest)
+
+    def _steps(
         self,
         cell: Any,
         reverse: bool,

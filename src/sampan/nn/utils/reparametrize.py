@@ -48,8 +48,14 @@ def weight_norm(layer: L, name: str = "weight", dim: int | None = 0) -> L:
     weight = layer.get_parameter(name)
     axis = None if dim is None or dim == -1 else ops.normalize_axis(dim, weight.ndim)
     delattr(layer, name)
+    program = static_program()
+    length = (
+        program.now(_norm_except, program.held(weight), axis)
+        if program
+        else _norm_except(weight, axis)
+    )
     layer.add_parameter(f"{name}_v", _parameter_of(layer, weight))
-    layer.add_parameter(f"{name}_g", _parameter_of(layer, _norm_except(weight, axis)))
+    layer.add_parameter(f"{name}_g", _parameter_of(layer, length))
     hook = _WeightNorm(name, axis)
     hook(layer, ())
     layer.register_forward_pre_hook(hook)
