@@ -111,3 +111,11 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
         paddle.save([paddle.zeros([1]), paddle.nn.Linear(1, 1)], path)
     assert paddle.load(path).item() == 1
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_checkpoint_may_hold_a_scheduler(tmp_path):
+    state = {"w": paddle.ones([1]), "schedule": paddle.optimizer.lr.StepDecay(0.5, 2)}
+    paddle.save(state, tmp_path / "m")
+    with pytest.warns(UserWarning, match="placeholders"):
+        loaded = paddle.load(tmp_path / "m")
+    assert (loaded["w"].item(), loaded["schedule"].last_lr) == (1, 0.5)

@@ -275,6 +275,25 @@ def test_a_file_of_the_first_release_loads_as_it_did(suffix):
     assert sampan.grad(z + a, x)[0].tolist() == [[6, 6]]
 
 
+def test_an_optimizer_of_the_first_release_resumes_on_a_loaded_model():
+    """Its keys have the names of the model file, without the suffix of a loaded parameter."""
+    loaded = sampan.jit.load(STOPS / "release.json")
+    optimizer = sampan.optimizer.Momentum(0.1, parameters=loaded.parameters())
+    optimizer.set_state_dict(sampan.load(STOPS / "release.pdopt"))
+    expected = {f"{x.name}_velocity_0": [[1, 1], [1, 1]] for x in loaded.parameters()}
+    assert {key: x.tolist() for key, x in optimizer.state_dict().items()} == expected
+    zeros = {name: sampan.zeros([2, 2]) for name in ("linear_0.w_0", "linear_1.w_0")}
+    assert loaded.set_state_dict(zeros, use_structured_name=False) == ([], [])
+
+
+def test_the_state_of_a_new_layer_is_not_taken_for_a_loaded_one():
+    loaded = sampan.jit.load(STOPS / "release.json")
+    head = nn.Linear(2, 2, "linear_0.w_0", False)
+    optimizer = sampan.optimizer.Momentum(0.1, parameters=[*loaded.parameters(), head.weight])
+    optimizer.set_state_dict({"linear_0.w_0_velocity_0": sampan.ones([2, 2])})
+    assert list(optimizer.state_dict()) == ["linear_0.w_0_velocity_0"]
+
+
 def writes(self, x):
     return sampan.assign(self.total + x, self.total)
 

@@ -38,7 +38,8 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, Placeholder):
             # As data, so that no reader of this file runs what the first file asked for.
             return dict, ({"placeholder": value.pickled_name, **value.pickled_parts._asdict()},)
-        if hasattr(type(value), "set_state_dict"):
+        # Layers and optimizers, which Paddle does not save either.
+        if all(hasattr(type(value), name) for name in ("set_state_dict", "clear_gradients")):
             kind = type(value).__name__
             raise ValueError(f"paddle.save: a {kind} cannot be saved; save its state_dict()")
         return NotImplemented

@@ -42,6 +42,7 @@ class TranslatedLayer(Layer):
             keys[name], trainable = f"param_{len(keys)}", name in model.description.trainable
             # Optimizers go by names, and the file's are those that new layers get too.
             parameter = Parameter(wrap(model.weights[name]), trainable, name=unique_name(name))
+            parameter._file_name = name
             self.add_parameter(keys[name], parameter)
         # The parameter has its own copy, and one is enough.
         model.weights[name] = payload(self._parameters[keys[name]])

@@ -28,6 +28,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import show_shape
+from sampan.runtime.parameter import file_names
 from sampan.runtime.tensor import Tensor, type_of
 
 LearningRate = float | LRScheduler
@@ -389,13 +390,17 @@ class Optimizer(Subclassing):
         schedule, masters = unused.pop("LR_Scheduler", None), unused.pop("master_weights", {})
         unused.pop("StructuredToParameterName@@", None)
         states, weights, absent = {}, {}, []
+        names_in_files = file_names(self._parameters())
         for group in self._groups():
             for parameter in group["params"]:
                 name, fresh = parameter.name, self._initial_state(parameter, self._options(group))
                 if type(self)._create_accumulators is not Subclassing._create_accumulators:
                     self._create_accumulators(None, [parameter])
                     fresh = self._state.get(name, fresh)
-                keys = {kind: _saved_key(name, kind, name in masters) for kind in fresh}
+                saved = name
+                if not any(_saved_key(name, kind, name in masters) in unused for kind in fresh):
+                    saved = name if name in masters else names_in_files.get(name, name)
+                keys = {kind: _saved_key(saved, kind, saved in masters) for kind in fresh}
                 missing = [key for key in keys.values() if key not in unused]
                 if not missing:
                     states[name] = {
@@ -404,8 +409,8 @@ class Optimizer(Subclassing):
                     }
                 elif not parameter.stop_gradient:
                     absent += missing
-                if name in masters and self._has_master(parameter):
-                    weights[name] = _fitted(name, masters[name], parameter.dims, dtypes.float32)
+                if saved in masters and self._has_master(parameter):
+                    weights[name] = _fitted(saved, masters[saved], parameter.dims, dtypes.float32)
         if unused and absent:
             raise invalid(
                 ValueError,

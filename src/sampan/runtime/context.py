@@ -42,6 +42,9 @@ class Recorder(Protocol):
     def before_change(self, tensor: Tensor, field: str) -> None:
         """Learn that "grad", "stop_gradient", "layout" or "view" of `tensor` is about to change."""
 
+    def before_sharing(self) -> None:
+        """Learn that a tensor is to take another's memory, which a graph can only copy."""
+
     def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
         """Learn that the layout of `tensor`, which is no view, matters; or that of its memory."""
 

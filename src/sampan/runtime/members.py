@@ -161,16 +161,12 @@ class TensorAttributes:
 
     @property
     def data(self: Tensor) -> Tensor:
-        """The same memory, without the history. Assigning to it replaces the elements."""
+        """The same memory, without the history. Assigning to it shares another tensor's."""
         return mutation.detach(self)
 
     @data.setter
     def data(self: Tensor, value: Tensor) -> None:
-        with no_grad():
-            if value.dtype is self.dtype and symbolic.same_shape(value.dims, self.dims):
-                mutation.write(self, value)
-            else:
-                mutation.rebind(self, lambda former: ops.copy(value))
+        mutation.take_memory(self, value)
 
     def get_value(self: Tensor, scope: Any = None) -> Tensor:
         """In static mode, return what a scope has for a parameter or another stored variable."""

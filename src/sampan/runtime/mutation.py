@@ -11,13 +11,14 @@ from sampan.runtime import ops, symbolic
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
-from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.grad_mode import no_grad, set_grad_enabled
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.layout import INDEX, INDEX_UPDATE
 from sampan.runtime.ops.views import ViewOp
 from sampan.runtime.tensor import (
+    FORGOTTEN,
     Tensor,
     adopt,
     alias,
@@ -28,6 +29,7 @@ from sampan.runtime.tensor import (
     payload,
     resident_mirror,
     tape,
+    type_of,
     view_chain,
 )
 
@@ -148,6 +150,23 @@ def rebind(tensor: Tensor, function: Callable[[Tensor], Tensor]) -> None:
     tensor._former = former
     if not context.grad_enabled and former._edge is None:
         tensor._stop_gradient = stopped
+
+
+def take_memory(tensor: Tensor, source: Tensor) -> None:
+    """Put `tensor`, with its history, over the memory of `source`. Its views keep the old one."""
+    tensor, recorder = current(tensor), context.recorder
+    with no_grad():
+        if recorder is None:
+            source = detach(source)
+            if not type_of(source).same(type_of(tensor)):
+                tensor._edge = None
+            tensor._storage, tensor._view = source._storage, source._view
+            tensor._dense, tensor._links, tensor._former = source._dense, source._links, FORGOTTEN
+        elif not type_of(source).same(type_of(tensor)):
+            rebind(tensor, lambda former: detach(source))
+        else:
+            recorder.before_sharing()
+            write(tensor, source)
 
 
 def detach(tensor: Tensor) -> Tensor:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from sampan.runtime import ops
+from sampan.runtime import mutation, ops
 from sampan.runtime.context import context, eager_only
+from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array
@@ -22,6 +25,8 @@ class Parameter(Tensor):
     _initializer: Any = None
     # Whether a sparse embedding owns it, so that a lazy optimizer steps only the rows in use.
     _is_sparse_table = False
+    # For a parameter of `jit.load`, the name in the model file.
+    _file_name: str | None = None
 
     def __init__(
         self,
@@ -34,7 +39,12 @@ class Parameter(Tensor):
         need_clip: bool = True,
     ) -> None:
         eager_only("creating a parameter")
-        adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
+        if isinstance(data, Tensor) and name is None:
+            # Paddle's form of the call, which has no name.
+            with no_grad():
+                adopt(self, mutation.detach(data))
+        else:
+            adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
         self._stop_gradient = not requires_grad
         self.name = name or unique_name("_eager_param_base")
         self.optimize_attr = {"learning_rate": learning_rate}
@@ -44,7 +54,7 @@ class Parameter(Tensor):
     @classmethod
     def from_tensor(cls, tensor: Tensor, trainable: bool = True, **attributes: Any) -> Parameter:
         """Make a parameter with a copy of the elements."""
-        return cls(tensor, trainable, **attributes)
+        return cls(ops.copy(tensor), trainable, **attributes)
 
     @property
     def trainable(self) -> bool:
@@ -79,3 +89,13 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+def file_names(tensors: Collection[Tensor]) -> dict[str, str]:
+    """Return, by name, the other name that a checkpoint may have for each loaded parameter.
+
+    It is the one in the model file, unless that could mean another of the tensors too.
+    """
+    found = {x.name: name for x in tensors if (name := getattr(x, "_file_name", None))}
+    claims = collections.Counter([*found.values(), *(x.name for x in tensors)])
+    return {own: name for own, name in found.items() if claims[name] == 1}

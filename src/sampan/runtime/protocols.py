@@ -21,10 +21,20 @@ from sampan.runtime.tensor import Tensor, adopt, extend_tensor, is_real, share, 
 _NOT_COPIED = ("_grad", "_hooks", "_former")
 
 
-def from_dlpack(source: Any, may_copy: bool = True) -> Tensor:
+class _Writable:
+    """Offers the memory of a read-only array for writing, and keeps it alive."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, interface = array, array.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], False)}
+
+
+def from_dlpack(source: Any, may_copy: bool = True, writable: bool = False) -> Tensor:
     """Return a tensor over the memory of a DLPack exporter; a copy if that is read-only."""
     eager_only("from_dlpack()")
     array = np.from_dlpack(source)
+    if writable:
+        array = np.asarray(_Writable(array))
     if not array.flags.writeable:
         if not may_copy:
             raise BufferError("memory that is read-only cannot be shared")

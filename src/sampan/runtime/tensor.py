@@ -202,6 +202,10 @@ _CLASS_BOOKKEEPING |= {"__firstlineno__", "__static_attributes__", "__annotate_f
 _new = object.__new__
 
 
+# The `_former` of a tensor that has let go of its memory, which only older views still hold.
+FORGOTTEN = _new(Tensor)
+
+
 def wrap(data: Any) -> Tensor:
     """Make a tensor that owns `data`: an array that nothing else holds, or a value.
 
@@ -300,6 +304,8 @@ def parent_of(tensor: Tensor) -> Tensor:
         parent._view is not view.source[0] or parent._storage is not tensor._storage
     ):
         parent = parent._former
+    if parent is FORGOTTEN:
+        parent = view.parent = alias(tensor._storage, *view.source)
     return parent
 
 

@@ -10,6 +10,7 @@ from sampan.formats import checkpoint
 from sampan.formats.model import PathLike
 from sampan.runtime.files import write_atomically
 from sampan.runtime.tensor import Tensor
+from sampan.static.migration import migrated
 from sampan.static.program import Program
 
 _STATE_SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}
@@ -49,8 +50,11 @@ def load_program_state(
 
 
 def set_program_state(program: Program, state_dict: dict[str, Any]) -> None:
-    """Set the stored tensors that `state_dict` names."""
-    program.set_state_dict(state_dict)
+    """Set the stored tensors that `state_dict` names, and warn of names that the program lacks."""
+    state = migrated(state_dict, stored := program._stored())
+    if unused := [name for name in state if name not in stored and name != checkpoint.NAME_TABLE]:
+        warnings.warn(f"the program has no variables {unused}, so they are not set", stacklevel=2)
+    program.set_state_dict(state)
 
 
 def load(
@@ -60,11 +64,11 @@ def load(
     var_list: Sequence[Tensor] | None = None,
 ) -> None:
     """Load what `save` wrote. Every parameter, or all of `var_list`, must be in it."""
-    state = load_program_state(model_path, var_list)
+    state = migrated(load_program_state(model_path), program._stored())
     if missing := [x.name for x in var_list or program.all_parameters() if x.name not in state]:
         raise ValueError(f"{os.fspath(model_path)} lacks the parameters {missing}")
     others = [name for name in program._stored() if name not in state]
     others = [name for name in others if not name.startswith("learning_rate_")]
     if others and var_list is None:
         warnings.warn(f"{os.fspath(model_path)} has no values for {others}", stacklevel=2)
-    program.set_state_dict(state)
+    program.set_state_dict(state if var_list is None else {x.name: state[x.name] for x in var_list})

@@ -1,6 +1,5 @@
 """Functions that add a layer, with parameters of its own, to the main program."""
 
-import contextlib
 import copy
 import math
 from typing import Any
@@ -37,8 +36,13 @@ def _attrs(name: str | None, weight: Any, bias: Any) -> dict[str, Any]:
 
 def _made(name: str | None, layer: Any, *args: Any, **kwargs: Any) -> Any:
     """Make a layer. One with a name takes no number from those without."""
-    with guard() if name else contextlib.nullcontext():
+    if not name:
         return layer(*args, **kwargs)
+    with guard():
+        made = layer(*args, **kwargs)
+    for tensor in made.state_dict().values():
+        tensor._layer_kind = made.full_name().rpartition("_")[0]
+    return made
 
 
 def fc(

@@ -23,6 +23,7 @@ from sampan.static.declarations import Declaration, Startup, declaration_of
 from sampan.static.extraction import Extract, extract
 from sampan.static.host import TURN
 from sampan.static.listing import Listing
+from sampan.static.migration import migrated
 from sampan.static.recorder import StaticRecorder, constant_of
 from sampan.static.scope import Scope, Slot, chosen
 
@@ -197,7 +198,7 @@ class Program:
 
     def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
         """Set the stored tensors that `state_dict` names. Nothing changes unless all fit."""
-        scope = chosen(scope)
+        scope, state_dict = chosen(scope), migrated(state_dict, self._stored())
         with eagerly():
             stored = [x for name, x in self._stored().items() if name in state_dict]
             values = [_fitted(x, self._recorder.held(state_dict[x.name])) for x in stored]

@@ -130,7 +130,8 @@ class TensorConveniences(TensorMemory):
 
     def _to(self: Tensor, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
         # The in-place conversion on which PaddleNLP builds its own `Parameter.to`.
-        self.data = self.to(device, dtype)
+        if (converted := self.to(device=device, dtype=dtype)) is not self:
+            self.data = converted
         return self
 
     def cpu(self: Tensor) -> Tensor:

@@ -36,5 +36,7 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
     if copy is False and device is not None and gpu_named(device) is not None:
         raise BufferError("the host's memory cannot be shared with a GPU")
     source = dlpack if hasattr(dlpack, "__dlpack__") else _Exporter(dlpack)
-    tensor = protocols.from_dlpack(source, may_copy=copy is not False)
+    # The older kind of capsule has no flag for read-only memory, so NumPy assumes that it is.
+    writable = source is not dlpack and '"dltensor"' in repr(dlpack)
+    tensor = protocols.from_dlpack(source, copy is not False, writable)
     return moved(ops.copy(tensor) if copy else tensor, device)

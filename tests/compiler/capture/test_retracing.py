@@ -268,3 +268,36 @@ def test_a_gradient_inside_is_refused_after_an_overwrite_behind_a_branch():
 
     with pytest.raises(RuntimeError, match="overwritten in place"):
         function(leaf(1.0))
+
+
+def test_a_loss_keeps_its_history_on_the_path_that_takes_no_gradient():
+    weight = paddle.to_tensor([2.0], stop_gradient=False)
+
+    @paddle.jit.to_static(full_graph=True)
+    def loss_of(x):
+        loss = (weight * x).sum()
+        if loss > 0:
+            loss.backward()
+        return loss
+
+    loss_of(paddle.to_tensor([-3.0])).backward()
+    assert weight.grad.item() == -3
+    spent = loss_of(paddle.to_tensor([5.0]))
+    assert weight.grad.item() == 2
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        spent.backward()
+
+
+@pytest.mark.parametrize("size", [4, 5])
+def test_adaptive_max_pooling_passes_no_gradient_through_a_nan_at_any_size(size):
+    x = paddle.arange(size, dtype="float32").reshape([1, 1, size])
+    x[0, 0, 1] = float("nan")
+    x.stop_gradient = False
+
+    def pool(x):
+        return paddle.nn.functional.adaptive_max_pool1d(x, 2)
+
+    compiled = paddle.jit.to_static(pool, [paddle.static.InputSpec([1, 1, None])])
+    for function in (pool, compiled):
+        (gradient,) = paddle.grad(function(x), x)
+        assert gradient.flatten().tolist() == [0] * (size - 1) + [1]

@@ -353,13 +353,26 @@ class Epilogue(Code):
 
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent
-        self.lines.append(f"{name} = {self._output(tensor.detach() if spent else tensor)}")
+        when = self._when_spent(tensor) if spent else False
+        self.lines.append(f"{name} = {self._output(tensor.detach() if when is True else tensor)}")
         if spent:
-            self.lines.append(f"{self.constant(rebuilding.mark_spent)}({name})")
+            test = "" if when is True else f"if {self.value(when)}: "
+            self.lines.append(f"{test}{self.constant(rebuilding.mark_spent)}({name})")
         if not is_dense(tensor):
             self.lines.append(f"{name}._dense, {name}._links = False, {links_of(tensor)}")
         self._settle_need(tensor, name)
         self._restore_flag(tensor, name, needing)
+
+    def _when_spent(self, tensor: Any) -> Any:
+        """Return on which runs a result loses the history that a backward pass frees."""
+        capture = self.capture
+        if any(
+            x.stand_in._storage.data is not x.value and not x.stand_in._stop_gradient
+            for x in capture.lifted.values()
+        ):
+            # To keep it, every step of training would have to copy its parameters.
+            return True
+        return capture.spent_on_some_paths.get(tensor._edge[0], True)
 
     def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         if tensor._stop_gradient and tensor._view is not None:

@@ -177,7 +177,7 @@ class GradientCapture(Capture):
             if isinstance(step, Step) and step.values and not step.spent:
                 for region in sides:
                     if not region.scope.encloses(step.values[0].scope):
-                        region.journal.note(Spending(step))
+                        region.journal.note(Spending(step, self.spent_on_some_paths))
 
     def before_accumulating(self, outputs: Sequence[Tensor], found: _Pairs) -> None:
         self._check(outputs, found, accumulates=True)

@@ -173,7 +173,12 @@ class InputRecorder(Builder):
         if view_of(tensor) is None or not self.outside.history.through_bases:
             return super().stand_in(tensor)
         if id(tensor) not in self._views and is_real(tensor):
+            if not tensor._stop_gradient and tensor._edge is None:
+                # A view that is a leaf has a gradient of its own, which its base cannot give it.
+                return super().stand_in(tensor)
             name, label = self.outside.pin(tensor, "a tensor")
+            stopped = f"{name}._stop_gradient is {tensor._stop_gradient}"
+            self.guards.require(stopped, f"{label}.stop_gradient changed")
             steps, chain, held = map(self.guards.constant, (recipe, view_chain, recipe(tensor)))
             self.guards.require(f"{steps}({name}) == {held}", f"{label} is another view")
             base = self.outside.fetch(

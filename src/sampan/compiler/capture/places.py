@@ -190,16 +190,19 @@ class Derivation(Place):
 class Spending(Place):
     """Whether a backward pass has freed a step of the tape, on any of the paths that lead here."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, on_some_paths: dict[Step, Any]) -> None:
         super().__init__(step)
-        self._saved = step.inputs, step.outputs
+        self._saved, self._on_some_paths = (step.inputs, step.outputs), on_some_paths
 
     def get(self) -> Any:
-        return self.owner.spent
+        return self._on_some_paths.get(self.owner, self.owner.spent)
 
     def set(self, state: Any) -> None:
         self.owner.inputs, self.owner.outputs = self._saved
         self.owner.spent = state is not False
+        self._on_some_paths.pop(self.owner, None)
+        if type(state) is not bool:
+            self._on_some_paths[self.owner] = state
         if self.owner.spent and self.owner.op.saves:
             self.owner.release()
 

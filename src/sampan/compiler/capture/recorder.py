@@ -80,6 +80,8 @@ class Capture(InputRecorder):
         # Calls such as `print` to make after the graph has run.
         self.effects: list[Any] = []
         self.grads_written: set[int] = set()
+        # For each step of the tape that a backward pass frees on only some runs: on which.
+        self.spent_on_some_paths: dict[Any, Any] = {}
         # Objects that may be one and the same, depending on the path that the graph takes.
         self.entangled: dict[int, dict[int, Storage]] = {}
         # For `origins`. By storage: its root and any token from a merge, and else its number.
@@ -262,6 +264,14 @@ class Capture(InputRecorder):
         ):
             self.outside.history.woken.add(self.outside.pin(lifted.tensor, "").label)
             raise Restart
+
+    def before_sharing(self) -> None:
+        reason = "assigning to .data shares memory, which a graph cannot do"
+        hint = "Call set_value() to copy the elements."
+        if not self.graph_control:
+            raise self.refuse("tensor-state", reason, hint)
+        if self.serves_calls:
+            self.fail(RuntimeError(f"{reason}. {hint}"))
 
     def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
         lifted = self.real.get(id(tensor._storage))

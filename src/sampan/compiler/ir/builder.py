@@ -253,6 +253,9 @@ class Builder:
     def before_change(self, tensor: Tensor, field: str) -> None:
         pass
 
+    def before_sharing(self) -> None:
+        pass
+
     def read_grad(self, tensor: Tensor) -> Tensor | None:
         return tensor._grad  # type: ignore[no-any-return]
 

@@ -97,6 +97,9 @@ def _maximum(x: Tensor, windows: Sequence[Windows], return_mask: bool) -> Any:
     best = ops.argmax(ops.gather(rows, [places], 2), 3)
     found = ops.gather(places, [ops.iota(places.dims[0]), best])
     y = ops.reshape(ops.take_along_axis(rows, found, 2), (*x.dims[:2], *size))
+    if not y.stop_gradient:
+        # As in plain pooling, a window that holds a NaN passes no gradient.
+        y = ops.where(y == y, y, y.detach())
     return (y, ops.reshape(ops.cast(found, dtypes.int32), y.dims)) if return_mask else y
 
 

@@ -24,7 +24,7 @@ class Initializer:
             if values.dims == param.dims:
                 mutation.write(param, values, donate=True)
             else:
-                param.data = values
+                param.data = ops.copy(values)
 
     def _values(self, shape: Shape, dtype: DType) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define forward(param, block)")

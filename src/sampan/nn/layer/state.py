@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from sampan.nn.layer.tree import LayerTree
-from sampan.runtime import dtypes, ops, residence
+from sampan.runtime import dtypes, mutation, ops, residence
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.members import HookHandle
 from sampan.runtime.op import show_shape
+from sampan.runtime.parameter import file_names
 from sampan.runtime.place import check_device, gpu_name
 from sampan.runtime.tensor import Tensor
 
@@ -121,8 +122,12 @@ class LayerState(LayerTree):
     ) -> tuple[dict[str, tuple[Tensor, Tensor]], dict[str, str], list[str]]:
         """Return the pairs that fit, why each other tensor of ours has none, and the keys left."""
         pairs, problems = {}, {}
-        for path, tensor in self._state_dict_impl(use_hook=False).items():
+        own = self._state_dict_impl(use_hook=False)
+        names_in_files = {} if by_path else file_names(own.values())
+        for path, tensor in own.items():
             key = path if by_path else tensor.name
+            if not by_path and key not in given:
+                key = names_in_files.get(key, key)
             if key not in given:
                 problems[path] = f"{key} is not found in the provided dict"
                 continue
@@ -171,7 +176,11 @@ class LayerState(LayerTree):
         if faults:
             raise RuntimeError("\n  ".join([f"cannot load this {type(self).__name__}:", *faults]))
         for tensor, value in pairs.values():
-            tensor.data = value if assign else ops.cast(value, tensor.dtype)
+            if assign and value.dtype is not tensor.dtype:
+                tensor.data = ops.copy(value)
+            else:
+                with no_grad():
+                    mutation.write(tensor, ops.cast(value, tensor.dtype))
         return IncompatibleKeys(list(problems), unexpected)
 
     def _cast(self, dtype: dtypes.DTypeLike, excluded: Callable[[Any], bool] | None = None) -> Self:
