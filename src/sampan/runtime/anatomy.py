@@ -7,8 +7,9 @@ could matter.
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from sampan.runtime.storage import Storage
 from sampan.runtime.tape import Edge
-from sampan.runtime.tensor import Storage, Tensor, View, payload
+from sampan.runtime.tensor import Tensor, View, payload
 
 
 def storage_of(tensor: Tensor) -> Storage:
@@ -74,6 +75,6 @@ def any_shared(tensors: Sequence[Tensor]) -> bool:
     return any(x._storage.shared for x in tensors)
 
 
-def spelled(tensor: str, part: Literal["storage", "view", "edge"]) -> str:
+def in_source(tensor: str, part: Literal["storage", "view", "edge"]) -> str:
     """Return generated code's expression for `storage_of`, `view_of` or `made_by` of a tensor."""
     return f"{tensor}._{part}"

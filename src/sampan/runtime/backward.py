@@ -15,8 +15,8 @@ from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
 from sampan.runtime.ops.layout import INDEX_UPDATE, Key, Piece
 from sampan.runtime.pieces import VIEWS, Pieces
-from sampan.runtime.tape import LEAF, Edge, Hook, Missing, Saved, Step
-from sampan.runtime.tensor import Tensor, alias, current, edge_of, payload, type_of, wrap
+from sampan.runtime.tape import LEAF, Edge, Missing, Saved, Step
+from sampan.runtime.tensor import Hook, Tensor, alias, current, edge_of, payload, type_of, wrap
 
 _Key = tuple[int, int]
 _NO_OWNERS = Counter[Any]()

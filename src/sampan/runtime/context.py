@@ -5,77 +5,79 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from sampan.runtime.op import Array, Op
-    from sampan.runtime.symbolic import Sym
-    from sampan.runtime.tensor import Tensor
+import numpy as np
 
-GradientRule = Callable[[Sequence["Tensor | None"]], Sequence["Tensor | None"]]
+# Tensors, ops and symbolic scalars are all built on this module, which only passes them along.
+TensorT = TypeVar("TensorT")
+OpT = TypeVar("OpT", contravariant=True)
+SymT = TypeVar("SymT", contravariant=True)
+
+GradientRule = Callable[[Sequence[TensorT | None]], Sequence[TensorT | None]]
 
 
-class Recorder(Protocol):
+class Recorder(Protocol[TensorT, OpT, SymT]):
     """What the runtime asks of a graph capture. The compiler implements it."""
 
-    def stand_in(self, tensor: Tensor) -> Tensor:
+    def stand_in(self, tensor: TensorT) -> TensorT:
         """Return the abstract tensor that plays `tensor` in the graph."""
 
-    def record(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Any]:
+    def record(self, op: OpT, inputs: Sequence[TensorT], attrs: dict[str, Any]) -> list[Any]:
         """Add a node and return its result values."""
 
-    def item(self, tensor: Tensor) -> Any:
+    def item(self, tensor: TensorT) -> Any:
         """Return the value of a one-element tensor, symbolic unless it is known."""
 
-    def read(self, tensor: Tensor, action: str) -> Array:
+    def read(self, tensor: TensorT, action: str) -> np.ndarray[Any, Any]:
         """Return a tensor's elements if they are known, and refuse `action` otherwise."""
 
-    def decide(self, scalar: Sym) -> Any:
+    def decide(self, scalar: SymT) -> Any:
         """Return the present value of a symbolic scalar, and make the graph depend on it."""
 
-    def require(self, condition: Sym, error: Exception) -> None:
+    def require(self, condition: SymT, error: Exception) -> None:
         """Make the graph fail with `error` on the runs where `condition` is false."""
 
-    def before_write(self, tensor: Tensor) -> None:
+    def before_write(self, tensor: TensorT) -> None:
         """Learn that the elements of `tensor`, which is no view, are about to change."""
 
-    def before_change(self, tensor: Tensor, field: str) -> None:
+    def before_change(self, tensor: TensorT, field: str) -> None:
         """Learn that "grad", "stop_gradient", "layout" or "view" of `tensor` is about to change."""
 
     def before_sharing(self) -> None:
         """Learn that a tensor is to take another's memory, which a graph can only copy."""
 
-    def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
+    def before_reading_strides(self, tensor: TensorT, of_base: bool) -> None:
         """Learn that the layout of `tensor`, which is no view, matters; or that of its memory."""
 
-    def read_grad(self, tensor: Tensor) -> Tensor | None:
+    def read_grad(self, tensor: TensorT) -> TensorT | None:
         """Return the accumulated gradient of `tensor`."""
 
-    def accumulated_grad(self, tensor: Tensor) -> Tensor | None:
+    def accumulated_grad(self, tensor: TensorT) -> TensorT | None:
         """Return what a new gradient of `tensor` is added to, or None for nothing."""
 
-    def before_spending(self, outputs: Sequence[Tensor]) -> None:
+    def before_spending(self, outputs: Sequence[TensorT]) -> None:
         """Learn that a backward pass is about to free the history of `outputs`."""
 
     def before_accumulating(
-        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+        self, outputs: Sequence[TensorT], found: Sequence[tuple[TensorT, TensorT]]
     ) -> None:
         """Learn the (leaf, gradient) pairs that `backward()` found from `outputs`."""
 
     def before_returning(
-        self, outputs: Sequence[Tensor], found: Sequence[tuple[Tensor, Tensor]]
+        self, outputs: Sequence[TensorT], found: Sequence[tuple[TensorT, TensorT]]
     ) -> None:
         """Learn the (input, gradient) pairs that `grad()` found from `outputs`."""
 
-    def clear_grad(self, tensor: Tensor) -> bool:
+    def clear_grad(self, tensor: TensorT) -> bool:
         """Clear the gradient of `tensor` without making zeros, or return False."""
 
     def may_prepare(self, owner: Any) -> bool:
         """Whether an object outlives the graph, and can be changed without harm to a guard."""
 
     def attach_gradient(
-        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
-    ) -> list[Tensor]:
+        self, outputs: Sequence[TensorT], inputs: Sequence[TensorT], rule: GradientRule[TensorT]
+    ) -> list[TensorT]:
         """Record that `rule` maps the gradients of `outputs` to those of `inputs`."""
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -87,7 +89,7 @@ class Recorder(Protocol):
 
 class _Context(threading.local):
     grad_enabled: bool = True
-    recorder: Recorder | None = None
+    recorder: Recorder[Any, Any, Any] | None = None
     # Inside `recompute`, the `recomputing.Journal` of its eager calls.
     journal: Any = None
     # The functions that pack and unpack what the tape keeps.

@@ -11,7 +11,7 @@ from sampan.runtime.tensor import Tensor, current, tape
 
 
 def attach_gradient(
-    outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule[Tensor]
 ) -> list[Tensor]:
     """Return copies of `outputs` whose gradients `rule` maps to those of `inputs`.
 
@@ -28,7 +28,9 @@ def attach_gradient(
     return results
 
 
-def tape_rule(rule: GradientRule, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+def tape_rule(
+    rule: GradientRule[Tensor], inputs: Sequence[Tensor], results: Sequence[Tensor]
+) -> None:
     """Make `rule` the history of `results`, in place of any that they have."""
     tape(_CUSTOM, {"rule": rule}, [current(tensor) for tensor in inputs], list(results))
 
@@ -39,7 +41,9 @@ def filled(grads: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Te
     return [ops.zeros_like(output) if grad is None else grad for grad, output in pairs]
 
 
-def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, rule: GradientRule) -> Any:
+def _gradient(
+    grads: Any, outputs: Any, inputs: Any, needed: Any, rule: GradientRule[Tensor]
+) -> Any:
     return rule(grads)
 
 

@@ -17,8 +17,8 @@ from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.place import Place
 from sampan.runtime.sizes import ElementCount, OpenCount, Size
-from sampan.runtime.tape import Hook, Step
-from sampan.runtime.tensor import Tensor, adopt, current, extend_tensor, wrap
+from sampan.runtime.tape import Step
+from sampan.runtime.tensor import Hook, Tensor, adopt, current, extend_tensor, wrap
 
 
 class HookHandle:

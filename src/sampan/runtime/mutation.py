@@ -17,17 +17,15 @@ from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.layout import INDEX, INDEX_UPDATE
 from sampan.runtime.ops.views import ViewOp
+from sampan.runtime.storage import hold, is_deferred, resident_mirror
 from sampan.runtime.tensor import (
     FORGOTTEN,
     Tensor,
     adopt,
     alias,
     current,
-    hold,
-    is_deferred,
     is_in_order,
     payload,
-    resident_mirror,
     tape,
     type_of,
     view_chain,

@@ -14,7 +14,8 @@ from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array
-from sampan.runtime.tensor import Tensor, adopt, defer, is_deferred, payload, wrap
+from sampan.runtime.storage import defer, is_deferred
+from sampan.runtime.tensor import Tensor, adopt, payload, wrap
 
 
 class Parameter(Tensor):

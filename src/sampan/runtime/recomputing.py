@@ -17,7 +17,8 @@ from sampan.runtime.context import context
 from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array, show_shape
-from sampan.runtime.tensor import Storage, Tensor, view_chain, wrap
+from sampan.runtime.storage import Storage
+from sampan.runtime.tensor import Tensor, view_chain, wrap
 
 # An input of up to this many elements is copied, so that it may be overwritten later.
 _COPIED = 4096

@@ -8,7 +8,8 @@ from sampan.runtime.context import context, current_gpu
 from sampan.runtime.dispatch import apply
 from sampan.runtime.mirror import Mirror
 from sampan.runtime.place import Place, gpu_named, name_of_gpu, place_of_gpu
-from sampan.runtime.tensor import Tensor, hold, resident_mirror, view_chain
+from sampan.runtime.storage import hold, resident_mirror
+from sampan.runtime.tensor import Tensor, view_chain
 
 
 def gpu_of(x: Tensor) -> int | None:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from sampan.runtime.op import Op, Shape
-
-if TYPE_CHECKING:
-    from sampan.runtime.tensor import Storage, Tensor
+from sampan.runtime.storage import Storage
 
 # Where a tensor's gradient goes: result `index` of a Step, or (leaf tensor, LEAF).
 Edge = tuple[Any, int]
 LEAF = -1
-Hook = Callable[["Tensor"], "Tensor | None"]
 # The shape and dtype of a tensor; and its storage, view and version if its elements are kept.
 # Where hooks keep them, there is no storage, and a `Packed` in the place of the view.
-Saved = tuple[Shape, Any, "Storage | None", Any, int]
+Saved = tuple[Shape, Any, Storage | None, Any, int]
 
 _serials = itertools.count()
 
@@ -50,7 +47,8 @@ class Step:
         self.serial = next(_serials)
         # A backward pass that does not retain the graph has been through.
         self.spent = False
-        self.hooks: dict[int, dict[int, Hook]] | None = None
+        # For each result, the user's hooks on its gradient.
+        self.hooks: dict[int, dict[int, Callable[[Any], Any]]] | None = None
         # Under capture, the graph values of the results.
         self.values: list[Any] | None = None
 

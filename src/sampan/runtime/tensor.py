@@ -1,4 +1,4 @@
-"""Storage, views and the Tensor class, with the state that eager and captured code share.
+"""Views and the Tensor class, with the state that eager and captured code share.
 
 A tensor's payload is a NumPy array, or under capture a graph value. Operators and methods are
 defined in terms of ops, so later modules add them with `extend_tensor`.
@@ -14,10 +14,11 @@ import numpy as np
 
 from sampan.runtime.context import context
 from sampan.runtime.dtypes import DTYPES, DType
-from sampan.runtime.mirror import Mirror, on_host
+from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import Op, Shape, TensorType
 from sampan.runtime.packing import Packed
-from sampan.runtime.tape import LEAF, Edge, Hook, Saved, Step
+from sampan.runtime.storage import Storage, hold
+from sampan.runtime.tape import LEAF, Edge, Saved, Step
 
 if TYPE_CHECKING:
     from sampan.runtime.members import TensorAttributes
@@ -33,79 +34,7 @@ else:
 T = TypeVar("T", bound=type)
 # For each axis, the axis whose elements it continues without a gap, if there is one.
 Links = tuple[int | None, ...]
-
-
-class Storage:
-    """The elements behind a tensor and its views. Each write raises `version`."""
-
-    __slots__ = ("__weakref__", "data", "doubts", "make", "shared", "version")
-
-    data: Any
-    # The slot of `data` by a second name, which gives a Mirror as it is: for the shape and dtype.
-    held: Any
-    version: int
-    # Other code holds this memory, so it may change unseen and the buffer must stay in place.
-    shared: bool
-    # Under capture, and seldom set: the conditions on open sizes that decided what shares it.
-    doubts: list[Any]
-    # Set by `defer`.
-    make: Callable[[], Any]
-
-
-class _MirroredStorage(Storage):
-    """What a Storage is while it holds a Mirror, so that other storages pay nothing for GPUs.
-
-    Reading `data` brings the elements to the host, and setting it lets go of the GPU's.
-    """
-
-    __slots__ = ()
-
-    @property
-    def data(self) -> Any:
-        return on_host(self.held)
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        self.held = data
-        self.__class__ = Storage  # type: ignore[assignment]
-
-
-class _DeferredStorage(Storage):
-    """What a Storage is until its elements are first needed, or replaced."""
-
-    __slots__ = ()
-
-    @property
-    def data(self) -> Any:
-        self.data = data = self.make()
-        return data
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        self.held = data
-        self.__class__ = Storage  # type: ignore[assignment]
-
-
-def defer(storage: Storage, make: Callable[[], Any]) -> None:
-    """Have `make` give a storage its elements when they are first read."""
-    storage.make, storage.__class__ = make, _DeferredStorage
-
-
-def is_deferred(storage: Storage) -> bool:
-    """Whether a storage still waits for its first elements."""
-    return type(storage) is _DeferredStorage
-
-
-def hold(storage: Storage, mirror: Mirror) -> None:
-    """Put a mirror in place of a storage's elements."""
-    storage.__class__ = _MirroredStorage
-    storage.held = mirror
-
-
-def resident_mirror(storage: Storage) -> Mirror | None:
-    """Return the mirror of a storage whose present elements are on a GPU."""
-    held = storage.held
-    return held if type(held) is Mirror and held.resident and not storage.shared else None
+Hook = Callable[["Tensor"], "Tensor | None"]
 
 
 class View:
@@ -129,7 +58,7 @@ class View:
     tracks: bool
 
 
-Storage.held, View.held = vars(Storage)["data"], vars(View)["data"]
+View.held = vars(View)["data"]
 
 
 class Tensor(_Members):

@@ -22,7 +22,8 @@ from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Array, Op, TensorType
 from sampan.runtime.parameter import Parameter
-from sampan.runtime.tensor import Storage, Tensor, current, is_real, payload, type_of, wrap
+from sampan.runtime.storage import Storage
+from sampan.runtime.tensor import Tensor, current, is_real, payload, type_of, wrap
 from sampan.static.blocks import Changes, TensorCell
 from sampan.static.declarations import Declaration, Startup, declaration_of
 from sampan.static.markers import TRAIN_OR_TEST

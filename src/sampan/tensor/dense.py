@@ -13,7 +13,8 @@ from sampan.runtime.context import eager_only
 from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Array
-from sampan.runtime.tensor import Tensor, defer, extend_tensor, is_deferred, wrap
+from sampan.runtime.storage import defer, is_deferred
+from sampan.runtime.tensor import Tensor, extend_tensor, wrap
 from sampan.tensor import creation
 from sampan.tensor.spellings import store
 

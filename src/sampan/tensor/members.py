@@ -14,6 +14,7 @@ import numpy as np
 from sampan.device import Device, get_device
 from sampan.framework.mode import is_saving
 from sampan.runtime import dtypes, mutation, ops, strides
+from sampan.runtime.anatomy import storage_of, view_of
 from sampan.runtime.context import call_user, eager_only
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
@@ -70,12 +71,12 @@ def _sparse_only(name: str) -> Callable[..., Any]:
 def _memory(x: Tensor, action: str) -> Array:
     """Return the elements as they lie in memory once that is shared."""
     eager_only(action)
-    if is_in_order(x._storage):
+    if is_in_order(storage_of(x)):
         return payload(x)  # type: ignore[no-any-return]
     *views, base = view_chain(x)
     # Nothing reads it, so it takes no pages.
     array = np.empty(base.dims, base.dtype.numpy)
-    for view in (child._view for child in reversed(views)):
+    for view in (view_of(child) for child in reversed(views)):
         assert view is not None
         array = view.op.kernel(array, **view.attrs)
     return array
@@ -278,7 +279,7 @@ class TensorConveniences(TensorMemory):
     def offset(self: Tensor) -> builtins.int:
         """The bytes from the start of the memory to the first element."""
         array = _memory(self, "a tensor's address")
-        if is_in_order(self._storage):
+        if is_in_order(storage_of(self)):
             return _address(self) - _address(view_chain(self)[-1])
         return int(array.ctypes.data - _owner(array).ctypes.data)
 

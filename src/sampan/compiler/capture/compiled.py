@@ -10,7 +10,7 @@ from sampan.compiler.capture.unused import check_unused
 from sampan.compiler.graph import Graph
 from sampan.compiler.graph.training import step_of
 from sampan.runtime import ops
-from sampan.runtime.anatomy import made_by, mark_written, memory_key, spelled
+from sampan.runtime.anatomy import in_source, made_by, mark_written, memory_key
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
@@ -145,7 +145,7 @@ def _guard_writes(capture: Capture, written: list[Tensor]) -> None:
         reason = "a tensor is written in place while its detach() is an input too"
         raise capture.refuse("uncertain-alias", reason, "Pass a clone() instead.")
     names = {id(tensor): capture.outside.pin(tensor, "").name for tensor in tensors}
-    changed = "".join(f"{spelled(names.pop(id(tensor)), 'storage')}, " for tensor in written)
-    others = "".join(f"{spelled(name, 'storage')}, " for name in names.values())
+    changed = "".join(f"{in_source(names.pop(id(tensor)), 'storage')}, " for tensor in written)
+    others = "".join(f"{in_source(name, 'storage')}, " for name in names.values())
     alone = f"len(written := {{{changed}}}) == {len(written)} and written.isdisjoint(({others}))"
     capture.guards.require(alone, "a tensor that is written now shares memory with another input")

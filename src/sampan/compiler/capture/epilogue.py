@@ -37,6 +37,7 @@ from sampan.compiler.capture.uncertain import (
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
+from sampan.runtime.anatomy import in_source, made_by, memory_key, storage_of, view_of
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
@@ -244,7 +245,7 @@ class Epilogue(Code):
     def _tensor(self, tensor: Tensor) -> str:
         if is_real(tensor):
             return self._need(self.outside.pin(tensor, "a tensor").name)
-        lifted = self.capture.real.get(id(tensor._storage))
+        lifted = self.capture.real.get(memory_key(tensor))
         if lifted and lifted.stand_in is tensor:
             return self._tensor(lifted.tensor)
         if id(tensor) not in self._tensors:
@@ -261,7 +262,7 @@ class Epilogue(Code):
         roots, related = self._shared_roots()
         groups: dict[int, list[tuple[Tensor, str]]] = {}
         for tensor, name in self._tensors.values():
-            groups.setdefault(id(tensor._storage), []).append((current(tensor), name))
+            groups.setdefault(memory_key(tensor), []).append((current(tensor), name))
         needing = [x for x, _ in self._tensors.values() if not x._stop_gradient]
         mains = {}
         for key, group in groups.items():
@@ -295,7 +296,7 @@ class Epilogue(Code):
         Return their roots by storage, and the storages of all that the results may be.
         """
         capture, roots, related = self.capture, {}, set[int]()
-        visible = dict.fromkeys(id(tensor._storage) for tensor, _ in self._tensors.values())
+        visible = dict.fromkeys(memory_key(tensor) for tensor, _ in self._tensors.values())
         for key in visible:
             others = capture.entangled.get(key, {})
             related.update([key, *others])
@@ -311,9 +312,7 @@ class Epilogue(Code):
     ) -> None:
         """Put in place of each result the argument, or the other result, that it is on this run."""
         capture, tokens, self.can_fail = self.capture, {}, True
-        forms = {
-            n: form for n, view, form in capture.forms.values() if id(view._storage) in related
-        }
+        forms = {n: form for n, view, form in capture.forms.values() if memory_key(view) in related}
         # Of equal tokens the first one stands, so those that no merge gave come first.
         for key in sorted(roots, key=lambda key: capture.origins[key][1] is not None):
             if forms and key in capture.real:
@@ -340,10 +339,11 @@ class Epilogue(Code):
         self.lines.append(f"{name} = {found}")
         if tensor is not main:
             self._restore_flag(tensor, name, needing)
-        edge = None if tensor is base or tensor._stop_gradient else tensor._edge
+        edge = None if tensor is base or tensor._stop_gradient else made_by(tensor)
         if edge is not None and not edge[0].spent:
             # Other results may use this view, which only the graph's own step can tell.
-            self.lines.append(f"{name}._edge = {self._output(tensor)}._edge or {name}._edge")
+            own, graphs = in_source(name, "edge"), in_source(self._output(tensor), "edge")
+            self.lines.append(f"{own} = {graphs} or {own}")
             self._settle_need(tensor, name)
 
     def _settle_need(self, tensor: Tensor, name: str) -> None:
@@ -352,7 +352,8 @@ class Epilogue(Code):
             self.lines.append(f"if not {self.value(needs)}: {drop}({name})")
 
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
-        spent = not tensor._stop_gradient and tensor._edge is not None and tensor._edge[0].spent
+        edge = made_by(tensor)
+        spent = not tensor._stop_gradient and edge is not None and edge[0].spent
         when = self._when_spent(tensor) if spent else False
         self.lines.append(f"{name} = {self._output(tensor.detach() if when is True else tensor)}")
         if spent:
@@ -367,30 +368,30 @@ class Epilogue(Code):
         """Return on which runs a result loses the history that a backward pass frees."""
         capture = self.capture
         if any(
-            x.stand_in._storage.data is not x.value and not x.stand_in._stop_gradient
+            storage_of(x.stand_in).data is not x.value and not x.stand_in._stop_gradient
             for x in capture.lifted.values()
         ):
             # To keep it, every step of training would have to copy its parameters.
             return True
-        return capture.spent_on_some_paths.get(tensor._edge[0], True)
+        return capture.spent_on_some_paths.get(made_by(tensor)[0], True)
 
     def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
-        if tensor._stop_gradient and tensor._view is not None:
+        if tensor._stop_gradient and view_of(tensor) is not None:
             self.lines.append(f"{name}.stop_gradient = True")
-        elif not tensor._stop_gradient and tensor._edge is None:
-            if any(other._edge is not None and not other._edge[0].spent for other in needing):
+        elif not tensor._stop_gradient and made_by(tensor) is None:
+            if any(edge is not None and not edge[0].spent for edge in map(made_by, needing)):
                 raise self._refuse(tensor, "is a leaf that gradients from outside could not reach")
             self.lines.append(f"{name}.stop_gradient = False")
 
     def _tensor_changes(self) -> list[str]:
         capture, lines = self.capture, []
         for tensor, stand_in, value in list(capture.lifted.values()):
-            if stand_in._storage.data is not value:
+            if storage_of(stand_in).data is not value:
                 self.written[len(self.outputs)] = tensor
                 capture.guard_density(capture.lifted[id(tensor)])
                 taped = (
-                    stand_in._edge is not None
-                    and stand_in._edge[0].values[0] is not value
+                    (edge := made_by(stand_in)) is not None
+                    and edge[0].values[0] is not value
                     and not stand_in._stop_gradient
                 )
                 new = self._output(stand_in if taped else stand_in.detach())

@@ -19,6 +19,7 @@ from sampan.compiler.ir.builder import Lifted
 from sampan.compiler.ir.control import IF, WHILE
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, ops
+from sampan.runtime.anatomy import made_by, memory_key, storage_of
 from sampan.runtime.backward import history
 from sampan.runtime.context import GradientRule
 from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
@@ -69,7 +70,7 @@ class GradientCapture(Capture):
         self.rules = rules.Rules()
 
     def attach_gradient(
-        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule[Tensor]
     ) -> list[Tensor]:
         # A plain function is the rule of a program that is being replayed, and reads no state.
         if not self.serves_calls or type(rule) is types.FunctionType:
@@ -116,7 +117,7 @@ class GradientCapture(Capture):
         def known(option: Any) -> Any:
             if option is not Cleared.IF_HELD:
                 return option
-            lifted = self.real[id(tensor._storage)]
+            lifted = self.real[memory_key(tensor)]
             return None if self._guard_grad(lifted, _lacks_grad) else Cleared.ZEROS
 
         return _mapped(self._state(tensor), known)
@@ -194,7 +195,7 @@ class GradientCapture(Capture):
         certain = history(outputs, ends=(IF, WHILE))
         steps = [x for x in certain.values() if isinstance(x, Step) and x.op in (IF, WHILE)]
         behind = history(
-            alias(outputs[0]._storage, None, edge) for x in steps for edge in x.parents
+            alias(storage_of(outputs[0]), None, edge) for x in steps for edge in x.parents
         )
         if steps and self.rules.nested and self.rules.outdated():
             self.fail(RuntimeError("a PyLayer's backward in a tensor branch or loop needs Python"))
@@ -205,7 +206,7 @@ class GradientCapture(Capture):
         tests = []
         for tensor, gradient in found if self.serves_calls else ():
             tensor = current(tensor)
-            owner = id(tensor._edge[0] if tensor._edge else tensor)
+            owner = id(edge[0] if (edge := made_by(tensor)) else tensor)
             if owner in behind:
                 tests.append((gradient == gradient).all())
             held = owner in certain or (accumulates and self._holds_grad(tensor))
@@ -222,7 +223,7 @@ class GradientCapture(Capture):
             return False
         if not any(option is Cleared.IF_HELD for option in options):
             return True
-        name, label = self.outside.pin(self.real[id(tensor._storage)].tensor, "")
+        name, label = self.outside.pin(self.real[memory_key(tensor)].tensor, "")
         self.feeds.append(f"{self.guards.constant(ops.as_tensor)}({name}._grad is not None)")
         with self.inside(self.top):
             return self.add_input(TensorType((), dtypes.bool_), name=f"{label}.grad is not None")

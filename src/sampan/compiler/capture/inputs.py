@@ -13,7 +13,7 @@ from sampan.compiler.capture.outside import Outside
 from sampan.compiler.ir.builder import SCALAR_DTYPES, Builder, Lifted
 from sampan.compiler.ir.program import Value, map_scalars
 from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.anatomy import made_by, memory_key, set_history, spelled, view_of
+from sampan.runtime.anatomy import in_source, made_by, memory_key, set_history, view_of
 from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.expressions import READABLE
@@ -173,7 +173,7 @@ class InputRecorder(Builder):
         if view_of(tensor) is None or not self.outside.history.through_bases:
             return super().stand_in(tensor)
         if id(tensor) not in self._views and is_real(tensor):
-            if not tensor._stop_gradient and tensor._edge is None:
+            if not tensor._stop_gradient and made_by(tensor) is None:
                 # A view that is a leaf has a gradient of its own, which its base cannot give it.
                 return super().stand_in(tensor)
             name, label = self.outside.pin(tensor, "a tensor")
@@ -194,7 +194,7 @@ class InputRecorder(Builder):
         with eagerly():
             type, stopped = type_of(tensor), tensor.stop_gradient
         fresh = (
-            f"{spelled(name, 'storage')}.held if {spelled(name, 'view')} is None"
+            f"{in_source(name, 'storage')}.held if {in_source(name, 'view')} is None"
             f" else {guards.constant(payload)}({name})"
         )
         array = guards.bind(fresh, label).name
@@ -217,7 +217,7 @@ class InputRecorder(Builder):
         if not stopped:
             leaf = made_by(tensor) is None
             guards.require(
-                f"({spelled(name, 'edge')} is None) is {leaf}", f"{label}.is_leaf changed"
+                f"({in_source(name, 'edge')} is None) is {leaf}", f"{label}.is_leaf changed"
             )
             if not leaf:
                 step = self._earlier_history(lifted.value, label)

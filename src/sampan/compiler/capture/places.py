@@ -13,6 +13,7 @@ import numpy as np
 
 from sampan.compiler.capture.objects import ABSENT, native_base, slot_value
 from sampan.compiler.ir.builder import frozen
+from sampan.runtime.anatomy import made_by, mark_written, set_history, storage_of, view_of
 from sampan.runtime.tape import LEAF, Step
 from sampan.runtime.tensor import Tensor
 
@@ -152,18 +153,18 @@ class Payload(Place):
         return frozen(self.owner)
 
     def set(self, state: Tensor) -> None:
-        tensor, edge = self.owner, state._edge
-        if tensor._storage.data is not state._storage.data:
-            tensor._storage.data = state._storage.data
-            tensor._storage.version += 1
+        tensor, edge = self.owner, made_by(state)
+        if storage_of(tensor).data is not storage_of(state).data:
+            storage_of(tensor).data = storage_of(state).data
+            mark_written(tensor)
         # A leaf stays one: it can only have been written under no_grad.
-        if tensor._stop_gradient or tensor._edge is not None:
+        if tensor._stop_gradient or made_by(tensor) is not None:
             own = edge is None or (edge[1] == LEAF and edge[0] is tensor)
-            tensor._edge, tensor._stop_gradient = None if own else edge, state._stop_gradient
+            set_history(tensor, None if own else edge, state._stop_gradient)
 
     def same(self, a: Tensor, b: Tensor) -> bool:
-        ends = [edge and (id(edge[0]), edge[1]) for edge in (a._edge, b._edge)]
-        return a._storage.data is b._storage.data and ends[0] == ends[1]
+        ends = [edge and (id(edge[0]), edge[1]) for edge in (made_by(a), made_by(b))]
+        return storage_of(a).data is storage_of(b).data and ends[0] == ends[1]
 
 
 class Gradient(Place):
@@ -180,11 +181,13 @@ class Derivation(Place):
     """What a view has cached. It is only ever set back, after which the view derives it anew."""
 
     def get(self) -> Any:
-        return self.owner._view.source, self.owner._edge, self.owner._stop_gradient
+        view: Any = view_of(self.owner)
+        return view.source, made_by(self.owner), self.owner._stop_gradient
 
     def set(self, state: Any) -> None:
-        self.owner._view.source, self.owner._edge, self.owner._stop_gradient = state
-        self.owner._view.version = -1
+        view: Any = view_of(self.owner)
+        view.source, view.version = state[0], -1
+        set_history(self.owner, *state[1:])
 
 
 class Spending(Place):

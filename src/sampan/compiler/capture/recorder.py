@@ -15,14 +15,16 @@ from sampan.compiler.ir.program import Value
 from sampan.compiler.ir.replay import REPLAYERS
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, symbolic
+from sampan.runtime.anatomy import in_source, last_payload, mark_written, memory_key, view_of
 from sampan.runtime.context import context
 from sampan.runtime.expressions import in_order
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.op import Op
+from sampan.runtime.storage import Storage
 from sampan.runtime.strides import links_of
 from sampan.runtime.symbolic import Sym
-from sampan.runtime.tensor import Storage, Tensor
+from sampan.runtime.tensor import Tensor
 
 
 class Restart(BaseException):
@@ -39,7 +41,7 @@ class Region(NamedTuple):
 
     def follows(self, tensor: Tensor) -> bool:
         """Whether a tensor existed before the region, which may have written it since."""
-        data = (tensor._view or tensor._storage).data
+        data = last_payload(tensor)
         return not self.scope.encloses(data.scope) or Payload(tensor).key in self.journal
 
 
@@ -52,7 +54,7 @@ def active() -> Capture:
 
 def _replay_overwrite(x: Tensor) -> list[Tensor]:
     if context.recorder is None:
-        x._storage.version += 1
+        mark_written(x)
     return []
 
 
@@ -227,7 +229,7 @@ class Capture(InputRecorder):
 
     def check_fresh(self, tensor: Tensor) -> None:
         """Refuse a tensor that may have been written through another since it was last known."""
-        if self.stale and (stale := self.stale.get(id(self.stand_in(tensor)._storage))):
+        if self.stale and (stale := self.stale.get(memory_key(self.stand_in(tensor)))):
             self.refusal = self.refusal or stale[1]
             raise stale[1]
 
@@ -237,7 +239,7 @@ class Capture(InputRecorder):
         if self.serves_calls and (self._tapes or self.turns):
             self.note(OVERWRITE, [tensor], {})
         self.touch_tensor(Payload(tensor, label="a tensor"))
-        for other in self.entangled.get(id(tensor._storage), {}).values():
+        for other in self.entangled.get(memory_key(tensor), {}).values():
             error = super().refuse(
                 "uncertain-alias",
                 "this writes in place to a tensor that may share memory with another, depending "
@@ -250,7 +252,7 @@ class Capture(InputRecorder):
             self.stale[id(other)] = other, error
 
     def before_change(self, tensor: Tensor, field: str) -> None:
-        data = (tensor._view or tensor._storage).data
+        data = last_payload(tensor)
         lifted = self._lifted_as(tensor)
         if field == "view":
             self.touch_tensor(Derivation(tensor))
@@ -274,17 +276,16 @@ class Capture(InputRecorder):
             self.fail(RuntimeError(f"{reason}. {hint}"))
 
     def before_reading_strides(self, tensor: Tensor, of_base: bool) -> None:
-        lifted = self.real.get(id(tensor._storage))
+        lifted = self.real.get(memory_key(tensor))
         if lifted is None:
             return
         name, label = self.outside.pin(lifted.tensor, "")
         same = f"{self.guards.constant(links_of)}({name}) == {lifted.stand_in._links}"
-        if of_base and lifted.tensor._view is not None:
+        if of_base and view_of(lifted.tensor) is not None:
             self.outside.history.through_bases = True
             raise Restart
-        self.guards.require(
-            f"{name}._view is None" if of_base else same, f"{label} is another kind of view"
-        )
+        is_base = f"{in_source(name, 'view')} is None"
+        self.guards.require(is_base if of_base else same, f"{label} is another kind of view")
 
     def may_prepare(self, owner: Any) -> bool:
         # The guard of a dict that has been read must still hold afterwards.

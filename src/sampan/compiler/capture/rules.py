@@ -80,7 +80,7 @@ def attach(
     rules: Rules,
     outputs: Sequence[Tensor],
     inputs: Sequence[Tensor],
-    rule: GradientRule,
+    rule: GradientRule[Tensor],
 ) -> list[Tensor]:
     """Return `outputs` with the gradient of `rule`."""
     site, history = capture.locate(), capture.outside.history

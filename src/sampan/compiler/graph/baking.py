@@ -6,7 +6,8 @@ from sampan.compiler.backends import Executable
 from sampan.runtime.anatomy import storages_at, view_of
 from sampan.runtime.locks import Lock
 from sampan.runtime.op import Array
-from sampan.runtime.tensor import Storage, Tensor, payload
+from sampan.runtime.storage import Storage
+from sampan.runtime.tensor import Tensor, payload
 
 # How many sets of parameters one graph keeps baked into an engine.
 MAX_BAKED = 4

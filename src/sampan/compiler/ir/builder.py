@@ -15,6 +15,7 @@ from sampan.compiler.ir.markers import CHECK, DETACH, ITEM, REDIRECT
 from sampan.compiler.ir.program import Node, Program, Value, copied, live_nodes
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.anatomy import storage_of
 from sampan.runtime.context import GradientRule, Recorder, context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import Array, Op, TensorType
@@ -36,13 +37,13 @@ class Lifted(NamedTuple):
     @property
     def written(self) -> bool:
         """Whether the recorded ops have changed the elements."""
-        return self.stand_in._storage.data is not self.value
+        return storage_of(self.stand_in).data is not self.value
 
 
 def frozen(tensor: Tensor) -> Tensor:
     """Return a tensor with the present elements and history, which later writes do not reach."""
     tensor = current(tensor)
-    return alias(wrap(payload(tensor))._storage, None, edge_of(tensor))
+    return alias(storage_of(wrap(payload(tensor))), None, edge_of(tensor))
 
 
 def scalar_tensor(value: Any) -> Tensor:
@@ -58,11 +59,12 @@ class Builder:
         self.lifted: dict[int, Lifted] = {}
         self._leaves: dict[int, tuple[Tensor, Value]] = {}
         self._bound: set[int] = set()
-        self._outer: list[Recorder | None] = []
+        self._outer: list[Recorder[Tensor, Op, Sym] | None] = []
 
     def __enter__(self) -> Self:
         self._outer.append(context.recorder)
-        context.recorder = self
+        recorder: Recorder[Tensor, Op, Sym] = self
+        context.recorder = recorder
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -138,7 +140,7 @@ class Builder:
         if history is None or not history.tracked:
             return self._reused(DETACH, data) if data.tracked else data
         if history.scope is not self.scope:
-            history = self._capture(alias(wrap(history)._storage, None, edge), history, edge)
+            history = self._capture(alias(storage_of(wrap(history)), None, edge), history, edge)
         return self._reused(REDIRECT, data, history)
 
     def _capture(self, tensor: Tensor, data: Value, edge: Any) -> Value:
@@ -149,7 +151,7 @@ class Builder:
         if key not in self.scope.captured:
             value = self._new_value(data.type, None)
             value.tracked, value.known = edge is not None and data.dtype.is_inexact, data.known
-            self.scope.captured[key] = alias(wrap(data)._storage, None, edge), value
+            self.scope.captured[key] = alias(storage_of(wrap(data)), None, edge), value
         return self.scope.captured[key][1]
 
     def _reused(self, op: Op, *inputs: Value) -> Value:
@@ -282,7 +284,7 @@ class Builder:
         return False
 
     def attach_gradient(
-        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule[Tensor]
     ) -> list[Tensor]:
         return emit_custom_gradient(outputs, inputs, rule)
 

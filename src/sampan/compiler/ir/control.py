@@ -297,7 +297,9 @@ CUSTOM_GRADIENT = define(
 )
 
 
-def emit_custom_gradient(outputs: Tensors, inputs: Tensors, rule: GradientRule) -> list[Tensor]:
+def emit_custom_gradient(
+    outputs: Tensors, inputs: Tensors, rule: GradientRule[Tensor]
+) -> list[Tensor]:
     """Record `rule` as a block, and add the node that makes it the gradient of `outputs`."""
     builder = active_builder()
     with builder.inside(Scope(builder.scope)) as scope:

@@ -11,7 +11,8 @@ from sampan.runtime.dispatch import apply, quiet_context
 from sampan.runtime.dtypes import DTYPES, DType, int64
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, Trait, define, each, show_shape
-from sampan.runtime.tensor import Tensor, resident_mirror, tape, wrap, wrap_mirror
+from sampan.runtime.storage import resident_mirror
+from sampan.runtime.tensor import Tensor, tape, wrap, wrap_mirror
 
 passes_through = each(lambda grad, *_, **__: grad)
 
