@@ -85,9 +85,11 @@ class _Borrowers:
         workspace.borrow(loan)
         return workspace
 
-    def append(self, workspace: _Borrower) -> None:
-        _loans.append(workspace.loan)
-        self._idle.append(workspace)
+    def append(self, workspace: Workspace) -> None:
+        # Another thread may have begun a run before the runner got this in place of its list.
+        if type(workspace) is _Borrower:
+            _loans.append(workspace.loan)
+            self._idle.append(workspace)
 
 
 class _Borrowing(ByLayout):
