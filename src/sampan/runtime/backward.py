@@ -225,9 +225,11 @@ class _Walk:
         if (results := hook.run(_gradients, settings, operands, step.attrs)) is None:
             return False
         for edge, result in zip(step.parents, results, strict=False):
+            if edge is None or result is None:
+                continue
             if type(result) is int:
                 self.send(edge, given[result - len(operands)])
-            elif result is not None:
+            else:
                 result = wrap(result)
                 if edge[1] == LEAF:
                     self.fresh[id(edge[0])] = result
@@ -310,8 +312,9 @@ def _gradients(
         if isinstance(y, Piece):
             raise TypeError("pieces are joined by the walk")
         y = _fit(y, type_of(x)) if wanted and y is not None else None
-        is_saved = y is not None and any(payload(y) is payload(x) for x in (*inputs, *outputs))
-        found.append(ops.copy(y) if is_saved else y)
+        if y is not None and any(payload(y) is payload(saved) for saved in (*inputs, *outputs)):
+            y = ops.copy(y)
+        found.append(y)
     return found
 
 

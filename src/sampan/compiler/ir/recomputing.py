@@ -90,8 +90,8 @@ def _edges_into(results: Sequence[Tensor], own: set[Value]) -> dict[Value, Edge]
         if (edge := stack.pop()) is None:
             continue
         owner, index = edge
-        value = active_builder()._leaves.get(id(owner), (0, None))[1] if index == LEAF else None
-        value = value if index == LEAF else owner.values[index]
+        leaf: Any = active_builder()._leaves.get(id(owner), (None, None))[1]
+        value = leaf if index == LEAF else owner.values[index]
         if value not in own or index == LEAF:
             edges[value] = edge
         elif id(owner) not in seen:

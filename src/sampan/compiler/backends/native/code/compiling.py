@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import functools
 import itertools
 import json
@@ -56,10 +57,7 @@ class Code:
     def __init__(self, names: list[str], image: bytes) -> None:
         self.names, self.image = names, image
         with llvm_lock:
-            while _dropped:
-                _dropped.pop().close()
-            builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-            library = builder.export_symbol(ENTRY).link(_linker(), f"kernel{next(_serials)}")
+            library = _uninterrupted(lambda: _linked(image))
         self.address: int = library[ENTRY]
         weakref.finalize(self, _dropped.append, library).atexit = False
 
@@ -72,6 +70,45 @@ class Code:
         """Load what `stored` gave."""
         names, _, image = stored.tobytes().partition(b"\n")
         return Code(json.loads(names), image)
+
+
+def _linked(image: bytes) -> Any:
+    while _dropped:
+        _dropped.pop().close()
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    return builder.export_symbol(ENTRY).link(_linker(), f"kernel{next(_serials)}")
+
+
+def _uninterrupted(work: Callable[[], Any]) -> Any:
+    """Do some work in a thread of its own, where no signal handler runs.
+
+    llvmlite frees an object twice if an exception arrives while it frees it.
+    """
+    outcome: list[tuple[Any, BaseException | None]] = []
+    done = _thread.allocate_lock()
+    done.acquire()
+
+    def run() -> None:
+        try:
+            outcome.append((work(), None))
+        except BaseException as error:
+            outcome.append((None, error))
+        done.release()
+
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:  # no more threads, as while Python exits
+        return work()
+    try:
+        done.acquire()
+    finally:
+        # The caller's lock has to cover the work to its end.
+        if not outcome:
+            done.acquire()
+    result, error = outcome.pop()
+    if error is not None:
+        raise error
+    return result
 
 
 def identity() -> str:
@@ -98,8 +135,10 @@ def _built(recipe: Recipe, hasty: bool) -> Code:
     entry = disk_cache.entry("kernels", identity(), name)
     if entry and (stored := entry.load()):
         return Code.restored(stored["code"])
-    kernel = recipe.loops()
-    image = _machine(target(), hasty).emit_object(_module(kernel, target()))
+    kernel, processor = recipe.loops(), target()
+    image = _uninterrupted(
+        lambda: _machine(processor, hasty).emit_object(_module(kernel, processor))
+    )
     code = Code(list(kernel.arguments), image)
     if entry:
         entry.store({"code": code.stored()})
