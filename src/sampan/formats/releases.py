@@ -19,6 +19,7 @@ _HABITS = [
     (WITH_SCALARS, "dot", "keeps_axis"),
     ((2, 6, 2), "floor_divide", "truncates"),
     ((3, 0), "strided_slice set_value_with_tensor", "past_first"),
+    ((3, 0), "matrix_rank", "in_int32"),
     ((3, 0), "legacy_matmul", "turns_vectors"),
     ((3, 0), "sigmoid_cross_entropy_with_logits", "weighs_by_size"),
     ((3, 1), "round", "halves_away"),

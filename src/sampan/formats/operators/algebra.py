@@ -3,6 +3,7 @@
 from typing import Any
 
 from sampan.formats.operators.table import add_rows, late, plain
+from sampan.runtime import dtypes, ops
 from sampan.runtime.tensor import Tensor
 
 
@@ -14,12 +15,10 @@ def _qr(x: Tensor, mode: str) -> Any:
     return _linalg("qr")(x, "reduced" if mode == "r" else mode)
 
 
-def _rank(
-    x: Tensor, given: Any = None, tol: float = 0.0, use_default_tol: bool = False, **a: bool
-) -> Any:
-    return _linalg("matrix_rank")(
-        x, None if use_default_tol else tol if given is None else given, **a
-    )
+def _rank(x: Tensor, given: Any = None, *, hermitian: bool, use_default_tol: bool, **a: Any) -> Any:
+    tol = None if use_default_tol else a["tol"] if given is None else given
+    rank = _linalg("matrix_rank")(x, tol, hermitian)
+    return ops.cast(rank, dtypes.int32) if a.get("in_int32") else rank
 
 
 add_rows(

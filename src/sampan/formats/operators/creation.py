@@ -35,7 +35,10 @@ def _full_by_batch(
 
 def _values(*_: Tensor, shape: Any, dtype: DType, place: Any = None, **lists: Any) -> Tensor:
     values: list[Any] = next(filter(None, lists.values()), [])
-    return ops.constant(np.array(values).astype(dtype.numpy).reshape(shape))
+    array = np.array(values)
+    if dtype.is_complex and array.size == 2 * math.prod(shape):
+        array = array.astype(np.float64).view(np.complex128)
+    return ops.constant(array.astype(dtype.numpy).reshape(shape))
 
 
 def _arange(start: Tensor, end: Tensor, step: Tensor, dtype: Any = None, **_: Any) -> Tensor:

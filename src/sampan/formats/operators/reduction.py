@@ -103,6 +103,8 @@ def _clip_by_norm(x: Tensor, max_norm: float) -> Tensor:
 
 
 def _sort(x: Tensor, axis: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
+    if not x.ndim:
+        return x, ops.scalar(0, dtypes.int64)
     order = ops.argsort(x, axis, descending)
     return ops.take_along_axis(x, order, axis), order
 
