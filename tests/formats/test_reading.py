@@ -24,11 +24,6 @@ RESULTS = {
     for format, archive in ARCHIVES.items()
 }
 CASES = [(format, name) for format, results in RESULTS.items() for name in results]
-UNWRITABLE = {
-    "inverse": "solve",
-    "since_paddle_3": "copysign, left_shift, right_shift",
-    "statistics": "cummax, logcumsumexp",
-}
 
 
 @pytest.fixture(scope="module")
@@ -68,13 +63,7 @@ def test_exported_ops(exported, format, name):
     assert_recorded(load_model(exported / format / name), RESULTS[format][name])
 
 
-@pytest.mark.parametrize("name", UNWRITABLE)
-def test_ops_that_are_only_read_are_listed(exported, name, tmp_path):
-    with pytest.raises(ModelError, match=f"cannot write: {UNWRITABLE[name]}$"):
-        save_model(export_of_model(load_model(exported / "pir" / name)), tmp_path / name, "legacy")
-
-
-@pytest.mark.parametrize("name", [name for name in RESULTS["pir"] if name not in UNWRITABLE])
+@pytest.mark.parametrize("name", RESULTS["pir"])
 def test_exported_ops_convert(exported, name, tmp_path):
     export = export_of_model(load_model(exported / "pir" / name))
     assert_recorded(load_model(save_model(export, tmp_path / name, "legacy")), RESULTS["pir"][name])

@@ -33,7 +33,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "sequence_pool": {"pooltype": "AVERAGE", "pad_value": 0.0},
     "sequence_conv": {"contextStart": 0},
     "sequence_pad": {"padded_length": -1},
-    "Assert": {"summarize": -1},
+    "assert Assert": {"summarize": -1},
     "lod_reset": {"append": False},
     "fc": {"in_num_col_dims": 1, "padding_weights": False},
     "lrn": {"n": 5, "k": 2.0, "alpha": 1e-4, "beta": 0.75, "data_format": "AnyLayout"},

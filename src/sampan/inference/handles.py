@@ -71,7 +71,7 @@ class Tensor:
 
     def lod(self) -> list[list[int]]:
         """Return the offsets of its sequences, or an empty list if it holds none."""
-        held = self._offsets and self._offsets._held(reads=False)
+        held = None if self._offsets is None else self._offsets._held(reads=False)
         return [] if held is None else [held.numpy().tolist()]
 
     def _hold(self, value: "tensor.Tensor") -> None:

@@ -147,6 +147,6 @@ add_rows(
         "assign_out_=-(X Out) -> Out": lambda x, _: x,
         "share_data(X) -> Out": _detached,
         "memcpy(X) -> Out": lambda x: x,
-        "assert=Assert(Cond Data*; summarize:long message) ->": _assert,
+        "assert=assert|Assert(Cond Data*; summarize:long message) ->": _assert,
     }
 )

@@ -1,5 +1,6 @@
 """The ops of losses, which a model exported for evaluation or fine-tuning may hold."""
 
+import functools
 from typing import Any
 
 from sampan.formats.operators.table import add_rows
@@ -79,9 +80,7 @@ add_rows(
             _ctc
         ),
         "warprnnt(input label input_lengths label_lengths; blank fastemit_lambda)"
-        " -> loss warprnntgrad": lambda *given, **attrs: functional.rnnt_loss(
-            *given, reduction="none", **attrs
-        ),
+        " -> loss warprnntgrad": functools.partial(functional.rnnt_loss, reduction="none"),
         "hsigmoid_loss=hierarchical_sigmoid(X Label W Bias PathTable PathCode; num_classes)"
         " -> Out": _hierarchical,
         "class_center_sample(Label; num_classes num_samples)"

@@ -29,7 +29,8 @@ class QuantedLinear(_Quanted):
     """Stands for a `Linear`, and shares its parameters."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.linear(*self._rounded(input), self.bias)
+        x, weight = self._rounded(input)
+        return functional.linear(x, weight, self.bias)
 
 
 class QuantedConv2D(_Quanted):

@@ -135,8 +135,9 @@ def _shape(r: _Rewriter, x: str, start: int = 0, end: int | None = None) -> str 
     return None if end is None else r("Slice", r("Shape", x), [start], [end])
 
 
-def _of_integers(r: _Rewriter, x: str, *others: str) -> str | None:
-    if r.dtype(x).kind == "f":
+def _by_comparing(r: _Rewriter, x: str, *others: str) -> str | None:
+    """The old ops take no integers, and ONNX Runtime lacks the old Clip for doubles."""
+    if r.dtype(x).kind == "f" and (r.node.op_type, r.dtype(x)) != ("Clip", np.float64):
         return None
     tests = {"Max": ["Less"] * len(others), "Min": ["Greater"] * len(others)}
     for test, limit in zip(tests.get(r.node.op_type, ("Less", "Greater")), others):
@@ -157,7 +158,7 @@ def _without(name: str, plain: Callable[[Any], bool]) -> Callable[..., str | Non
 
 # The first opset that needs no rule, and the rule, which gives None where it cannot help.
 _RULES: dict[str, tuple[int, Callable[..., str | None]]] = {
-    **dict.fromkeys(("Max", "Min", "Clip"), (12, _of_integers)),
+    **dict.fromkeys(("Max", "Min", "Clip"), (12, _by_comparing)),
     "LessOrEqual": (12, lambda r, x, y: r("Or", r("Less", x, y), r("Equal", x, y))),
     "GreaterOrEqual": (12, lambda r, x, y: r("Or", r("Greater", x, y), r("Equal", x, y))),
     **dict.fromkeys(("Squeeze", "Unsqueeze", "ReduceSum"), (13, _axes_as_attribute)),
