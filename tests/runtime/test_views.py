@@ -164,3 +164,11 @@ def test_a_lazy_parameter_is_initialized_by_its_first_use(prepare):
     net.weight.set_value(np.ones([2, 1], "float32"))
     assert (net.weight._is_initialized(), net.bias._is_initialized()) == (True, False)
     assert prepare(net)(paddle.ones([1, 2])).item() == 7
+
+
+def test_a_write_through_a_view_of_the_whole_keeps_the_history():
+    x = paddle.ones([2], requires_grad=True)
+    y = x * 2
+    y[..., None] = 0
+    y.sum().backward()
+    assert y.tolist() == x.grad.tolist() == [0, 0]

@@ -68,6 +68,9 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
                 # Hooks on `value` and on the target must stay apart.
                 value = ops.copy(value)
             value = _restored(chain, value)
+            if taped and len(chain) > 1 and value._stop_gradient and not base._stop_gradient:
+                # The view covers its base, which keeps its history as after a write to a part.
+                value = ops.where(True, value, base)
         target, donate = base, len(chain) == 1
         if taped:
             base._edge, base._stop_gradient = value._edge, value._stop_gradient

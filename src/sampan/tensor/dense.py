@@ -11,7 +11,6 @@ from sampan.runtime import mutation, ops
 from sampan.runtime.anatomy import storage_of
 from sampan.runtime.context import eager_only
 from sampan.runtime.dtypes import DType
-from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import Array
 from sampan.runtime.storage import defer, is_deferred
 from sampan.runtime.tensor import Tensor, extend_tensor, wrap
@@ -25,8 +24,7 @@ def _refuse_reading() -> NoReturn:
 
 def _become(tensor: Tensor, source: Tensor) -> None:
     eager_only("exchanging a tensor's memory")
-    with no_grad():
-        mutation.rebind(tensor, lambda former: source.detach())
+    mutation.take_memory(tensor, source)
 
 
 class DenseTensor:
