@@ -1,4 +1,8 @@
-"""The examples of the README and the manual run, and their links lead somewhere."""
+"""The examples of the README and the manual run, and their links lead somewhere.
+
+A page's `python` blocks make one script, train.py. Its `sh` blocks run after that, in the same
+folder, and print its `text` blocks. Commands that install or download are indented instead.
+"""
 
 import os
 import platform
@@ -6,13 +10,23 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-
+# These change their process for good: its ops, its device, or its ranks. The others share one.
+ALONE = [ROOT / "docs" / name for name in ("extending.md", "xla.md", "serving.md")]
+PROCESSES = [[page for page in PAGES if page not in ALONE], *([page] for page in ALONE)]
+EACH_SCRIPT = """
+import contextlib, pathlib, runpy, paddle
+for script in sorted(pathlib.Path.cwd().glob("*/train.py")):
+    with contextlib.chdir(script.parent), paddle.utils.unique_name.guard():
+        runpy.run_path(str(script), run_name="__main__")
+    assert paddle.in_dynamic_mode(), script
+"""
 
 # These tests have no GPU, so one of JAX's CPU devices stands in.
 STAND_IN = """
@@ -51,12 +65,63 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
-    (tmp_path / "example.py").write_text(
-        STAND_IN * (page.name == "xla.md") + "\n".join(examples(page))
+def plain(text):
+    """Drop what may differ between runs: spaces, numbered names and registers."""
+    return re.sub(r"\(%\w+,%\w+|(?<=[a-z_])\d+|return \d+", "", " ".join(text.split()))
+
+
+def assert_shown(page, output):
+    """Each `text` block of the page is in the output, with anything in the place of a `...`."""
+    for block in blocks(page, "text"):
+        parts = (re.escape(plain(part)) for part in block.split("..."))
+        assert re.search(".*".join(parts), plain(output)), (block, output)
+
+
+def shell(commands, folder, **settings):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    settings = os.environ | settings | {"PATH": path}
+    return subprocess.check_output(["bash", "-ec", commands], cwd=folder, env=settings, text=True)
+
+
+def write_script(page, folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "train.py").write_text(STAND_IN * (page.name == "xla.md") + "\n".join(examples(page)))
+
+
+@pytest.mark.parametrize("pages", PROCESSES, ids=lambda pages: pages[0].name)
+def test_examples_run(pages, tmp_path):
+    for page in pages:
+        write_script(page, tmp_path / page.stem)
+    (tmp_path / "each.py").write_text(EACH_SCRIPT)
+    shell("sampan run each.py", tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
+def test_commands_run_and_print_what_is_shown(page, tmp_path):
+    write_script(page, tmp_path)
+    assert_shown(page, shell("".join(["sampan run train.py\n", *blocks(page, "sh")]), tmp_path))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_is_of_a_kind_that_is_checked(page):
+    kinds = set(re.findall(r"^```(.*)", page.read_text(), re.MULTILINE)[::2]) - {"python", "sh"}
+    # `make toolkits` runs the `py` block.
+    special = {"architecture.md": {"text"}, "extending.md": {"diff"}, "toolkits.md": {"py"}}
+    assert kinds <= special.get(page.name, {"text"} if blocks(page, "sh") else set())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_install_lines_and_targets_exist(page):
+    text, project = (
+        page.read_text(),
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"],
     )
-    subprocess.run([sys.executable, "-m", "sampan", "run", "example.py"], cwd=tmp_path, check=True)
+    for wanted in re.findall(r"pip install ([^`#\n]*)", text):
+        assert "sampan" not in wanted, "Sampan is on no package index"
+        assert set(re.findall(r"\.\[(\w+)", wanted)) <= project["optional-dependencies"].keys()
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"(?:^    |`)make ([\w-]+)", text, re.MULTILINE)) <= set(targets)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -68,20 +133,11 @@ def test_links_lead_to_files_and_headings(page):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the page shows AVX2")
 def test_the_stages_of_the_architecture_page_are_real(tmp_path):
-    """Only numbered names and registers may differ."""
-
-    def plain(text):
-        return re.sub(r"\(%\w+,%\w+|(?<=[a-z_])\d+|return \d+", "", " ".join(text.split()))
-
     page = ROOT / "docs/architecture.md"
     (tmp_path / "gate.py").write_text(examples(page)[0])
-    command = [sys.executable, "-m", "sampan", "explain", "--stages", "gate.py"]
-    settings = os.environ | {"SAMPAN_MAX_ISA": "avx2", "SAMPAN_BACKEND": "native"}
-    shown = plain(subprocess.check_output(command, cwd=tmp_path, env=settings, text=True))
+    settings = {"SAMPAN_MAX_ISA": "avx2", "SAMPAN_BACKEND": "native"}
     assert len(blocks(page, "text")) == 6
-    for block in blocks(page, "text"):
-        parts = (re.escape(plain(part)) for part in block.split("..."))
-        assert re.search(".*".join(parts), shown), block
+    assert_shown(page, shell("sampan explain --stages gate.py", tmp_path, **settings))
 
 
 def edits_for_an_op():

@@ -1,13 +1,9 @@
 """Writes docs/compatibility.md. Run `python -m surface.document` in tests/."""
 
 from surface.comparison import TESTS, other_signatures, present
-from surface.differences import DIFFERENCES
 from surface.names import MODULES, parameters, recorded
 
 PAGE = TESTS.parent / "docs" / "compatibility.md"
-# Parameters of `nn.functional` that change no result.
-HINTS = "backend is_sparse numeric_stable_mode rng_name max_seqlen_q max_seqlen_k"
-HINTS += " num_splits pack_gqa sm_margin sparse"
 
 
 def _table(headings, rows):
@@ -40,35 +36,10 @@ def _signatures():
     return _table(["Name", "In Paddle alone", "In Sampan alone"], rows)
 
 
-def _hints():
-    module = "paddle.nn.functional"
-    functions = {
-        name: [p.partition("=")[0] for p in parameters(value) or ()]
-        for name, value in present().items()
-        if name.startswith(module)
-    }
-    users = {
-        hint: [name for name in functions if hint in functions[name]] for hint in HINTS.split()
-    }
-    rows = [[f"`{hint}`", _listed(names, module)] for hint, names in users.items()]
-    rows += [
-        ["`name`", "Every API: it is only a label"],
-        ["Every argument", "`sdp_kernel`"],
-        ['`build_strategy`, `backend="CINN"`', "`jit.to_static`"],
-        ["`amp_configs`", "`Model.prepare`"],
-    ]
-    return _table(["Argument", "Of"], rows)
-
-
 def page():
     """The text of the page, for today's code."""
     template = TESTS.joinpath("surface", "template.md").read_text()
-    return template.format(
-        coverage=_coverage(),
-        signatures=_signatures(),
-        hints=_hints(),
-        differences=_table(["Subject", "Paddle 3.3.1", "Sampan"], [d[:3] for d in DIFFERENCES]),
-    )
+    return template.format(coverage=_coverage(), signatures=_signatures())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Sampan has Paddle's names and signatures, and docs/compatibility.md says where it has not."""
+"""Sampan has Paddle's names and signatures, and the manual says where it has not."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import sampan as paddle
 from recorded import harness
 from surface import comparison, document
-from surface.differences import DIFFERENCES
+from surface.differences import EVIDENCE
 from surface.names import MISSING, find, recorded
 
 
@@ -54,8 +54,9 @@ def slope(function, x):
     return paddle.grad(function(x).sum(), x)[0]
 
 
-@pytest.mark.parametrize("difference", DIFFERENCES, ids=lambda difference: difference.subject)
-def test_each_listed_difference_is_real(difference):
+@pytest.mark.parametrize("subject", EVIDENCE)
+def test_each_listed_difference_is_real(subject):
+    assert f"\n| {subject} |" in document.PAGE.with_name("differences.md").read_text()
     names = {"paddle": paddle, "nn": paddle.nn, "F": paddle.nn.functional, "np": np}
     names |= harness.makers(paddle, np.random.default_rng(0)) | {"fails": fails, "slope": slope}
-    assert eval(difference.evidence, names)
+    assert eval(EVIDENCE[subject], names)

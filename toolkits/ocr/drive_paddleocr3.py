@@ -125,7 +125,16 @@ def command_line():
     return [done.returncode, "Thank you" in done.stdout + done.stderr]
 
 
+def the_manual():
+    page = (Path(__file__).parents[2] / "docs/toolkits.md").read_text()
+    example = page.split("```py\n")[1].split("```")[0]
+    if not SAMPAN:
+        example = example.replace("PaddleOCR(", "PaddleOCR(enable_mkldnn=False,")
+    done = subprocess.run([sys.executable, "-c", example], cwd=WORK, capture_output=True, text=True)
+    return [done.returncode, "Thank you" in done.stdout]
+
+
 if __name__ == "__main__":
     prepare()
-    for step in imports, a_page, a_pdf, paddlex_model, command_line:
+    for step in imports, a_page, a_pdf, paddlex_model, command_line, the_manual:
         stage(step)
