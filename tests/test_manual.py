@@ -48,12 +48,24 @@ assert paddle.jit.load("cube")(x).tolist() == [1, -8]
 """
 
 
+# What a page's examples take for granted.
+PRELUDES = {
+    "xla.md": STAND_IN,
+    "performance.md": """
+import paddle
+images, labels = paddle.rand([2, 8, 8])
+step = paddle.jit.to_static(lambda x, y: (x @ y).mean())
+""",
+}
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def examples(page):
-    return blocks(page, "python")
+    """`make toolkits` runs the example of its own page."""
+    return blocks(page, "python" if page.name == "toolkits.md" else "py(?:thon)?")
 
 
 def prose(page):
@@ -85,7 +97,7 @@ def shell(commands, folder, **settings):
 
 def write_script(page, folder):
     folder.mkdir(exist_ok=True)
-    (folder / "train.py").write_text(STAND_IN * (page.name == "xla.md") + "\n".join(examples(page)))
+    (folder / "train.py").write_text(PRELUDES.get(page.name, "") + "\n".join(examples(page)))
 
 
 @pytest.mark.parametrize("pages", PROCESSES, ids=lambda pages: pages[0].name)
@@ -105,9 +117,12 @@ def test_commands_run_and_print_what_is_shown(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_block_is_of_a_kind_that_is_checked(page):
-    kinds = set(re.findall(r"^```(.*)", page.read_text(), re.MULTILINE)[::2]) - {"python", "sh"}
-    # `make toolkits` runs the `py` block.
-    special = {"architecture.md": {"text"}, "extending.md": {"diff"}, "toolkits.md": {"py"}}
+    kinds = set(re.findall(r"^```(.*)", page.read_text(), re.MULTILINE)[::2]) - {
+        "py",
+        "python",
+        "sh",
+    }
+    special = {"architecture.md": {"text"}, "extending.md": {"diff"}}
     assert kinds <= special.get(page.name, {"text"} if blocks(page, "sh") else set())
 
 
