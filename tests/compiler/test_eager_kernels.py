@@ -177,7 +177,7 @@ def test_few_or_small_ops_leave_the_engine_alone():
     for _ in range(20):
         large + large
     assert not hook.is_awake
-    for _ in range(200):
+    for _ in range(500):
         large + large
         if hook.is_awake:
             return

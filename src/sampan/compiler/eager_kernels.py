@@ -15,8 +15,8 @@ from sampan.runtime.fusion import LARGE, hook
 from sampan.runtime.op import Shape
 
 # Loading LLVM pays after this many large calls with this many elements in all, or after fewer
-# calls in proportion to how much larger they are.
-WAKING_CALLS, WAKING_ELEMENTS = 200, 1 << 24
+# calls that are much larger. One pass of a deep classifier over one image is not enough.
+WAKING_CALLS, WAKING_ELEMENTS = 400, 1 << 24
 # The call with one signature that gets it a plan: a large one, a small one, and one that a plan
 # for open sizes serves already, which costs some microseconds more.
 LARGE_PATIENCE, SMALL_PATIENCE, OPEN_PATIENCE = 2, 4, 200
@@ -113,7 +113,7 @@ def _first_call(arrays: Sequence[Any]) -> _Entry:
 
 def _count(entry: _Entry) -> None:
     _Work.calls, _Work.elements = _Work.calls + 1, _Work.elements + entry.elements
-    enough = _Work.calls >= WAKING_CALLS or _Work.calls**2 * _Work.elements >= 1 << 42
+    enough = _Work.calls >= WAKING_CALLS or _Work.calls**2 * _Work.elements >= 1 << 44
     if enough and _Work.elements >= WAKING_ELEMENTS:
         hook.is_awake = importlib.util.find_spec("llvmlite") is not None
         _Work.calls = _Work.elements = 0
