@@ -59,6 +59,29 @@ def appends_in_a_branch(x, w):
     return paddle.stack(rows)
 
 
+def stops_and_skips(x, w):
+    state, rows = w, [w]
+    for t in range(x.shape[0]):
+        if t > 8 and x[t, 0] > 0.9:
+            break
+        state = paddle.tanh(state * w + x[t])
+        if state[0] < 0:
+            continue
+        rows.append(state + x[-1 - t])
+    return paddle.stack(rows)
+
+
+def reads_ahead_and_appends_on_both_sides(x, w):
+    rows = [w]
+    for t in range(x.shape[0]):
+        if t + 2 < x.shape[0]:
+            rows.append(x[t + 2] * w)
+        else:
+            rows.append(w * x[t, 1])
+            rows.append(w.sin())
+    return paddle.stack(rows)
+
+
 def appends_in_an_inner_loop(x, w):
     rows = [w]
     for t in range(x.shape[0]):
@@ -84,9 +107,9 @@ def joins_columns_and_prepends(x, w):
 
 
 ROW_BY_ROW = [appends, reads_its_last_row, writes, reads_what_it_wrote, gathers_and_scatters]
+ROW_BY_ROW += [appends_in_a_branch, stops_and_skips, reads_ahead_and_appends_on_both_sides]
 LOOPS = [
     *ROW_BY_ROW,
-    appends_in_a_branch,
     appends_in_an_inner_loop,
     writes_in_a_branch,
     joins_columns_and_prepends,
@@ -122,7 +145,9 @@ def test_the_gradient_is_eager_codes(function, backend):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("function", [reads_its_last_row, writes, gathers_and_scatters])
+@pytest.mark.parametrize(
+    "function", [reads_its_last_row, writes, gathers_and_scatters, stops_and_skips]
+)
 def test_a_gradient_inside_the_graph_can_be_replayed(function):
     def slope(x, w):
         return paddle.grad(function(x, w).sin().sum(), x)[0] * w

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan.compiler.ir.edits import Change, Edit, in_edits
+from sampan.compiler.ir.hoisting import hoisted
 from sampan.compiler.ir.program import Program
 from sampan.compiler.ir.replay import REPLAYERS, Block, replay
 from sampan.compiler.ir.scope import Scope, active_builder
@@ -146,6 +147,15 @@ def _while(test: Array, *inputs: Array, body: Kernel, count: int) -> list[Array]
     return [x.copy() for x in carried]
 
 
+def _recorded(body: Program, fixed: Tensors, count: int) -> Program:
+    """Return a loop's body with its types inferred again."""
+    builder = active_builder()
+    with builder.inside(Scope(builder.scope)) as scope, set_grad_enabled(True):
+        types = _while_type(body=body, count=count) + [type_of(x) for x in fixed]
+        state = [builder.add_input(type, x.tracked) for type, x in zip(types, body.inputs)]
+        return _close(scope, replay(body, state))[0]
+
+
 def _while_gradient(
     grads: Any, outputs: Any, inputs: Any, needed: Any, body: Program, count: int
 ) -> list[Tensor | None]:
@@ -154,6 +164,8 @@ def _while_gradient(
         reason = "a second derivative of a tensor loop cannot be taken inside the graph"
         raise builder.refuse("loop-gradient", reason, "Take it outside the compiled function.")
     tracked = [value.tracked for value in body.inputs]
+    if loose := hoisted(body):
+        body = _recorded(loose, inputs[1 + count :], count)
     with builder.inside(Scope(builder.scope)) as scope:
         # A loop that varies in size needs symbols of its own for those sizes.
         types = _while_type(body=body, count=count) + [type_of(x) for x in inputs[1 + count :]]
