@@ -12,7 +12,7 @@ from sampan.compiler.ir.program import Node, Program, Value, copied, live_nodes
 from sampan.runtime import symbolic
 from sampan.runtime.op import Op, TensorType
 from sampan.runtime.ops.creation import BROADCAST_TO, SCALAR
-from sampan.runtime.ops.layout import ALL, CONCAT, INDEX
+from sampan.runtime.ops.layout import ALL, CONCAT, INDEX, Key
 
 
 def hoisted(body: Program) -> Program | None:
@@ -92,7 +92,8 @@ def _reads(block: Program, outer: dict[Value, Value], moved: set[Node]) -> list[
         if not node.symbols() or any(unknown.serial in local for unknown in node.symbols()):
             continue
         if node in moved:
-            cut, rest = key, (ALL,)
+            cut = key
+            rest: Key = (ALL,)
         elif all(isinstance(part, int | symbolic.Sym) or part == ALL for part in key):
             cut = tuple(map(_around, key, whole.shape))
             rest = tuple(part if isinstance(part, slice) else 0 for part in key)
