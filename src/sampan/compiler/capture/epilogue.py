@@ -354,7 +354,7 @@ class Epilogue(Code):
     def _define_output(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         edge = made_by(tensor)
         spent = not tensor._stop_gradient and edge is not None and edge[0].spent
-        when = self._when_spent(tensor._edge[0]) if spent and tensor._edge else False
+        when = self._when_spent(tensor) if spent else False
         self.lines.append(f"{name} = {self._output(tensor.detach() if when is True else tensor)}")
         if spent:
             test = "" if when is True else f"if {self.value(when)}: "
@@ -364,7 +364,7 @@ class Epilogue(Code):
         self._settle_need(tensor, name)
         self._restore_flag(tensor, name, needing)
 
-    def _when_spent(self, step: Any) -> Any:
+    def _when_spent(self, tensor: Any) -> Any:
         """Return on which runs a result loses the history that a backward pass frees."""
         capture = self.capture
         if any(
