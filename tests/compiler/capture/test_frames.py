@@ -1,6 +1,7 @@
 """Generators end when they are dropped, and callees see the frames of their callers."""
 
 import contextlib
+import gc
 import inspect
 import logging
 import sys
@@ -72,7 +73,9 @@ def at_the_end(x, log):
 @pytest.mark.parametrize(
     "function", [by_break, by_return, by_next, by_close, by_exception, by_zip, at_the_end]
 )
-def test_a_dropped_generator_ends_its_blocks(function, full_graph):
+def test_a_dropped_generator_ends_its_blocks(function, full_graph, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
     compiled, x = paddle.jit.to_static(function, full_graph=full_graph), paddle.ones([1])
     x.stop_gradient, seen = False, []
     for call in (function, compiled, compiled):

@@ -143,6 +143,8 @@ class BytecodeRoute(Route):
                     raise
                 break
             count, work = count + 1, work + segment.work
+            for frame in reversed(frames):
+                frame.release()
             if segment.ending is None:
                 if count >= MANY_SEGMENTS and work < count * SEGMENT_COST:
                     self._stop_compiling(function, count)

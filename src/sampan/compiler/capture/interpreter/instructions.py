@@ -104,6 +104,11 @@ class Frame:
     stack: list[Any]
     index: int = 0
 
+    def release(self) -> None:
+        """Let go of all values now. An exception in a cycle may keep this frame for long."""
+        self.stack.clear()
+        self.locals.clear()
+
     @property
     def instruction(self) -> Instruction:
         return self.routine.instructions[self.index]

@@ -71,7 +71,7 @@ class Machine:
         """Enter the frame's handler, or drop the frame if it has none."""
         handler = frame.instruction.handler
         if handler is None:
-            self.frames.pop()
+            self.frames.pop().release()
             return False
         frame.stack[handler.depth :] = [*[0] * handler.position, error]
         frame.index = handler.target
@@ -254,6 +254,7 @@ class Machine:
             self.frames[-1].index += 1
         else:
             self.result = frame.stack.pop()
+        frame.release()
         return True
 
     def op_yield(self, frame: Frame, delegating: bool) -> None:
