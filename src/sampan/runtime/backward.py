@@ -227,6 +227,8 @@ class _Walk:
         for edge, result in zip(step.parents, results, strict=False):
             if edge is None or result is None:
                 continue
+            if edge is None or result is None:
+                continue
             if type(result) is int:
                 self.send(edge, given[result - len(operands)])
             else:

@@ -102,7 +102,7 @@ def define(
     """Create and register an op; the arguments are those of `Op`."""
     if name in OPS:
         raise ValueError(f"the op {name} is defined twice")
-    op = OPS[name] = Op(name, infer, kernel, *rest, **options, fuses=True)
+    op = OPS[name] = Op(name, infer, kernel, *rest, **{"fuses": True, **options})
     return op
 
 

@@ -373,7 +373,8 @@ class Epilogue(Code):
         ):
             # To keep it, every step of training would have to copy its parameters.
             return True
-        return capture.spent_on_some_paths.get(made_by(tensor)[0], True)
+        edge: Any = made_by(tensor)
+        return capture.spent_on_some_paths.get(edge[0], True)
 
     def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         if tensor._stop_gradient and view_of(tensor) is not None:

@@ -14,6 +14,9 @@ from sampan.runtime.op import Shape
 from sampan.runtime.ops.resize import Scales, cubic_weights, exact_factor
 from sampan.runtime.tensor import Tensor
 
+# An axis's old size, its new one, and the scale that was asked for.
+_Change = tuple[Any, Any, float | None]
+
 
 def _positions(old: Any, new: Any, scale: float | None, coordinates: str, real: DType) -> Tensor:
     """Compute where each pixel comes from, with the same roundings as the kernel."""
@@ -72,7 +75,7 @@ def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
     return ops.with_shape(vector, (vector.dims[0], *[1] * (rank - axis - 1)))
 
 
-def _changes(old: Shape, new: Shape, scales: Scales) -> Iterator[tuple[int, Any, Any]]:
+def _changes(old: Shape, new: Shape, scales: Scales) -> Iterator[tuple[int, _Change, Any]]:
     """Yield each axis from the last, with its sizes and scale, and whether it stays as it is."""
     for length in (*old, *new):
         symbolic.require(length > 0, ValueError("an empty image cannot be resized"))
