@@ -18,8 +18,8 @@ import sampan
 from sampan.cli.model_options import one_line_errors, parse_shapes, shape_option
 from sampan.cli.run import PROGRAM_SETTINGS
 from sampan.cli.trace_file import json_option, printable
-from sampan.compiler.capture.report import Event, Report
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.variants.report import Event, Report
+from sampan.compiler.capture.variants.switches import SWITCHES
 from sampan.formats import trials
 from sampan.formats.model import ModelGraph, load_model
 

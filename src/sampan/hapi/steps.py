@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sampan import jit, static, tensor
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.hapi.batches import listed
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import no_grad, set_grad_enabled

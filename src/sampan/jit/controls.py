@@ -4,8 +4,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.capture import table
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.protocols import table
+from sampan.compiler.capture.variants.switches import SWITCHES
 
 
 def enable_to_static(enable_to_static_bool: bool) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sampan.autograd.py_layer import PyLayer, PyLayerContext
-from sampan.compiler.capture.inputs import eagerly
-from sampan.compiler.capture.places import Place
+from sampan.compiler.capture.outside.inputs import eagerly
+from sampan.compiler.capture.outside.places import Place
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir import Node, Program

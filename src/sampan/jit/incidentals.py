@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import table
-from sampan.compiler.capture.objects import is_constant
+from sampan.compiler.capture.outside.objects import is_constant
+from sampan.compiler.capture.protocols import table
 from sampan.compiler.ir import Program, Value
 from sampan.compiler.ir.program import map_scalars
 from sampan.runtime import symbolic

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sampan.compiler.capture.calls import Transparent
-from sampan.compiler.capture.objects import ABSENT
-from sampan.compiler.capture.operations import narrowed
+from sampan.compiler.capture.control.uncertain import Either, Text, Uncertain
+from sampan.compiler.capture.outside.objects import ABSENT
+from sampan.compiler.capture.protocols.calls import Transparent
+from sampan.compiler.capture.protocols.operations import narrowed
 from sampan.compiler.capture.recorder import active
-from sampan.compiler.capture.uncertain import Either, Text, Uncertain
 from sampan.compiler.errors import CaptureError
 from sampan.framework.input_spec import InputSpec
 from sampan.runtime import ops

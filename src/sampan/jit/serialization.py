@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.formats.description import ModelError
 from sampan.formats.methods import load_method, method_prefix, methods_at
 from sampan.formats.model import SUFFIXES, WEIGHTS, Model, PathLike, load_named

@@ -11,11 +11,11 @@ from typing import Any
 
 from sampan.compiler.backends import BACKENDS, check_backend
 from sampan.compiler.capture.bytecode.route import BytecodeRoute
-from sampan.compiler.capture.calls import Transparent
-from sampan.compiler.capture.report import Report
+from sampan.compiler.capture.protocols.calls import Transparent
 from sampan.compiler.capture.source.convert import convert
 from sampan.compiler.capture.source.route import SourceRoute
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.variants.report import Report
+from sampan.compiler.capture.variants.switches import SWITCHES
 from sampan.compiler.errors import CaptureError, Location
 from sampan.framework.input_spec import matched
 from sampan.jit.concrete import ConcreteProgram, MainProgram, Variable, concrete

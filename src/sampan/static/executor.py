@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.compiler.graph import Graph
 from sampan.compiler.ir import Value
 from sampan.formats.description import Declared

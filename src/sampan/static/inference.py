@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.compiler.ir.program import live_nodes
 from sampan.formats.description import Declared, Description, names_in
 from sampan.formats.model import Model, ModelGraph, PathLike, blaming, decode, load_named

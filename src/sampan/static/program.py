@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler import ir
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.device import set_device
 from sampan.framework import mode
 from sampan.runtime import dtypes, ops, symbolic

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.compiler.capture.source.route import SourceCapture
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir import Builder, Node, Value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture.inputs import eagerly
+from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.runtime import mutation, ops
 from sampan.runtime.dtypes import DType
 from sampan.runtime.grad_mode import no_grad

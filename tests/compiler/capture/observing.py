@@ -15,7 +15,7 @@ import random
 import numpy as np
 
 import sampan as paddle
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.variants.switches import SWITCHES
 
 
 class Close:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture.inputs import WIDE
-from sampan.compiler.capture.objects import is_constant
+from sampan.compiler.capture.outside.inputs import WIDE
+from sampan.compiler.capture.outside.objects import is_constant
 from sampan.compiler.capture.recorder import active
 from sampan.runtime import dtypes, numpy_scalars, ops, symbolic
 from sampan.runtime.dispatch import quiet_context

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan.compiler.capture.history import History
-from sampan.compiler.capture.inputs import InputRecorder
-from sampan.compiler.capture.places import Derivation, Journal, Payload, Place
+from sampan.compiler.capture.outside.history import History
+from sampan.compiler.capture.outside.inputs import InputRecorder
+from sampan.compiler.capture.outside.places import Derivation, Journal, Payload, Place
 from sampan.compiler.capture.unused import may_fail
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.program import Value

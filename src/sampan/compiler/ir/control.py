@@ -1,7 +1,7 @@
 """The ops that own blocks: `if`, `while` and custom gradients, and how to build and derive them.
 
 Their functions work on flat lists of tensors and their blocks must not write to outer tensors.
-`capture.branches` and `capture.loops` build on them for arbitrary Python values and effects.
+`capture.control` builds on them for arbitrary Python values and effects.
 
 A kernel here takes each block as a function from arrays to a list of arrays.
 """

@@ -11,8 +11,8 @@ import sampan as paddle
 from oracles import assert_same
 from sampan import nn
 from sampan.compiler.capture.bytecode import route
-from sampan.compiler.capture.cache import MAX_VARIANTS
 from sampan.compiler.capture.interpreter import decoder
+from sampan.compiler.capture.variants.cache import MAX_VARIANTS
 from sampan.jit import report, to_static
 from sampan.jit.sot import psdb
 

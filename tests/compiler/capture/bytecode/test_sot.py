@@ -5,7 +5,7 @@ import pytest
 import sampan as paddle
 import sampan.nn.functional as F
 from sampan import nn
-from sampan.compiler.capture import table
+from sampan.compiler.capture.protocols import table
 from sampan.jit import CaptureError, report, to_static
 from sampan.jit.sot import psdb, symbolic_translate
 from sampan.jit.sot.utils import paddle_api_config as config

@@ -19,8 +19,8 @@ import sampan as paddle
 from engines import DEFAULT
 from oracles import assert_same
 from sampan import jit, nn
-from sampan.compiler.capture.cache import MAX_VARIANTS
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.variants.cache import MAX_VARIANTS
+from sampan.compiler.capture.variants.switches import SWITCHES
 from sampan.compiler.ir import verify
 from sampan.static import InputSpec
 
@@ -333,7 +333,7 @@ def test_functions_left_alone_are_still_guarded(monkeypatch):
     compiled = whole(lambda x: scaled(x))
     for gains[0] in (2, 3):
         assert float(compiled(paddle.ones([]))) == gains[0]
-    monkeypatch.setattr("sampan.compiler.capture.table.IGNORED_MODULES", set())
+    monkeypatch.setattr("sampan.compiler.capture.protocols.table.IGNORED_MODULES", set())
     jit.ignore_module([types.ModuleType(__name__)])
     with pytest.raises(jit.CaptureError, match="marked not_to_static"):
         whole(different_dtypes)(paddle.ones([2]))

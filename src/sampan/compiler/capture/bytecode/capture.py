@@ -8,14 +8,14 @@ import types
 from collections.abc import Generator, Hashable
 from typing import Any
 
-from sampan.compiler.capture import table
-from sampan.compiler.capture.history import History
 from sampan.compiler.capture.interpreter.instructions import Frame, base_frame, user_frame
 from sampan.compiler.capture.interpreter.recording import Recording, new_frame, run_call
-from sampan.compiler.capture.places import Place
+from sampan.compiler.capture.outside.history import History
+from sampan.compiler.capture.outside.places import Place
+from sampan.compiler.capture.protocols import table
 from sampan.compiler.capture.recorder import Restart
-from sampan.compiler.capture.report import Event
 from sampan.compiler.capture.source.route import SourceCapture
+from sampan.compiler.capture.variants.report import Event
 from sampan.compiler.errors import CaptureError, Location
 
 

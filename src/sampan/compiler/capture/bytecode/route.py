@@ -13,15 +13,15 @@ from typing import Any
 from sampan.compiler.capture.bytecode.capture import Plan
 from sampan.compiler.capture.bytecode.segments import Ending, Segment, capture_segment
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
-from sampan.compiler.capture.cache import MAX_VARIANTS, Variants
-from sampan.compiler.capture.epilogue import GraphFailed
+from sampan.compiler.capture.effects.epilogue import GraphFailed
 from sampan.compiler.capture.interpreter import decoder
 from sampan.compiler.capture.interpreter.instructions import NULL, Frame, base_frame, user_frame
 from sampan.compiler.capture.interpreter.machine import Machine
-from sampan.compiler.capture.natives import Args, Kwargs
-from sampan.compiler.capture.report import Event, Report
-from sampan.compiler.capture.route import Declare, Route, load_call
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.protocols.natives import Args, Kwargs
+from sampan.compiler.capture.variants.cache import MAX_VARIANTS, Variants
+from sampan.compiler.capture.variants.report import Event, Report
+from sampan.compiler.capture.variants.route import Declare, Route, load_call
+from sampan.compiler.capture.variants.switches import SWITCHES
 from sampan.compiler.errors import CaptureError
 from sampan.runtime.context import context
 from sampan.runtime.interruptions import is_interruption, shielded

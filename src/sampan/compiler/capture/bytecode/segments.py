@@ -14,19 +14,19 @@ import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from sampan.compiler.capture import objects
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture, Plan
 from sampan.compiler.capture.bytecode.stepping import SegmentMachine
-from sampan.compiler.capture.cache import Variant
-from sampan.compiler.capture.epilogue import Unbuildable
-from sampan.compiler.capture.guards import Source
+from sampan.compiler.capture.effects.epilogue import Unbuildable
 from sampan.compiler.capture.interpreter.actions import ITERATE, NEXT
 from sampan.compiler.capture.interpreter.instructions import BASE, Frame
-from sampan.compiler.capture.objects import ABSENT
-from sampan.compiler.capture.places import CELL
+from sampan.compiler.capture.outside import objects
+from sampan.compiler.capture.outside.guards import Source
+from sampan.compiler.capture.outside.objects import ABSENT
+from sampan.compiler.capture.outside.places import CELL
 from sampan.compiler.capture.recorder import Restart
-from sampan.compiler.capture.report import Event
-from sampan.compiler.capture.switches import SWITCHES
+from sampan.compiler.capture.variants.cache import Variant
+from sampan.compiler.capture.variants.report import Event
+from sampan.compiler.capture.variants.switches import SWITCHES
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError
 from sampan.runtime.interruptions import see_through

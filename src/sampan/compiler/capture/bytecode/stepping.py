@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.capture import calls, objects, table
 from sampan.compiler.capture.bytecode import iterators
 from sampan.compiler.capture.bytecode.capture import BytecodeCapture
-from sampan.compiler.capture.guards import Source
 from sampan.compiler.capture.interpreter.actions import NEXT, Action
 from sampan.compiler.capture.interpreter.instructions import Frame
 from sampan.compiler.capture.interpreter.recording import Recording
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.outside import objects
+from sampan.compiler.capture.outside.guards import Source
+from sampan.compiler.capture.outside.objects import ABSENT
+from sampan.compiler.capture.protocols import calls, table
 from sampan.runtime import symbolic
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor

@@ -8,10 +8,10 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sampan.compiler.capture import attributes, calls, operations
-from sampan.compiler.capture.builtin_handlers import HANDLERS
-from sampan.compiler.capture.inputs import eagerly
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.outside.inputs import eagerly
+from sampan.compiler.capture.outside.objects import ABSENT
+from sampan.compiler.capture.protocols import attributes, calls, operations
+from sampan.compiler.capture.protocols.builtin_handlers import HANDLERS
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.generated import load_function
 from sampan.runtime import symbolic

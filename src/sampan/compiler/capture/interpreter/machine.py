@@ -11,8 +11,8 @@ from typing import Any
 from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.interpreter.actions import Action
 from sampan.compiler.capture.interpreter.instructions import BASE, JUMPS, NULL, Frame
-from sampan.compiler.capture.objects import ABSENT, is_python_class, slot_value
-from sampan.compiler.capture.places import CELL
+from sampan.compiler.capture.outside.objects import ABSENT, is_python_class, slot_value
+from sampan.compiler.capture.outside.places import CELL
 from sampan.runtime.tensor import Tensor
 
 # The native functions that look at the frames above them.

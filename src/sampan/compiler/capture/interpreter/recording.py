@@ -8,12 +8,12 @@ import types
 from collections.abc import Generator
 from typing import Any
 
-from sampan.compiler.capture import calls, operations
 from sampan.compiler.capture.interpreter.actions import Action
 from sampan.compiler.capture.interpreter.decoder import Undecodable, decode
 from sampan.compiler.capture.interpreter.instructions import Frame, base_frame
 from sampan.compiler.capture.interpreter.machine import Machine, Suspended
-from sampan.compiler.capture.objects import ABSENT
+from sampan.compiler.capture.outside.objects import ABSENT
+from sampan.compiler.capture.protocols import calls, operations
 from sampan.compiler.capture.recorder import Capture
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function

@@ -6,22 +6,22 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sampan.compiler.capture import calls, operations, polyfills
-from sampan.compiler.capture.attributes import (
+from sampan.compiler.capture.control.branches import branch, fork
+from sampan.compiler.capture.control.loops import repeat
+from sampan.compiler.capture.control.paths import settled, survey
+from sampan.compiler.capture.control.uncertain import Either, Indexed, Text, Uncertain, is_open_list
+from sampan.compiler.capture.outside.objects import ABSENT, DEAD, slot_value
+from sampan.compiler.capture.outside.places import CELL
+from sampan.compiler.capture.protocols import calls, operations, polyfills
+from sampan.compiler.capture.protocols.attributes import (
     get_attribute,
     set_attribute,
 )
-from sampan.compiler.capture.branches import branch, fork
-from sampan.compiler.capture.loops import repeat
-from sampan.compiler.capture.objects import ABSENT, DEAD, slot_value
-from sampan.compiler.capture.operations import as_mapping as mapping
-from sampan.compiler.capture.operations import binary, iterate, truth, unary
-from sampan.compiler.capture.operations import narrowed as load
-from sampan.compiler.capture.paths import settled, survey
-from sampan.compiler.capture.places import CELL
+from sampan.compiler.capture.protocols.operations import as_mapping as mapping
+from sampan.compiler.capture.protocols.operations import binary, iterate, truth, unary
+from sampan.compiler.capture.protocols.operations import narrowed as load
 from sampan.compiler.capture.recorder import active
 from sampan.compiler.capture.source.jumps import RETURNED
-from sampan.compiler.capture.uncertain import Either, Indexed, Text, Uncertain, is_open_list
 from sampan.compiler.errors import CaptureError
 from sampan.compiler.ir.builder import USE_BYTECODE
 from sampan.runtime.symbolic import Sym, negate

@@ -8,21 +8,21 @@ import warnings
 import weakref
 from typing import Any
 
-from sampan.compiler.capture import calls, table
-from sampan.compiler.capture.cache import Variant
-from sampan.compiler.capture.epilogue import GraphFailed
-from sampan.compiler.capture.history import History
+from sampan.compiler.capture.effects.epilogue import GraphFailed
 from sampan.compiler.capture.interpreter import tracebacks
 from sampan.compiler.capture.interpreter.recording import interpret
-from sampan.compiler.capture.natives import Args, Kwargs
+from sampan.compiler.capture.outside.history import History
+from sampan.compiler.capture.protocols import calls, table
+from sampan.compiler.capture.protocols.natives import Args, Kwargs
 from sampan.compiler.capture.recorder import Restart
-from sampan.compiler.capture.report import Event
-from sampan.compiler.capture.route import Route, load_call
 from sampan.compiler.capture.source import operators
 from sampan.compiler.capture.source.convert import convert
 from sampan.compiler.capture.source.expressions import GLOBALS
 from sampan.compiler.capture.source.syntax import OURS
-from sampan.compiler.capture.switches import SWITCHES, log
+from sampan.compiler.capture.variants.cache import Variant
+from sampan.compiler.capture.variants.report import Event
+from sampan.compiler.capture.variants.route import Route, load_call
+from sampan.compiler.capture.variants.switches import SWITCHES, log
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.errors import CaptureError, Location
 from sampan.compiler.ir.builder import USE_BYTECODE

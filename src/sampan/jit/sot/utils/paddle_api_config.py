@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sampan import static, tensor
-from sampan.compiler.capture import table
+from sampan.compiler.capture.protocols import table
 from sampan.nn import Layer
 from sampan.runtime.tensor import Tensor
 

@@ -1,0 +1,1 @@
+"""The changes that captured code made to outside objects, repeated after each run of the graph."""

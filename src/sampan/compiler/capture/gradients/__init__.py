@@ -1,0 +1,1 @@
+"""Backward passes inside a capture and through its graph, and custom gradients."""

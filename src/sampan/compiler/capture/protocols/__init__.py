@@ -1,0 +1,1 @@
+"""Python's protocols under capture, step by step: attributes, operators and calls."""
