@@ -5,6 +5,7 @@ import pytest
 import scipy.io.wavfile
 
 import sampan as paddle
+from file_server import md5, serving, tar_of
 from sampan import audio
 
 
@@ -34,8 +35,6 @@ def test_another_format_is_refused(tmp_path):
 def test_data_sets_are_split_into_folds(tmp_path, monkeypatch):
     monkeypatch.setattr(audio.datasets.dataset, "DATA_HOME", tmp_path)
     esc, tess = audio.datasets.ESC50, audio.datasets.TESS
-    with pytest.raises(FileNotFoundError, match="unpack"):
-        esc()
     names = ["a_x_sad.wav", "a_y_fear.wav", "b_x_angry.wav"]
     for name in names:
         for kind in (esc, tess):
@@ -47,6 +46,19 @@ def test_data_sets_are_split_into_folds(tmp_path, monkeypatch):
     assert (tess(n_folds=2).labels, tess("dev", 2).labels) == ([2], [6, 0])
     assert esc()[0][0].shape == [64]
     assert tess(feat_type="mfcc", n_fft=32, n_mels=4, n_mfcc=3)[0][0].shape == [3, 9]
+
+
+def test_a_data_set_is_downloaded_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(audio.datasets.dataset, "DATA_HOME", tmp_path / "home")
+    audio.save(tmp_path / "a.wav", paddle.rand([1, 64]), 8000)
+    tess = audio.datasets.TESS
+    packed = tar_of({f"{tess.audio_path}/a_x_sad.wav": (tmp_path / "a.wav").read_bytes()})
+    with serving({"tess.tgz": packed}) as server:
+        archive = {"url": f"{server.url}/tess.tgz", "md5": md5(packed)}
+        assert [tess("dev", archive=archive).labels for _ in range(2)] == [[6], [6]]
+        with pytest.raises(FileNotFoundError, match="does not have it"):
+            audio.datasets.ESC50(archive=archive)
+        assert server.requests == ["/tess.tgz"]
 
 
 def test_features_compile():

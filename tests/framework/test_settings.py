@@ -1,5 +1,8 @@
 """The process-wide settings, and `paddle.batch`."""
 
+import copy
+import pickle
+
 import pytest
 
 import sampan as paddle
@@ -32,3 +35,13 @@ def test_print_options(monkeypatch):
 def test_batch():
     assert list(paddle.batch(lambda: range(3), 2)()) == [[0, 1], [2]]
     assert list(paddle.batch(lambda: range(3), 2, drop_last=True)()) == [[0, 1]]
+
+
+def test_a_generator_state_tells_its_seed_and_can_be_copied():
+    paddle.seed(7)
+    paddle.rand([2])
+    (state,) = paddle.get_rng_state()
+    expected = paddle.rand([2]).tolist()
+    for twin in (state, copy.deepcopy(state), pickle.loads(pickle.dumps(state))):
+        paddle.set_rng_state([twin])
+        assert (twin.current_seed(), paddle.rand([2]).tolist()) == (7, expected)

@@ -130,3 +130,11 @@ def test_an_input_that_the_ops_cannot_take_is_named(x, tmp_path):
     predictor = sampan.inference.create_predictor(sampan.inference.Config(str(tmp_path)))
     with pytest.raises(ValueError, match=rf"'input' is float32\[-1, 2\], but got {x.dtype}"):
         predictor.run([x])
+
+
+def test_a_native_config_is_a_copy_of_the_settings():
+    config = sampan.inference.Config("m.json", "m.pdiparams")
+    config.set_cpu_math_library_num_threads(3)
+    native = config.to_native_config()
+    assert (native.prog_file, native.param_file, native.use_gpu) == ("m.json", "m.pdiparams", False)
+    assert native.cpu_math_library_num_threads() == 3

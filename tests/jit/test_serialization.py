@@ -523,3 +523,15 @@ def test_selections_with_an_open_batch(forward):
     loaded = reloaded(forward, BOXES)
     for batch in (1, 3):
         assert_arrays(call(loaded, detections(batch)), call(forward, detections(batch)))
+
+
+def test_a_property_is_callable_and_is_left_out_of_the_file(tmp_path):
+    class Net(sampan.nn.Linear):
+        @sampan.jit.to_static(property=True)
+        def rate(self):
+            return 1.5
+
+    net = Net(2, 3)
+    assert (net.rate(), net.rate.is_property) == (1.5, True)
+    with pytest.warns(UserWarning, match="the property rate is not saved"):
+        sampan.jit.save(net, tmp_path / "m", [sampan.static.InputSpec([1, 2])])

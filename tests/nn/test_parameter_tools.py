@@ -57,3 +57,17 @@ def test_clipping_by_value_and_refusing_infinity():
         nn.utils.clip_grad_norm_(parameters, 1, error_if_nonfinite=True)
     nn.utils.clip_grad_value_(parameters, 1)
     assert [p.grad.item() for p in parameters] == [0.5, -1]
+
+
+def test_a_parameter_is_made_from_a_shape_and_a_dtype():
+    named = paddle.nn.Parameter(shape=[2, 3], dtype="float64", name="w", trainable=False)
+    assert (named.shape, named.dtype, named.trainable) == ([2, 3], paddle.float64, False)
+    placed = paddle.nn.Parameter([2, 3], paddle.float32, optimize_attr={"learning_rate": 2})
+    assert (placed.shape, placed.optimize_attr) == ([2, 3], {"learning_rate": 2})
+    with pytest.raises(ValueError, match="needs a dtype"):
+        paddle.nn.Parameter(shape=[2])
+
+
+def test_a_parameter_keeps_its_choice_about_model_averages():
+    layer = paddle.nn.Linear(1, 1, paddle.ParamAttr(do_model_average=False))
+    assert (layer.weight.do_model_average, layer.bias.do_model_average) == (False, True)

@@ -6,6 +6,7 @@ import pytest
 import sampan
 from quantization import record
 from sampan import nn
+from sampan.nn.quant.rounding import round_away
 from sampan.quantization import PTQ, QAT, BaseQuanter, QuantConfig, observers, quanter, quanters
 
 RECORDED = json.loads(record.RESULTS.read_text())
@@ -80,3 +81,14 @@ def test_weights_with_several_ranges(factory, levels):
     model = method.quantize(model)
     model(sampan.ones([1, 4]))
     assert method.convert(model)[0].weight.tolist() == levels
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_rounding_away_is_exact_beside_the_halves(dtype):
+    halves = np.array([0.5, 1.5, 2.5, 126.5], dtype)
+    odd = 1 / np.finfo(dtype).eps + 1
+    sizes = np.array([*np.nextafter(halves, 0), *halves, odd, np.inf, np.nan], dtype)
+    expected = np.array([0, 1, 2, 126, 1, 2, 3, 127, odd, np.inf, np.nan], dtype)
+    for function in (round_away, sampan.jit.to_static(round_away, full_graph=True)):
+        found = function(sampan.to_tensor(np.stack([sizes, -sizes])))
+        np.testing.assert_array_equal(found.numpy(), [expected, -expected])

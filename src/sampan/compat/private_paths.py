@@ -31,6 +31,8 @@ PRIVATE_NAMES: dict[str, str] = {
         "sampan.distributed.fleet.job:fused_allreduce_gradients"
     ),
     "base.framework.non_static_only": "sampan.compat.decorators:dygraph_only",
+    "base.libpaddle.GeneratorState": "sampan.framework.random:GeneratorState",
+    "base.libpaddle.NativeConfig": "sampan.inference.config:NativeConfig",
     "base.libpaddle.default_cpu_generator": "sampan.framework.random:Generator",
     "cuda.is_available": "sampan.device:is_available",
     "distributed.in_auto_parallel_align_mode": (

@@ -6,7 +6,18 @@ from typing import Any, Self
 from sampan.runtime import generator, gpus, ops
 from sampan.runtime.context import context, static_program
 from sampan.runtime.place import check_device
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.tensor import Tensor, adopt
+
+
+class GeneratorState(Tensor):
+    """The generator's seed and its place in the draws."""
+
+    def __init__(self, state: Tensor) -> None:
+        adopt(self, state)
+
+    def current_seed(self) -> int:
+        """Return the seed that the generator started from."""
+        return ops.as_int(self[0])
 
 
 class Generator:
@@ -26,7 +37,9 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Return what `set_state` needs to repeat the draws that follow."""
-        return ops.copy(generator.STATE)
+        state = ops.copy(generator.STATE)
+        # A graph's values are plain tensors.
+        return GeneratorState(state) if context.recorder is None else state
 
     def set_state(self, state: Any) -> None:
         """Go back to a state from `get_state`."""

@@ -1,5 +1,6 @@
 """What a predictor is made from: the model's files, a thread count, and Paddle's many switches."""
 
+import dataclasses
 import enum
 import operator
 import os
@@ -70,6 +71,27 @@ class PassBuilder:
     def all_passes(self) -> list[str]:
         """Return no passes."""
         return []
+
+
+@dataclasses.dataclass
+class NativeConfig:
+    """The few settings of Paddle's oldest predictor."""
+
+    model_dir: str = ""
+    prog_file: str = ""
+    param_file: str = ""
+    use_gpu: bool = False
+    use_xpu: bool = False
+    device: int = 0
+    fraction_of_gpu_memory: float = 0.0
+    specify_input_name: bool = False
+    _threads: int = 1
+
+    def set_cpu_math_library_num_threads(self, count: int) -> None:
+        self._threads = count
+
+    def cpu_math_library_num_threads(self) -> int:
+        return self._threads
 
 
 class Config:
@@ -202,6 +224,18 @@ class Config:
     def pass_builder(self) -> PassBuilder:
         """Return Paddle's list of passes."""
         return PassBuilder()
+
+    def to_native_config(self) -> NativeConfig:
+        """Return a copy of the files' names, the device and the threads."""
+        return NativeConfig(
+            self._folder,
+            self._program,
+            self._weights,
+            use_gpu=self.use_gpu(),
+            device=self.gpu_device_id(),
+            specify_input_name=self.specify_input_name(),
+            _threads=self.cpu_math_library_num_threads(),
+        )
 
     def summary(self) -> str:
         """Describe the settings that have an effect."""

@@ -142,6 +142,9 @@ def save(
     if not skip_forward:
         exports["forward"], losses = exported(layer, input_spec, format, output_spec, names)
     for name, (method, spec) in methods.items():
+        if isinstance(method, StaticFunction) and method.is_property:
+            losses.append(f"the property {name} is not saved: only Paddle's C++ API reads one")
+            continue
         try:
             with _evaluating(layer):
                 export, own = exported(method, spec, format, None, names)

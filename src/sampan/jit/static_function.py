@@ -44,8 +44,10 @@ class StaticFunction(Transparent):
         backend: str,
         full_graph: bool,
         follows_class: bool = False,
+        is_property: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
+        self.is_property = is_property
         # Whether it stands for the `forward` of a layer's class, which can be replaced later.
         self._follows_class = follows_class
         self._wrap(function)
@@ -102,7 +104,7 @@ class StaticFunction(Transparent):
         name = f"{self.__module__}:{getattr(self, '__qualname__', '<locals>')}"
         if "<" not in name and pkgutil.resolve_name(name) is self:
             return self.__qualname__
-        options = *self._options, self._follows_class
+        options = *self._options, self._follows_class, self.is_property
         return StaticFunction, (self.__wrapped__, self._input_spec, *options)
 
     @property
@@ -199,11 +201,13 @@ def to_static(
     backend: str | None = None,
     *,
     full_graph: bool | None = None,
+    property: bool = False,
 ) -> Any:
     """Compile a function, a method or a layer. Without one, return a decorator.
 
     With `full_graph=True` the source is rewritten and becomes one graph, or an error says why it
     cannot. Otherwise the bytecode is interpreted, and what no graph can do runs as Python.
+    `property` marks a method that gives a constant of the model, which `jit.save` leaves out.
     """
     if backend not in _BACKENDS:
         known = ", ".join(map(repr, _BACKENDS))
@@ -230,7 +234,8 @@ def to_static(
         specs = input_spec
         if isinstance(target, StaticFunction):
             target, specs = target.__wrapped__, specs or target._input_spec
-        return StaticFunction(target, specs, _BACKENDS[backend], bool(full_graph), follows_class)
+        options = _BACKENDS[backend], bool(full_graph), follows_class, property
+        return StaticFunction(target, specs, *options)
 
     return decorate if function is None else decorate(function)
 

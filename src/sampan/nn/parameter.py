@@ -103,6 +103,7 @@ def _made(
         learning_rate=attr.learning_rate,
         regularizer=attr.regularizer,
         need_clip=attr.need_clip,
+        do_model_average=attr.do_model_average,
     )
     parameter._initializer = initializer or XavierUniform()
     if lazy:

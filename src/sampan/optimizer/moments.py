@@ -1,6 +1,7 @@
 """Adam and its relatives, which keep running moments of the gradient."""
 
-from collections.abc import Callable
+import pkgutil
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sampan.optimizer.adaptive import decayed_mean
@@ -141,6 +142,22 @@ class AdamW(Adam):
         if options["decoupled"] is not None:
             w = w * (1 - rate * ops.as_number(options["decoupled"]))
         return Adam._update(w, g, rate, state, options)
+
+    def sharded_state_dict(self, model_sharded_state_dict: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the tensors of `state_dict` as `ShardedWeight`s, by the model's dotted paths."""
+        # A shared parameter goes by the first of its paths.
+        entries = sorted(model_sharded_state_dict.items(), reverse=True)
+        paths = {weight.local_tensor.name: path for path, weight in entries}
+        used = {name: state for name, state in self._state.items() if not self._unused.get(name)}
+        if absent := [name for name in (*used, *self._master_weights) if name not in paths]:
+            raise invalid(ValueError, f"the model's state lacks the parameter {absent[0]}")
+        found = {f"{paths[name]}.{k}_0": x for name, own in used.items() for k, x in own.items()}
+        found |= {f"{paths[name]}.w_0": x for name, x in self._master_weights.items()}
+        # That package is built on optimizers, and loads on first use.
+        build = pkgutil.resolve_name(
+            "sampan.distributed.checkpoint.weights:build_sharded_state_dict"
+        )
+        return build(found)  # type: ignore[no-any-return]
 
 
 class Adamax(Optimizer):

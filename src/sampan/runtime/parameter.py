@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from sampan.runtime import mutation, ops
+from sampan.runtime import dtypes, mutation, ops
 from sampan.runtime.context import context, eager_only
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
@@ -32,25 +32,39 @@ class Parameter(Tensor):
     def __init__(
         self,
         data: Any = (),
-        requires_grad: bool = True,
+        requires_grad: Any = True,
         *,
+        shape: Sequence[int] | None = None,
+        dtype: dtypes.DTypeLike | None = None,
+        trainable: bool = True,
         name: str | None = None,
         learning_rate: float = 1.0,
         regularizer: Any = None,
         need_clip: bool = True,
+        optimize_attr: dict[str, Any] | None = None,
+        do_model_average: bool | None = None,
+        is_distributed: bool = False,
     ) -> None:
+        """Hold `data`, or zeros of a shape and a dtype, which may stand in the first two places."""
         eager_only("creating a parameter")
-        if isinstance(data, Tensor) and name is None:
+        if not isinstance(requires_grad, (int, np.bool_)):
+            dtype, requires_grad = requires_grad, True
+        if shape is not None or dtype is not None:
+            if dtype is None:
+                raise ValueError("a parameter that is made from a shape needs a dtype")
+            sizes = tuple(data if shape is None else shape)
+            adopt(self, wrap(np.zeros(sizes, dtypes.as_dtype(dtype).numpy)))
+        elif isinstance(data, Tensor) and name is None:
             # Paddle's form of the call, which has no name.
             with no_grad():
                 adopt(self, mutation.detach(data))
         else:
             adopt(self, wrap(np.array(ops.elements(ops.as_tensor(data), "Parameter()"), order="C")))
-        self._stop_gradient = not requires_grad
+        self._stop_gradient = not (requires_grad and trainable)
         self.name = name or unique_name("_eager_param_base")
-        self.optimize_attr = {"learning_rate": learning_rate}
+        self.optimize_attr = optimize_attr or {"learning_rate": learning_rate}
         self.regularizer, self.need_clip = regularizer, need_clip
-        self.is_distributed = False
+        self.do_model_average, self.is_distributed = do_model_average, is_distributed
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, trainable: bool = True, **attributes: Any) -> Parameter:

@@ -73,6 +73,10 @@ def bitwise_right_shift(
     x, y = ops.promoted(x, y)
     if is_arithmetic or x.dtype.numpy.kind == "u":
         return ops.right_shift(x, y)
+    if x.dtype.itemsize < 4:
+        # Paddle lacks kernels for narrow integers that a saved model would need below.
+        unsigned = ops.cast(x, dtypes.int32) & (2 ** (8 * x.dtype.itemsize) - 1)
+        return ops.cast(ops.right_shift(unsigned, ops.cast(y, dtypes.int32)), x.dtype)
     # One step clears the sign bit, after which both kinds of shift agree.
     halved = ops.right_shift(x, 1) & (2 ** (8 * x.dtype.itemsize - 1) - 1)
     return ops.where(y == 0, x, ops.right_shift(halved, y - 1))

@@ -73,3 +73,21 @@ def test_bad_folders(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"<html>")
     with pytest.raises(ValueError, match="not a safetensors file"):
         loaded(tmp_path, safetensors=True)
+
+
+def test_an_optimizer_resumes_by_the_paths_of_the_model(tmp_path):
+    def trained(steps):
+        layer = paddle.nn.Linear(2, 3)
+        optimizer = paddle.optimizer.AdamW(parameters=layer.parameters())
+        for _ in range(steps):
+            layer(paddle.ones([1, 2])).sum().backward()
+            optimizer.step()
+        return optimizer, optimizer.sharded_state_dict(layer.sharded_state_dict())
+
+    (first, saved), (second, loaded) = trained(3), trained(1)
+    kinds = "moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc"
+    assert set(saved) == {f"{path}.{kind}_0" for path in ("weight", "bias") for kind in kinds}
+    paddle.distributed.save_state_dict(saved, tmp_path)
+    load_state_dict(loaded, tmp_path)
+    values = [[x.tolist() for x in each.state_dict().values()] for each in (first, second)]
+    assert values[0] == values[1]

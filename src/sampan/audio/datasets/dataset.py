@@ -8,6 +8,7 @@ from sampan.audio.backends import load
 from sampan.io import Dataset
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
+from sampan.utils import download
 
 DATA_HOME = "~/.cache/paddle/dataset"
 feat_funcs: dict[str, Any] = {
@@ -52,10 +53,12 @@ class AudioClassificationDataset(Dataset):
 
 
 def unpacked(path: str, archive: dict[str, str]) -> Path:
-    """Return a path within the folder of data sets, or say which archive has it."""
+    """Return a path within the folder of data sets, downloading its archive if need be."""
     home = Path(DATA_HOME).expanduser()
     if not (home / path).exists():
-        raise FileNotFoundError(f"{home / path} is missing: unpack {archive['url']} into {home}")
+        download.get_path_from_url(archive["url"], home, archive.get("md5"))
+    if not (home / path).exists():
+        raise FileNotFoundError(f"{home / path} is missing, and {archive['url']} does not have it")
     return home / path
 
 

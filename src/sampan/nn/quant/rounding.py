@@ -6,15 +6,18 @@ folds it where the operand is a weight, and fuses it elsewhere.
 
 from typing import Any
 
+import ml_dtypes
+
 from sampan.runtime import ops
 from sampan.runtime.tensor import Tensor
 
 
 def round_away(x: Tensor) -> Tensor:
     """Round to whole numbers, with halves going away from zero."""
-    size = abs(x)
-    whole = ops.floor(size)
-    return ops.sign(x) * (whole + ops.cast(size - whole >= 0.5, x.dtype))
+    # A whole half would carry the largest number below a half up to 1.
+    almost_half = 0.5 - float(ml_dtypes.finfo(x.dtype.numpy).eps) / 4
+    whole = ops.floor(abs(x) + almost_half)
+    return ops.where(x < 0, -whole, whole)
 
 
 def highest_level(bits: int) -> int:
@@ -44,7 +47,7 @@ def to_levels(x: Tensor, ranges: Tensor, top: int, away: bool, bottom: Any = Non
 
 def from_levels(levels: Tensor, ranges: Tensor, top: float) -> Tensor:
     """Return the numbers that levels stand for."""
-    return ops.cast(levels, ranges.dtype) * ranges / top
+    return ops.cast(levels, ranges.dtype) * (ranges / top)
 
 
 def straight_through(rounded: Tensor, x: Tensor) -> Tensor:
