@@ -87,3 +87,11 @@ def test_a_new_size_compiles_nothing(monkeypatch):
         x = normal(images, 3, height, width)
         assert_equal(executable.run([x]), eager(function, [x]), 1e-4)
     assert (executable.backend, executable.reruns) == ("native", 0)
+
+
+def test_a_growing_block_is_seldom_moved():
+    capacity, copied = 1 << 18, 0
+    while capacity < 1 << 27:
+        capacity, copied = memory.grown(capacity), copied + capacity
+    assert copied < capacity / 6
+    assert memory.grown(1 << 30) == 1 << 31

@@ -5,6 +5,7 @@ A slot is a block of memory that grows when a run needs more, and is kept for th
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import mmap
 from collections.abc import Sequence
@@ -17,6 +18,10 @@ from sampan.runtime.op import Array
 _ALIGNMENT = 64
 # From this size on memory comes straight from the system, which gets it back when it is freed.
 _MAPPED = 1 << 18
+# Above this size it comes in huge pages, as NumPy's does: a fault for each small one is slower
+# than the kernel that fills it.
+_HUGE = 1 << 22
+_AMPLE = 1 << 28
 _PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
 
@@ -29,7 +34,17 @@ def allocate(size: int) -> Array:
         pages = mmap.mmap(-1, size, **_PRIVATE)
     except OSError as error:
         raise MemoryError(f"a compiled graph cannot have {size} bytes: {error}") from None
+    if size > _HUGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        # A kernel that was built without huge pages refuses the advice.
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)
+
+
+def grown(capacity: int) -> int:
+    """Return the next capacity of a block that keeps its content as it grows."""
+    # Mapped pages cost nothing until they are used, while each move fills new ones.
+    return max(2 * capacity, min(8 * capacity, _AMPLE)) if capacity >= _MAPPED else 2 * capacity
 
 
 def aligned(array: Array) -> Array:

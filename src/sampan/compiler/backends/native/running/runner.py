@@ -46,7 +46,7 @@ class Workspace:
         if size > capacity:
             old = self._blocks.pop(address, None)
             old = old if keeps else None
-            block = memory.allocate(max(size, 2 * capacity) if keeps else size)
+            block = memory.allocate(max(size, memory.grown(capacity)) if keeps else size)
             if old is not None:
                 block[: len(old)] = old
             self._blocks[block.ctypes.data] = block
