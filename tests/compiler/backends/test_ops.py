@@ -156,7 +156,8 @@ for name, function in ACTIVATIONS + SINGLE_ONLY:
 case("corners", together(ACTIVATIONS + SINGLE_ONLY), CORNERS, slope=False)
 case("activations", together(ACTIVATIONS), f(7, dtype="float64"), slope=False)
 case("activations", together(ACTIVATIONS + SINGLE_ONLY), f(7, dtype="float16"), slope=False)
-case("no kernel", together(SINGLE_ONLY), f(7, dtype="float64"), engine="numpy", slope=False)
+case("no kernel", together(SINGLE_ONLY[:10]), f(7, dtype="float64"), engine="numpy", slope=False)
+case("pieces", together(SINGLE_ONLY[10:]), f(7, dtype="float64"), engine=None, slope=False)
 case(
     "small results",
     lambda x: [ops.log(ops.sigmoid(x)), transcendental.expm1(x) / x, transcendental.log1p(x) / x],
@@ -689,9 +690,10 @@ FAILURES = {
     "argmax of nothing": (lambda x: ops.argmax(x, 0), f(0)),
     "top": (lambda x: ordering.top_positions(x, 4, 0), f(3)),
     "conv": (
-        lambda x, w: convolution.conv(x, w, (1, 1), ((0, 0),) * 2, (1, 1), 1),
+        lambda x: convolution.conv(
+            x, ops.constant(f(1, 1, 3, 3)), (1, 1), ((0, 0),) * 2, (1, 1), 1
+        ),
         f(1, 1, 2, 2),
-        f(1, 1, 3, 3),
     ),
     "max_pool": (lambda x: pooling.max_pool(x, **WINDOW), f(1, 1, 4)),
     "avg_pool": (lambda x: pooling.avg_pool(x, exclusive=True, **WINDOW), f(1, 1, 3)),

@@ -68,21 +68,24 @@ def _places(size: Shape, window: dict[str, Any]) -> list[tuple[Any, ...]]:
     return [(..., *place) for place in every]
 
 
+_covering_pads = functools.lru_cache(maxsize=64)(covering_pads)
+
+
 @functools.lru_cache(maxsize=64)
-def _taps_by_axis(size: Shape, **window: Any) -> tuple[Pads, list[list[Any]]]:
+def _taps_by_axis(size: Shape, **window: Any) -> list[list[Any]]:
     axes = zip(pooled_size(size, **window), window["kernel"], window["strides"], strict=True)
-    keys = [
+    return [
         [(*[slice(None)] * axis, *place) for place in taps([count], (width,), (stride,), (1,))]
         for axis, (count, width, stride) in enumerate(axes, 2)
     ]
-    return covering_pads(size, **window), keys
 
 
 def _combine(function: np.ufunc, x: Array, filler: Any, window: dict[str, Any]) -> Array:
     """Reduce every window, one axis after the other."""
-    pads, keys = _taps_by_axis(x.shape[2:], **window)
-    x = padded(x, pads, filler)
-    for places in keys:
+    # Padding comes first, since it fails at once for a window that is too large to be listed.
+    size = x.shape[2:]
+    x = padded(x, _covering_pads(size, **window), filler)
+    for places in _taps_by_axis(size, **window):
         first, *rest = map(x.__getitem__, places)
         x = function(first, rest[0]) if rest else first.copy()
         for part in rest[1:]:

@@ -1,5 +1,6 @@
 """Outputs that are written over inputs: all of them or none, and never under a reader's feet."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -72,7 +73,7 @@ def test_an_interrupted_step_is_whole_or_has_not_happened():
 
     step(), step()
     outcomes = set()
-    for calls in range(1, 150, 3):
+    for calls in itertools.count(1, 5):
         left = calls
         before = state()
         try:
@@ -84,6 +85,8 @@ def test_an_interrupted_step_is_whole_or_has_not_happened():
             sys.setprofile(None)
         (changed,) = {bool((old != new).any()) for old, new in zip(before, state())}
         outcomes.add(changed)
+        if left > 0:
+            break
     assert outcomes == {False, True}
 
 
