@@ -18,6 +18,8 @@ def _eager_calls_start_on_numpy():
     """What a test computes and compiles must not depend on the tests before it."""
     if module := sys.modules.get("sampan.compiler.eager_kernels"):
         module.forget()
+    elif module := sys.modules.get("sampan.runtime.fusion"):
+        module.hook.sleep()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from sampan import nn
 from sampan.compiler import eager_kernels, eager_plans
 from sampan.incubate import optimizer as incubating
 from sampan.nn import functional
+from sampan.runtime import fusion
 from sampan.runtime.fusion import hook
 from sampan.runtime.tensor import is_in_order
 
@@ -182,6 +183,23 @@ def test_few_or_small_ops_leave_the_engine_alone():
         if hook.is_awake:
             return
     pytest.fail("much work did not wake the engine")
+
+
+@pytest.mark.parametrize("function", [functional.gelu, functional.dropout])
+def test_very_many_small_calls_wake_the_engine(function, answered, monkeypatch):
+    def results():
+        paddle.seed(2)
+        return [function(small).numpy() for _ in range(20)]
+
+    small = numbers(4, 16)
+    expected = results()
+    eager_kernels.forget()
+    monkeypatch.setattr(fusion, "WAKING_SMALL_CALLS", 10)
+    for _ in range(20):
+        small + small
+    assert not hook.is_awake and not answered
+    assert_close(results(), expected)
+    assert hook.is_awake and answered
 
 
 def test_the_tables_are_bounded(monkeypatch):

@@ -5,7 +5,6 @@ Every choice counts calls and elements, never time, so a program rounds the same
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -85,7 +84,7 @@ def run(
 
 def forget() -> None:
     """Drop all plans, and leave eager calls to NumPy until there has been enough work again."""
-    hook.is_awake = False
+    hook.sleep()
     _Work.calls = _Work.elements = _Work.plans = 0
     _signatures.clear()
     _families.clear()
@@ -115,7 +114,7 @@ def _count(entry: _Entry) -> None:
     _Work.calls, _Work.elements = _Work.calls + 1, _Work.elements + entry.elements
     enough = _Work.calls >= WAKING_CALLS or _Work.calls**2 * _Work.elements >= 1 << 44
     if enough and _Work.elements >= WAKING_ELEMENTS:
-        hook.is_awake = importlib.util.find_spec("llvmlite") is not None
+        hook.wake()
         _Work.calls = _Work.elements = 0
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
-from sampan.runtime.fusion import Unread, hook, is_worth_offering
+from sampan.runtime.fusion import LARGE, Unread, hook, is_worth_offering
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
@@ -19,7 +20,6 @@ from sampan.runtime.tape import LEAF, Edge, Missing, Saved, Step
 from sampan.runtime.tensor import Hook, Tensor, alias, current, edge_of, payload, type_of, wrap
 
 _Key = tuple[int, int]
-_NO_OWNERS = Counter[Any]()
 
 
 @keeps_modes
@@ -186,6 +186,8 @@ class _Walk:
 
     def hooked(self, edge: Edge, arrived: Tensor | Pieces) -> Tensor:
         gradient = _joined(arrived)
+        if not (self.observers or (edge[0]._hooks if edge[1] == LEAF else edge[0].hooks)):
+            return gradient
         for look in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
             changed = look(gradient)
             gradient = gradient if changed is None else changed
@@ -216,6 +218,8 @@ class _Walk:
         op = step.op
         if not op.fuses or op.restore is not None or op is INDEX_UPDATE:
             return False
+        if not hook.is_awake and _is_small(step):
+            return False
         operands = [*map(_operand, step.inputs), *map(_operand, step.outputs)]
         given = [grad for grad in grads if grad is not None]
         operands += map(payload, given)
@@ -225,8 +229,6 @@ class _Walk:
         if (results := hook.run(_gradients, settings, operands, step.attrs)) is None:
             return False
         for edge, result in zip(step.parents, results, strict=False):
-            if edge is None or result is None:
-                continue
             if edge is None or result is None:
                 continue
             if type(result) is int:
@@ -249,7 +251,7 @@ class _Walk:
             results = step.op.gradient(grads, outputs, inputs, needed, **step.attrs)
         # What a compiled step gives is new, unless it hands a gradient on.
         seen = (*results, *grads, *grads) if step.op.expand and not context.recorder else ()
-        owners = Counter(x._storage for x in seen if isinstance(x, Tensor)) if seen else _NO_OWNERS
+        owners = Counter(x._storage for x in seen if isinstance(x, Tensor)) if seen else None
         for edge, wanted, saved, result in zip(
             step.parents, needed, step.inputs, results, strict=False
         ):
@@ -260,7 +262,7 @@ class _Walk:
             else:
                 if context.recorder or (result.dims, result.dtype.numpy) != saved[:2]:
                     result = _fit(result, _saved_type(saved))
-                if edge[1] == LEAF and result._view is None and owners[result._storage] == 1:
+                if owners and edge[1] == LEAF and not result._view and owners[result._storage] == 1:
                     self.fresh[id(edge[0])] = result
                 self.send(edge, result)
 
@@ -290,6 +292,13 @@ class _Walk:
                 self.send(edge, _joined(arrived[index]))
         if self.useful is not None:
             self.find_useful(outputs)
+
+
+def _is_small(step: Step) -> bool:
+    for saved in (*step.inputs, *step.outputs):  # noqa: SIM110, since a generator is slower
+        if math.prod(saved[0]) >= LARGE:
+            return False
+    return True
 
 
 def _operand(saved: Saved) -> Any:
@@ -360,7 +369,9 @@ def _restore(step: Step, saved: Saved, edge: Edge | None) -> Tensor:
     if storage is not None and storage.version == version:
         return alias(storage, view, edge if DTYPES[dtype].is_inexact else None)
     error = functools.partial(_unreadable, step.op.name, shape, storage is None)
-    return alias(wrap(Missing(shape, dtype, error))._storage, None, edge)
+    missing = wrap(Missing(shape, dtype, error))
+    missing._edge, missing._stop_gradient = edge, edge is None
+    return missing
 
 
 def _unreadable(op: str, shape: tuple[int, ...], released: bool) -> Exception:

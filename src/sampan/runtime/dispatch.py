@@ -45,10 +45,14 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
     try:
         fused = None
         if op.restore is None:
+            is_involved = op.name in _INVOLVED
             for array in arrays:
-                if array.size >= LARGE or (hook.is_awake and op.name in _INVOLVED):
+                if array.size >= LARGE or (is_involved and hook.is_awake):
                     fused = _on_engine(op, arrays, attrs)
                     break
+            else:
+                if is_involved:
+                    hook.count_small_call()
         if fused is None:
             result = quiet_context().run(op.kernel, *arrays, **attrs)
     except Exception:

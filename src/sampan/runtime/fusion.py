@@ -1,6 +1,7 @@
 """Where eager calls meet the compiler, which may run a function of ops as a few fused kernels."""
 
 import functools
+import importlib.util
 import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from sampan.runtime.op import Shape
 
 # A call in which no operand has this many elements is small.
 LARGE = 2048
+# Loading LLVM pays after this many small calls that stand for many ops, about a second's worth.
+WAKING_SMALL_CALLS = 30_000
 
 
 class Unread(NamedTuple):
@@ -22,6 +25,22 @@ class Unread(NamedTuple):
 class _Hook:
     # The engine has been loaded, so that small calls which stand for many ops are worth offering.
     is_awake = False
+    _small_calls = 0
+
+    def wake(self) -> None:
+        """Have the engine take calls from here on, if it is installed."""
+        self.is_awake = importlib.util.find_spec("llvmlite") is not None
+        self._small_calls = 0
+
+    def sleep(self) -> None:
+        """Leave small calls to NumPy until there has been enough work again."""
+        self.is_awake, self._small_calls = False, 0
+
+    def count_small_call(self) -> None:
+        """Learn that NumPy answers a call at which the engine, once awake, is quicker."""
+        self._small_calls += 1
+        if self._small_calls >= WAKING_SMALL_CALLS:
+            self.wake()
 
     @functools.cached_property
     def run(self) -> Callable[..., Any]:
@@ -41,7 +60,8 @@ def is_worth_offering(arrays: Sequence[Any]) -> bool:
     """Whether to ask the hook about a function of several ops."""
     if hook.is_awake:
         return True
-    for array in arrays:  # noqa: SIM110, since a generator takes twice as long
+    for array in arrays:
         if getattr(array, "size", 0) >= LARGE:
             return True
+    hook.count_small_call()
     return False

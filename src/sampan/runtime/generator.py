@@ -71,36 +71,48 @@ STEP = 0x9E3779B97F4A7C15
 KEY_HASH = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 POSITION_HASH = ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1))
 _BLOCK = 1 << 15
+# NumPy takes twice as long over an operand that is a Python number.
+_ROUNDS = [tuple(np.array(n, np.uint32) for n in pair) for pair in POSITION_HASH]
+_SPARE_BITS, _UNIT = np.array(8, np.uint32), np.array(2.0**-24, np.float32)
 
 
-def _hashed(x: Array, rounds: Sequence[tuple[int, int]]) -> Array:
-    for shift, factor in rounds:
-        x ^= x >> shift
-        if factor != 1:
-            x *= factor
+def _hashed_twice(x: Array, key: int) -> Array:
+    """Turn `x` into `hash(hash(x) ^ key)`."""
+    (half, first), (shift, second), _ = _ROUNDS
+    x ^= x >> half
+    x *= first
+    x ^= x >> shift
+    x *= second
+    # One hash ends and the next begins with a shift by half the bits. These cancel but for the key.
+    x ^= key ^ key >> POSITION_HASH[0][0]
+    x *= first
+    x ^= x >> shift
+    x *= second
+    x ^= x >> half
     return x
 
 
-def _counted(state: Array, shape: Shape) -> Array:
-    """Draw float32 numbers from 0 up to 1."""
+def counted(state: Array, shape: Shape) -> list[Array]:
+    """Return float32 numbers from 0 up to 1, and the next state."""
     seed, draws = state.tolist()
     key = (seed + (draws + 1) * STEP) % 2**64
     for shift, factor in KEY_HASH:
         key = (key ^ key >> shift) * factor % 2**64
     result = np.empty(shape, np.float32)
     for start in range(0, result.size, _BLOCK):
-        part = result.reshape(-1)[start : start + _BLOCK]
-        bits = np.arange(len(part), dtype=np.uint32) + (start + key) % 2**32
-        bits = _hashed(_hashed(bits, POSITION_HASH) ^ key >> 32, POSITION_HASH)
-        np.multiply((bits >> 8).view(np.int32), 2.0**-24, part, dtype=np.float32)
-    return result
+        part = result.ravel()[start : start + _BLOCK]
+        bits = np.arange(len(part), dtype=np.uint32)
+        bits += (start + key) % 2**32
+        part[...] = (_hashed_twice(bits, key >> 32) >> _SPARE_BITS).view(np.int32)
+        part *= _UNIT
+    return [result, state + _ONE_DRAW]
 
 
 def _random(
     state: Array, *parameters: Array, distribution: str, shape: Shape, dtype: DType
 ) -> list[Array]:
     if distribution == "counted":
-        return [_counted(state, shape), state + _ONE_DRAW]
+        return counted(state, shape)
     values = DISTRIBUTIONS[distribution](_source.at(state), shape, dtype, *parameters)
     return [np.asarray(values, dtype.numpy), state + _ONE_DRAW]
 

@@ -1,6 +1,7 @@
 """One eager step in place of several ops: a NumPy call for small work, or fused kernels."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from sampan.runtime.op import Op
 from sampan.runtime.tensor import Tensor, payload, tape, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
+_stops_gradient = operator.attrgetter("_stop_gradient")
 
 
 def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") -> Callable[[F], F]:
@@ -97,7 +99,7 @@ def fused(name: str = "", gradient: Any = None, saves: Any = "inputs") -> Callab
                 outputs = result if type(result) is list else [result]
             elif context.journal is not None:
                 context.journal.note(call, inputs, attrs, outputs)
-            if enabled and gradient and not all(x._stop_gradient for x in inputs):
+            if enabled and gradient and not all(map(_stops_gradient, inputs)):
                 tape(op, attrs, inputs, outputs, kept=1)
             return outputs if len(outputs) > 1 else outputs[0]
 

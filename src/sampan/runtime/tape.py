@@ -54,8 +54,8 @@ class Step:
 
     def release(self) -> None:
         """Drop the saved elements, keeping their types."""
-        self.inputs = [(*saved[:2], None, None, 0) for saved in self.inputs]
-        self.outputs = [(*saved[:2], None, None, 0) for saved in self.outputs]
+        self.inputs = [(saved[0], saved[1], None, None, 0) for saved in self.inputs]
+        self.outputs = [(saved[0], saved[1], None, None, 0) for saved in self.outputs]
 
 
 class Missing:

@@ -277,13 +277,13 @@ def tape(
     The outputs from the position `kept` on are saved, whatever the op says.
     """
     keep_inputs, keep_outputs = op.saves in ("inputs", "both"), op.saves in ("outputs", "both")
-    step = Step(
-        op,
-        attrs,
-        [edge_of(tensor) for tensor in inputs],
-        [_save(tensor, keep_inputs) for tensor in inputs],
-        [_save(tensor, keep_outputs or index >= kept) for index, tensor in enumerate(outputs)],
-    )
+    parents, saved_inputs, saved_outputs = [], [], []
+    for tensor in inputs:
+        parents.append(edge_of(tensor))
+        saved_inputs.append(_save(tensor, keep_inputs))
+    for index, tensor in enumerate(outputs):
+        saved_outputs.append(_save(tensor, keep_outputs or index >= kept))
+    step = Step(op, attrs, parents, saved_inputs, saved_outputs)
     for index, tensor in enumerate(outputs):
         if DTYPES[(tensor._view or tensor._storage).held.dtype].is_inexact:
             tensor._edge, tensor._stop_gradient = (step, index), False

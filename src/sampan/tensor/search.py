@@ -86,7 +86,7 @@ class ValuesAndIndices(NamedTuple):
 
 def _picked(x: Tensor, places: Tensor, axis: int, keepdim: bool) -> ValuesAndIndices:
     pair = ops.take_along_axis(x, places, axis), places
-    return ValuesAndIndices(*(part if keepdim else ops.drop_dims(part, axis) for part in pair))
+    return ValuesAndIndices(*(pair if keepdim else [ops.drop_dims(part, axis) for part in pair]))
 
 
 @api

@@ -98,13 +98,11 @@ def unflatten(x: Tensor, axis: int, shape: Any, name: str | None = None) -> Tens
 def squeeze(x: Tensor, axis: Any = None, name: str | None = None) -> Tensor:
     """Drop those of the given axes, or of all axes, that have size 1."""
     dims = x.dims
-    axes = {ops.normalize_axis(a, len(dims)) for a in ops.as_ints(() if axis is None else axis)}
+    axes = set() if axis is None else {ops.normalize_axis(a, len(dims)) for a in ops.as_ints(axis)}
     if is_saving():
         recorder: Any = context.recorder
         return recorder.squeeze(x, axes)  # type: ignore[no-any-return]
-    if not axes:
-        return ops.drop_dims(x, *(i for i, size in enumerate(dims) if size == 1))
-    return ops.drop_dims(x, *(i for i in axes if dims and dims[i] == 1))
+    return ops.drop_dims(x, *[i for i in axes or range(len(dims)) if dims and dims[i] == 1])
 
 
 @api

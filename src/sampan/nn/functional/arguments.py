@@ -61,6 +61,8 @@ def per_channel(vector: Tensor, x: Tensor) -> Tensor:
 
 def per_axis(value: Any, rank: int, what: str, least: int = 1) -> Shape:
     """Read one integer, or one for each spatial axis."""
+    if type(value) is int and value >= least:
+        return (value,) * rank
     values = ops.as_ints(value)
     values = values * rank if len(values) == 1 else values
     if len(values) != rank or any((n < least) is True for n in values):
@@ -77,6 +79,8 @@ def is_same_padding(padding: Any) -> bool:
 def read_padding(padding: Any, size: Shape, kernel: Shape, strides: Shape, last: bool) -> Pads:
     """Read any of Paddle's spellings of a padding as (before, after) for each spatial axis."""
     rank = len(strides)
+    if type(padding) is int and padding >= 0:
+        return ((padding, padding),) * rank
     if is_same_padding(padding):
         # The windows then number size / stride, rounded up.
         totals = [

@@ -7,8 +7,10 @@ from sampan.nn.functional.arguments import expect_axes, expect_probability, is_c
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
 from sampan.runtime.context import static_program
 from sampan.runtime.dispatch import apply
+from sampan.runtime.fusion import LARGE
 from sampan.runtime.locks import turn_at_state
-from sampan.runtime.shortcuts import are_alike, fused
+from sampan.runtime.op import Array, Shape
+from sampan.runtime.shortcuts import are_alike, fused, shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.tensor.spellings import api
@@ -17,31 +19,42 @@ from sampan.tensor.spellings import api
 _SATURATION = 1.0507009873554805 * 1.6732632423543772
 
 
+def _mask_shape(shape: Shape, axes: Any) -> Shape:
+    if len(axes) == len(shape):
+        return shape
+    return tuple(size if position in axes else 1 for position, size in enumerate(shape))
+
+
 def _kept(x: Tensor, p: float, axis: Any) -> Tensor:
     """Draw ones and zeros, which vary along `axis` alone."""
-    axes = ops.normalize_axes(axis, x.ndim)
-    shape = [size if position in axes else 1 for position, size in enumerate(x.dims)]
+    shape = _mask_shape(x.dims, ops.normalize_axes(axis, x.ndim))
     return ops.cast(generator.draw("counted", shape, dtypes.float32) >= p, x.dtype)
 
 
-def _scaled_mask(x: Tensor, state: Tensor, p: float, axes: Any, scale: float) -> list[Tensor]:
-    shape = tuple(size if position in axes else 1 for position, size in enumerate(x.dims))
-    attrs = {"distribution": "counted", "shape": shape, "dtype": dtypes.float32}
+def _masked_array(x: Array, state: Array, p: float, axes: Any, scale: float) -> list[Array] | None:
+    if x.dtype.kind != "f" or x.size >= LARGE:
+        return None
+    draws, after = generator.counted(state, _mask_shape(x.shape, axes))
+    return [x * ((draws >= p).astype(x.dtype) * scale), after]
+
+
+@shortcut(_masked_array)
+def _masked(x: Tensor, state: Tensor, p: float, axes: Any, scale: float) -> list[Tensor]:
+    attrs = {"distribution": "counted", "shape": _mask_shape(x.dims, axes), "dtype": dtypes.float32}
     draws, after = apply(generator.RANDOM, state, **attrs)
-    return [ops.cast(draws >= p, x.dtype) * scale, after]
+    return [x * (ops.cast(draws >= p, x.dtype) * scale), after]
 
 
 def _thinned_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) -> Any:
     # A draw adds 1 to the second of the state's two numbers.
     before = outputs[1] - ops.iota(2)
-    return [grads[0] * _scaled_mask(grads[0], before, **attrs)[0], None]
+    return [_masked(grads[0], before, **attrs)[0], None]
 
 
 @fused("dropout", _thinned_gradient, saves="")
 def _thinned(x: Tensor, state: Tensor, **attrs: Any) -> list[Tensor]:
     """Return the result and the generator's next state, from which the gradient draws again."""
-    mask, after = _scaled_mask(x, state, **attrs)
-    return [x * mask, after]
+    return _masked(x, state, **attrs)
 
 
 @api

@@ -17,9 +17,9 @@ from sampan.runtime.context import context, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
-from sampan.runtime.op import Shape, show_shape
+from sampan.runtime.op import Array, Shape, show_shape
 from sampan.runtime.ops import normalization, pooling
-from sampan.runtime.shortcuts import are_alike, fused
+from sampan.runtime.shortcuts import are_alike, fused, shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import spelled
 
@@ -140,13 +140,19 @@ def _follow(running: Sequence[Tensor], mean: Tensor, variance: Tensor, momentum:
             mutation.assign(old, old * momentum + new * (1 - momentum))
 
 
+def _blended_arrays(*statistics: Array, momentum: float) -> list[Array] | None:
+    if statistics[0].dtype.kind != "f":
+        return None
+    return [old * momentum + new * (1 - momentum) for old, new in zip(statistics, statistics[2:])]
+
+
 @fused()
+@shortcut(_blended_arrays)
 def _blended(*statistics: Tensor, momentum: Any) -> list[Tensor]:
     return [old * momentum + new * (1 - momentum) for old, new in zip(statistics, statistics[2:])]
 
 
-def _first_axis(x: Tensor, normalized_shape: Any) -> int:
-    shape = ops.as_ints(normalized_shape)
+def _first_axis(x: Tensor, shape: Shape) -> int:
     axis = x.ndim - len(shape)
     if not shape or axis < 0 or any(map(symbolic.differ, shape, x.dims[axis:])):
         shapes = f"{show_shape(shape)} must be the end of the input's shape {show_shape(x.dims)}"
@@ -164,8 +170,8 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """Standardise over the last axes, which have `normalized_shape`, then scale and shift."""
-    axis, source = _first_axis(x, normalized_shape), _precise(x)
     shape = ops.as_ints(normalized_shape)
+    axis, source = _first_axis(x, shape), _precise(x)
     scale, shift = _parameter(weight, 1, shape, source), _parameter(bias, 0, shape, source)
     return ops.cast(normalization.layer_norm(source, scale, shift, axis, float(epsilon)), x.dtype)
 
@@ -178,7 +184,7 @@ def rms_norm(
     name: str | None = None,
 ) -> Tensor:
     """Divide by the root mean square over the last axes, then scale."""
-    axis, x = _first_axis(input, normalized_shape), _precise(input)
+    axis, x = _first_axis(input, ops.as_ints(normalized_shape)), _precise(input)
     y = x / ops.sqrt(ops.reduce_mean(x * x, range(axis, x.ndim), keepdim=True) + eps)
     return ops.cast(
         y if weight is None else y * _parameter(weight, 1, x.dims[axis:], x), input.dtype

@@ -29,6 +29,7 @@ from sampan.runtime.ops.elementwise import (
     where,
 )
 from sampan.runtime.ops.error_function import error_function
+from sampan.runtime.ops.operands import HALF, INFINITY, ONE, ZERO
 from sampan.runtime.ops.reduction import reduce_sum
 from sampan.runtime.ops.shapes import normalize_axis
 from sampan.runtime.tensor import Tensor
@@ -41,10 +42,14 @@ def _activation(
 ) -> Callable[..., Tensor]:
     """Define an op whose kernel may work in place on temporaries, and return its function."""
 
-    def run(x: Array, **attrs: Any) -> Any:
-        return kernel(x, **attrs) if x.ndim else kernel(x.reshape(1), **attrs).reshape(())
+    wide = widened(kernel)
 
-    op = elementwise(name, widened(run), rule, saves=saves)
+    def run(x: Array, **attrs: Any) -> Any:
+        if not x.ndim:
+            return wide(x.reshape(1), **attrs).reshape(())
+        return kernel(x, **attrs) if x.itemsize >= 4 else wide(x, **attrs)
+
+    op = elementwise(name, run, rule, saves=saves)
     return lambda x, **attrs: apply(op, as_float(x), **attrs)
 
 
@@ -55,6 +60,8 @@ def _only(grad: Tensor, condition: Tensor) -> Tensor:
 
 def _relu(x: Array) -> Array:
     # NumPy clips several times faster than it takes a maximum with a number.
+    if x.dtype is ZERO.dtype:
+        return x.clip(ZERO, INFINITY)
     return x.clip(0, np.inf) if x.dtype.kind == "f" else np.maximum(x, np.zeros((), x.dtype))
 
 
@@ -100,10 +107,10 @@ hardtanh = _activation(
 )
 
 
-def _hardsigmoid(x: Array, alpha: float, beta: float) -> Array:
+def _hardsigmoid(x: Array, alpha: float, beta: float | Array) -> Array:
     result = x * alpha
     result += beta
-    return result.clip(0, 1, out=result)
+    return result.clip(ZERO, ONE, result)
 
 
 hardsigmoid = _activation(
@@ -115,7 +122,7 @@ hardsigmoid = _activation(
 
 
 def _hardswish(x: Array) -> Array:
-    result = _hardsigmoid(x, 1 / 6, 0.5)
+    result = _hardsigmoid(x, 1 / 6, HALF)
     result *= x
     return result
 
@@ -130,7 +137,7 @@ hardswish = _activation("hardswish", _hardswish, _hardswish_gradient)
 def _silu(x: Array) -> Array:
     result = np.negative(x)
     np.exp(result, out=result)
-    result += 1
+    result += ONE
     return np.divide(x, result, out=result)
 
 
@@ -151,9 +158,9 @@ def _gelu(x: Array, approximate: bool) -> Array:
         np.tanh(result, out=result)
     else:
         result = error_function(x * math.sqrt(0.5))
-    result += 1
+    result += ONE
     result *= x
-    result *= 0.5
+    result *= HALF
     return result
 
 

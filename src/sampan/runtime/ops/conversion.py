@@ -140,7 +140,7 @@ def _shared_scalar(value: float, dtype: np.dtype[Any]) -> Tensor:
 
 def as_float(x: Any) -> Tensor:
     """Convert to a tensor, turning integers and booleans into float32."""
-    x = as_tensor(x)
+    x = x if type(x) is Tensor else as_tensor(x)
     return x if x.dtype.is_inexact else cast(x, dtypes.float32)
 
 
@@ -187,4 +187,4 @@ def as_ints(values: Any) -> tuple[int, ...]:
     """Return a shape or a list of positions, given as a sequence, a tensor or one int."""
     if not isinstance(values, (list, tuple, range)) and not getattr(values, "ndim", 0):
         return (as_int(values),)
-    return tuple([as_int(value) for value in values])
+    return tuple([value if type(value) is int else as_int(value) for value in values])

@@ -14,6 +14,7 @@ from sampan.runtime.op import Array, TensorType, Trait, define, each, widened
 from sampan.runtime.ops.conversion import as_float, as_tensor, promoted, promoted_pair
 from sampan.runtime.ops.creation import scalar, zeros_like
 from sampan.runtime.ops.error_function import error_function
+from sampan.runtime.ops.operands import ONE
 from sampan.runtime.ops.shapes import broadcast_shapes
 from sampan.runtime.tensor import Tensor
 
@@ -197,7 +198,7 @@ cos: Rule = unary("cos", np.cos, lambda grad, out, x: -grad * conjugate(sin(x)))
 tanh = unary("tanh", np.tanh, lambda grad, out, x: grad * conjugate(1 - out * out), saves="outputs")
 sigmoid = unary(
     "sigmoid",
-    widened(lambda x: 1 / (1 + np.exp(-x))),
+    widened(lambda x: ONE / (ONE + np.exp(-x))),
     lambda grad, out, x: grad * conjugate(out * (1 - out)),
     saves="outputs",
 )

@@ -136,9 +136,18 @@ def along_axis(index: Tensor, axis: int) -> list[Tensor]:
 
 
 def _take_along_axis(x: Array, index: Array, axis: int) -> Array:
-    window = tuple(ALL if i == axis else slice(size) for i, size in enumerate(index.shape))
+    if x.ndim != index.ndim:
+        raise ValueError("the ranks differ")
+    if not x.ndim:
+        raise invalid(IndexError, "a 0-D tensor has no axis to take elements along")
+    window = x[tuple([ALL if i == axis else slice(size) for i, size in enumerate(index.shape)])]
+    last = x.ndim - 1
+    key = [
+        index if i == axis else np.arange(size).reshape(size, *[1] * (last - i))
+        for i, size in enumerate(window.shape)
+    ]
     try:
-        return np.take_along_axis(x[window], index, axis)
+        return window[tuple(key)]  # type: ignore[no-any-return]
     except IndexError as error:
         raise _out_of_range(x, error) from None
 

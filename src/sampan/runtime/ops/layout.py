@@ -99,8 +99,9 @@ def expand_dims(x: Tensor, *axes: int) -> Tensor:
 
 def drop_dims(x: Tensor, *axes: int) -> Tensor:
     """Return a view without these axes, which have size 1."""
-    dropped = {normalize_axis(axis, x.ndim) for axis in axes}
-    return apply(RESHAPE, x, shape=tuple(s for i, s in enumerate(x.dims) if i not in dropped))
+    dims = x.dims
+    dropped = {normalize_axis(axis, len(dims)) for axis in axes}
+    return apply(RESHAPE, x, shape=tuple([s for i, s in enumerate(dims) if i not in dropped]))
 
 
 def _transpose_type(x: TensorType, perm: tuple[int, ...]) -> TensorType:
@@ -132,9 +133,9 @@ def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
 
 def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
     """Return a view with one axis moved."""
-    perm = list(range(x.ndim))
-    perm.insert(normalize_axis(destination, x.ndim), perm.pop(normalize_axis(source, x.ndim)))
-    return transpose(x, perm)
+    perm = list(range(ndim := x.ndim))
+    perm.insert(normalize_axis(destination, ndim), perm.pop(normalize_axis(source, ndim)))
+    return apply(TRANSPOSE, x, perm=tuple(perm))
 
 
 def _index_type(x: TensorType, key: Key) -> TensorType:

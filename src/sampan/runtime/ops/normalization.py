@@ -39,8 +39,8 @@ def _in_rows(x: Array, *vectors: Array) -> tuple[Array, ...]:
     """Shape `x` and vectors along its axis 1 so that they broadcast in long runs, which is fast."""
     size = math.prod(x.shape[2:])
     if len(x) > 1 and size < 4096:
-        return x.reshape(len(x), x.shape[1] * size), *(vector.repeat(size) for vector in vectors)
-    return x.reshape(*x.shape[:2], size), *(vector[:, None] for vector in vectors)
+        return x.reshape(len(x), x.shape[1] * size), *[vector.repeat(size) for vector in vectors]
+    return x.reshape(*x.shape[:2], size), *[vector[:, None] for vector in vectors]
 
 
 def _moments(x: Array, axes: Axes) -> list[Array]:

@@ -25,7 +25,7 @@ def _top(x: Array, k: int, axis: int, largest: bool) -> Array:
     size = x.shape[axis]
     if not 0 <= k <= size:
         raise ValueError("k is out of range")
-    rows = np.moveaxis(x, axis, -1)
+    rows = x.swapaxes(axis, -1)
     if size >= _WORTH_SELECTING and 0 < k < size // 4:
         edge = np.partition(rows, place := size - k if largest else k - 1)[..., place, None]
         chosen = ~(rows < edge) if largest else ~(rows > edge)
@@ -35,8 +35,8 @@ def _top(x: Array, k: int, axis: int, largest: bool) -> Array:
             order = ARGSORT.kernel(
                 np.take_along_axis(rows, places, -1), axis=-1, descending=largest
             )
-            return np.moveaxis(np.take_along_axis(places, order, -1), -1, axis)
-    return np.moveaxis(ARGSORT.kernel(rows, axis=-1, descending=largest)[..., :k], -1, axis).copy()
+            return np.take_along_axis(places, order, -1).swapaxes(axis, -1)
+    return ARGSORT.kernel(rows, axis=-1, descending=largest)[..., :k].swapaxes(axis, -1).copy()  # type: ignore[no-any-return]
 
 
 TOP_POSITIONS = define("top_positions", _top_type, widened(_top))

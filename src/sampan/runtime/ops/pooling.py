@@ -68,7 +68,10 @@ def _places(size: Shape, window: dict[str, Any]) -> list[tuple[Any, ...]]:
     return [(..., *place) for place in every]
 
 
-_covering_pads = functools.lru_cache(maxsize=64)(covering_pads)
+@functools.lru_cache(maxsize=64)
+def _needed_pads(size: Shape, **window: Any) -> Pads | None:
+    pads = covering_pads(size, **window)
+    return pads if any(map(any, pads)) else None
 
 
 @functools.lru_cache(maxsize=64)
@@ -80,16 +83,17 @@ def _taps_by_axis(size: Shape, **window: Any) -> list[list[Any]]:
     ]
 
 
-def _combine(function: np.ufunc, x: Array, filler: Any, window: dict[str, Any]) -> Array:
-    """Reduce every window, one axis after the other."""
-    # Padding comes first, since it fails at once for a window that is too large to be listed.
-    size = x.shape[2:]
-    x = padded(x, _covering_pads(size, **window), filler)
+def _combine(function: np.ufunc, x: Array, size: Shape, window: dict[str, Any]) -> Array:
+    """Reduce every window of an input that had `size` before padding, one axis after the other.
+
+    Padding comes first, since it fails at once for a window that is too large to be listed.
+    """
+    x = np.ascontiguousarray(x)
     for places in _taps_by_axis(size, **window):
-        first, *rest = map(x.__getitem__, places)
-        x = function(first, rest[0]) if rest else first.copy()
-        for part in rest[1:]:
-            function(x, part, out=x)
+        source, first = x, x[places[0]]
+        x = function(first, source[places[1]]) if len(places) > 1 else first.copy()
+        for place in places[2:]:
+            function(x, source[place], out=x)
     return x
 
 
@@ -99,7 +103,8 @@ def lowest(x: Array) -> Any:
 
 
 def _max_pool(x: Array, **window: Any) -> Array:
-    return _combine(np.maximum, x, lowest(x), window)
+    pads = _needed_pads(size := x.shape[2:], **window)
+    return _combine(np.maximum, padded(x, pads, lowest(x)) if pads else x, size, window)
 
 
 def _max_pool_indices(x: Array, **window: Any) -> Array:
@@ -175,9 +180,10 @@ def divisors(size: Shape, exclusive: bool, dtype: Any, window: dict[str, Any]) -
 
 
 def _avg_pool(x: Array, exclusive: bool, **window: Any) -> Array:
-    result = _combine(np.add, x, 0, window)
-    if any(map(any, _taps_by_axis(x.shape[2:], **window)[0])):
-        result /= divisors(x.shape[2:], exclusive, x.dtype, window)
+    pads = _needed_pads(size := x.shape[2:], **window)
+    result = _combine(np.add, padded(x, pads) if pads else x, size, window)
+    if pads:
+        result /= divisors(size, exclusive, x.dtype, window)
     else:
         result /= math.prod(window["kernel"])
     return result

@@ -41,7 +41,8 @@ def _kept(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
 
 
 def _sum_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
-    return broadcast_to(_kept(grad, axes, keepdim), x.dims)
+    # A single number broadcasts as it is.
+    return broadcast_to(_kept(grad, axes, keepdim) if grad.ndim else grad, x.dims)
 
 
 def _mean_gradient(grad: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
@@ -140,8 +141,8 @@ def _position(name: str, find: Callable[..., Any]) -> Callable[..., Tensor]:
 
 
 # The first of equal elements wins. These, `cumsum` and `argsort` need at least one axis.
-argmax = _position("argmax", np.argmax)
-argmin = _position("argmin", np.argmin)
+argmax = _position("argmax", np.ndarray.argmax)
+argmin = _position("argmin", np.ndarray.argmin)
 
 
 def _reversed(x: Tensor, axis: int) -> Tensor:
@@ -151,7 +152,7 @@ def _reversed(x: Tensor, axis: int) -> Tensor:
 CUMSUM = define(
     "cumsum",
     same_type,
-    widened(lambda x, axis: np.cumsum(x, axis, x.dtype)),
+    widened(lambda x, axis: x.cumsum(axis, x.dtype)),
     each(lambda grad, out, x, axis: _reversed(cumsum(_reversed(grad, axis), axis), axis)),
 )
 
@@ -163,8 +164,9 @@ def cumsum(x: Tensor, axis: int) -> Tensor:
 
 def _argsort(x: Array, axis: int, descending: bool) -> Array:
     if not descending:
-        return np.argsort(x, axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+        return x.argsort(axis, "stable")
+    backwards = (slice(None),) * (axis % x.ndim) + (slice(None, None, -1),)
+    return np.subtract(x.shape[axis] - 1, x[backwards].argsort(axis, "stable")[backwards])  # type: ignore[no-any-return]
 
 
 ARGSORT = define(
