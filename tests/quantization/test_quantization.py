@@ -92,3 +92,14 @@ def test_rounding_away_is_exact_beside_the_halves(dtype):
     for function in (round_away, sampan.jit.to_static(round_away, full_graph=True)):
         found = function(sampan.to_tensor(np.stack([sizes, -sizes])))
         np.testing.assert_array_equal(found.numpy(), [expected, -expected])
+
+
+def test_a_saved_rounding_compiles_to_one_op(tmp_path):
+    x = sampan.to_tensor([-2.5, -1.5, -0.4, 0.5, 1.5, 2.6, np.inf, np.nan])
+    spec = [sampan.static.InputSpec([None])]
+    sampan.jit.save(sampan.jit.to_static(lambda x: x.round(), spec), tmp_path / "m")
+    loaded = sampan.jit.load(tmp_path / "m")
+    compiled = sampan.jit.to_static(lambda x: loaded(x), full_graph=True)
+    np.testing.assert_array_equal(compiled(x).numpy(), np.round(x.numpy()))
+    (graph,) = sampan.jit.report(compiled).graphs
+    assert [node.op.name for node in graph.executable.program.nodes] == ["round"]

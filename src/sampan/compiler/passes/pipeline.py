@@ -13,6 +13,7 @@ from sampan.compiler.passes import (
     layer_norms,
     layout,
     markers,
+    roundings,
     weight_folding,
 )
 from sampan.compiler.passes.dead_code import remove_dead_code
@@ -45,7 +46,8 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
     """Return `baked(program, constants)` after the passes that save work on any engine."""
     program = baked(program, constants)
     _clean(program)
-    sweep(program, activations.RULES, layer_norms.RULES, arithmetic.RULES, layout.JOINS)
+    recognised = activations.RULES, layer_norms.RULES, roundings.RULES
+    sweep(program, *recognised, arithmetic.RULES, layout.JOINS)
     if any(map(_has_constant_weights, program.walk())):
         sweep(program, weight_folding.RULES)
     return program

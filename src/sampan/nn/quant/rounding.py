@@ -47,7 +47,7 @@ def to_levels(x: Tensor, ranges: Tensor, top: int, away: bool, bottom: Any = Non
 
 def from_levels(levels: Tensor, ranges: Tensor, top: float) -> Tensor:
     """Return the numbers that levels stand for."""
-    return ops.cast(levels, ranges.dtype) * (ranges / top)
+    return ops.cast(levels, ranges.dtype) * ranges / top
 
 
 def straight_through(rounded: Tensor, x: Tensor) -> Tensor:
