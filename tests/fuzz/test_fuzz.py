@@ -39,7 +39,8 @@ def f(x, w):
 
 
 def test_a_wrong_kernel_is_found_and_shrunk_to_a_test(monkeypatch):
-    case, kernel = Case(FAULTY, ((3, 5), (4, 5)), gradients=True), OPS["cumsum"].kernel
+    case = Case(FAULTY, ((3, 5), (4, 5)), engine="onnxruntime", gradients=True)
+    kernel = OPS["cumsum"].kernel
     assert check(case) == "agreed"
     monkeypatch.setattr(OPS["cumsum"], "kernel", lambda *xs, **attrs: kernel(*xs, **attrs) + 0.01)
     outcome = judge(case).outcome

@@ -23,7 +23,8 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
 
     The composite is the definition: it serves graphs, and it runs whenever the kernel declines by
     returning None or fails, so errors are always the composite's. The kernel returns a fresh array
-    or a list of them. `gradient` and `saves` are those of an `Op`.
+    or a list of them. `gradient` and `saves` are those of an `Op`. Without a gradient, the composite
+    also serves the calls that are taped.
     """
 
     def decorate(composite: F) -> F:
@@ -38,6 +39,8 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
             for tensor in inputs:
                 arrays.append(tensor._storage.data if tensor._view is None else payload(tensor))
                 tracked = tracked or not tensor._stop_gradient
+            if tracked and gradient is None and context.grad_enabled:
+                return composite(*inputs, **attrs)
             try:
                 result = quiet_context().run(kernel, *arrays, **attrs)
             except Exception as error:
@@ -52,7 +55,7 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
                 output = wrap(np.asarray(result, None, "C"))
             if context.journal is not None:
                 context.journal.note(call, inputs, attrs, output)
-            if tracked and context.grad_enabled and gradient is not None:
+            if tracked and context.grad_enabled:
                 tape(op, attrs, inputs, output if type(result) is list else [output])
             return output
 
