@@ -23,8 +23,8 @@ def shortcut(kernel: Callable[..., Any], gradient: Any = None, saves: Any = "") 
 
     The composite is the definition: it serves graphs, and it runs whenever the kernel declines by
     returning None or fails, so errors are always the composite's. The kernel returns a fresh array
-    or a list of them. `gradient` and `saves` are those of an `Op`. Without a gradient, the composite
-    also serves the calls that are taped.
+    or a list of them. `gradient` and `saves` are those of an `Op`. Without a gradient, the
+    composite also serves the calls that are taped.
     """
 
     def decorate(composite: F) -> F:
