@@ -95,9 +95,7 @@ def test_json_that_an_editor_saved(tmp_path):
 def test_other_sizes_than_the_declared_ones_run():
     layer = sampan.jit.load(FOLDER / "legacy/conv_bn")
     assert layer(sampan.rand([2, 3, 20, 24])).shape == [2, 5]
-    with pytest.raises(
-        ValueError, match=r"'image' .* is float32\[-1, 3, 16, 16\], but got float64"
-    ):
+    with pytest.raises(ValueError, match=r"'image' is float32\[-1, 3, 16, 16\], but got float64"):
         layer(sampan.rand([2, 3, 16, 16], "float64"))
     with pytest.raises(ValueError, match="takes the inputs"):
         layer()
