@@ -13,6 +13,8 @@ def memory_of_runs(monkeypatch):
     sizes, run = [], Runner.run
 
     def noting(self, arrays):
+        if type(self._idle) is not list:  # the plan of an eager call
+            return run(self, arrays)
         sizes.append(None)
         results = run(self, arrays)
         sizes[-1] = None if self.plan.calls else sum(map(len, self._idle[0]._blocks.values()))
