@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from compiler.ir.test_unwinding import LOOPS, gradients, reads_what_it_wrote, static
+from sampan.compiler.backends.native.running import memory
 from sampan.compiler.backends.native.running.runner import Runner
 
 
@@ -21,6 +22,8 @@ def memory_of_runs(monkeypatch):
         return results
 
     monkeypatch.setattr(Runner, "run", noting)
+    # Blocks only double, or the room that a run never touches would hide how it grows.
+    monkeypatch.setattr(memory, "_AMPLE", 0)
     return sizes
 
 
