@@ -45,6 +45,11 @@ def default_backend() -> str:
     return "native" if is_installed("native") else "onnxruntime"
 
 
+def resolved(backend: str) -> str:
+    """Return an engine's name, with the default in the place of "auto"."""
+    return default_backend() if backend == "auto" else backend
+
+
 def check_backend(backend: str) -> None:
     """Raise unless `backend` names an engine that is installed."""
     if backend not in BACKENDS:
@@ -56,7 +61,7 @@ def check_backend(backend: str) -> None:
 
 def engine_named(backend: str) -> Engine:
     """Import an engine."""
-    folder = ENGINES[default_backend() if backend == "auto" else backend].folder
+    folder = ENGINES[resolved(backend)].folder
     return importlib.import_module(f"sampan.compiler.backends.{folder}.engine")
 
 

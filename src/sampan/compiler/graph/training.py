@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sampan.compiler.backends import Executable, compile_program
-from sampan.compiler.backends.choice import default_backend
+from sampan.compiler.backends.choice import resolved
 from sampan.compiler.backends.executable import compile_for_gpu
 from sampan.compiler.differentiation import Derivative
 from sampan.compiler.ir import Program, replay
@@ -89,9 +89,7 @@ class Trainer:
         self._program, self._backend, self._gpu = program, backend, gpu
         self._read: Callable[[Tensor], Any] = _elements if gpu is None else mirror_of
         self._wrap: Callable[[Any], Tensor] = wrap if gpu is None else wrap_mirror
-        is_native = (
-            gpu is None and (default_backend() if backend == "auto" else backend) == "native"
-        )
+        is_native = gpu is None and resolved(backend) == "native"
         self._derivative = Derivative(program, tracked, keeps_gates=is_native)
         self.forward = self._compile(self._derivative.forward)
         self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}

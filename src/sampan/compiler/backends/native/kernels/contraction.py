@@ -22,7 +22,6 @@ from sampan.compiler.backends.native.kernels.tiles import HANDED_ON, PRIVATE, ti
 MAX_ROWS = 240
 # A table has so many addresses for each tap: those of a tile's rows, and some that overshoot.
 TABLE_ROWS = MAX_ROWS + 8
-_CHEAP_TAIL = 32
 
 Range = tuple[Expr, Expr]
 
@@ -97,7 +96,7 @@ class _Contraction:
         self.x = None if form.source == "table" else Operand(k, "x", Access(self.type), self.bounds)
         self.has_taps = form.source in ("table", "lines")
         # The tail is written out for each sum where that is little code.
-        self.is_direct = not (form.blocked or form.ragged) and tail.cost <= _CHEAP_TAIL
+        self.is_direct = not (form.blocked or form.ragged) and tail.is_cheap
         table = k.variable(k.scratch + HANDED_ON)
         with segments(k, self.bounds, form.rank) as (index, self.first, self.end):
             self.entries, table.value = table.value, table.value + (self.end - self.first) * 8

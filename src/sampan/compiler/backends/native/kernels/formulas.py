@@ -55,6 +55,11 @@ class Formula(NamedTuple):
         return own + sum(20 if x.columns == "strided" else 4 for x in moved)
 
     @property
+    def is_cheap(self) -> bool:
+        """Whether it is little enough code to be written out for each sum of a tile."""
+        return self.cost <= 32
+
+    @property
     def is_long(self) -> bool:
         """Whether it is a long chain, which several vectors at once go through faster than one."""
         most = max((ROWS[step.op].cost for step in self.steps if step.op in ROWS), default=0)

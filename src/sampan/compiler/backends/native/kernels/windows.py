@@ -16,8 +16,6 @@ from sampan.compiler.backends.native.kernels.formulas import Evaluator, Formula,
 from sampan.compiler.backends.native.kernels.operands import Lanes, segments
 from sampan.compiler.backends.native.kernels.tiles import PRIVATE, Tile, tile
 
-_CHEAP_TAIL = 32
-
 
 class Window(NamedTuple):
     """What the loops depend on. The sizes are those along x."""
@@ -170,7 +168,7 @@ def windows(k: Kernel, window: Window, tail: Formula) -> None:
                     range(0, type.lanes * span, 64), range(min(window.stride, 2))
                 ):
                     k.prefetch(ahead + lanes.first * span + place - line * k["x.1"])
-            if window.kind == "products" and tail.cost <= _CHEAP_TAIL:
+            if window.kind == "products" and tail.is_cheap:
                 with k.when(end - x >= window.pixels):
                     for pixel, total in enumerate(totals):
                         evaluator.finish(
