@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import os
 import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -127,7 +128,9 @@ class Run:
 )
 def main(count, seed, engines, jobs, output):
     jobs, began = min(jobs or thread_count(None), count), time.monotonic()
-    os.environ.update(SAMPAN_CACHE_DIR="", SAMPAN_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # Programs have many kernels in common, which the workers compile once between them.
+    cache = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+    os.environ.update(SAMPAN_CACHE_DIR=cache, SAMPAN_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # Shrinking tries nonsense too, such as `1[0]`.
     warnings.simplefilter("ignore", SyntaxWarning)
     run = Run(range(seed, seed + count), engines, output)

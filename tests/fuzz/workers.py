@@ -1,5 +1,6 @@
 """Cases run in other processes, so that a crash or a hang is one more failure."""
 
+import gc
 import multiprocessing
 import signal
 import traceback
@@ -40,6 +41,7 @@ def _serve(pipe):
     signal.signal(signal.SIGVTALRM, _expire)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")
+    gc.set_threshold(20_000)
     while True:
         try:
             function, arguments = pipe.recv()
