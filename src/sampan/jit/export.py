@@ -102,6 +102,10 @@ class _ExportCapture(SourceCapture):
         with eagerly():
             return incidentals.answer(function, args, kwargs, varies and self._high)
 
+    def array_input(self, array: Any) -> Any:
+        """No call fills an outside array anew, so it is a constant of the graph."""
+        return array
+
     def _may_call(self, function: Any, args: Any, kwargs: Any) -> bool:
         # The capture could not take back a shuffle of a list from outside.
         lasts = function.__name__ == "shuffle" and any(map(self.outside.source_of, args))
