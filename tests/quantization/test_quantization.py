@@ -103,3 +103,17 @@ def test_a_saved_rounding_compiles_to_one_op(tmp_path):
     np.testing.assert_array_equal(compiled(x).numpy(), np.round(x.numpy()))
     (graph,) = sampan.jit.report(compiled).graphs
     assert [node.op.name for node in graph.executable.program.nodes] == ["round"]
+
+
+def test_a_model_that_was_saved_unconverted_does_no_work_for_its_gradient(tmp_path):
+    method = QAT(QuantConfig(quanters.FakeQuanterWithAbsMaxObserver(), None))
+    model = method.quantize(record.network(sampan))
+    model(IMAGES)
+    sampan.jit.save(model, tmp_path / "net", [sampan.static.InputSpec([None, 1, 3, 3])])
+    loaded = sampan.jit.load(tmp_path / "net")
+    compiled = sampan.jit.to_static(lambda x: loaded(x), full_graph=True)
+    with sampan.no_grad():
+        np.testing.assert_allclose(compiled(IMAGES), model.eval()(IMAGES), atol=1e-5)
+    (graph,) = sampan.jit.report(compiled).graphs
+    found = {node.op.name for node in graph.executable.program.nodes}
+    assert "floor" in found and not found & {"equal", "subtract"}

@@ -12,6 +12,7 @@ from sampan.compiler.passes import (
     identities,
     layer_norms,
     layout,
+    levels,
     markers,
     roundings,
     weight_folding,
@@ -48,6 +49,10 @@ def optimize(program: Program, constants: Mapping[int, Array] | None = None) -> 
     _clean(program)
     recognised = activations.RULES, layer_norms.RULES, roundings.RULES
     sweep(program, *recognised, arithmetic.RULES, layout.JOINS)
+    if any(node.op.name in levels.ORDER for node in program.walk()):
+        # Only once the steps for the sign are gone has each step of a chain a single reader.
+        sweep(program, levels.SIGNS)
+        sweep(program, levels.ORDER)
     if any(map(_has_constant_weights, program.walk())):
         sweep(program, weight_folding.RULES)
     return program

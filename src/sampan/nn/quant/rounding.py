@@ -8,7 +8,9 @@ from typing import Any
 
 import ml_dtypes
 
+from sampan.compiler.ir.markers import REDIRECT
 from sampan.runtime import ops
+from sampan.runtime.dispatch import apply
 from sampan.runtime.tensor import Tensor
 
 
@@ -52,7 +54,4 @@ def from_levels(levels: Tensor, ranges: Tensor, top: float) -> Tensor:
 
 def straight_through(rounded: Tensor, x: Tensor) -> Tensor:
     """Give the rounded values the gradient of `x`, so that a model can train through them."""
-    if x.stop_gradient:
-        return rounded.detach()
-    fixed = x.detach()
-    return rounded.detach() + ops.where(fixed - fixed == 0, x - fixed, 0)
+    return rounded.detach() if x.stop_gradient else apply(REDIRECT, rounded.detach(), x)
