@@ -42,7 +42,6 @@ NO_EFFECT_ON = {
     "sequence_conv": "contextStride paddingTrainable",
     "gather": "overwrite",
     "set_value": "dtype",
-    "psroi_pool": "output_channels",
     "repeat_interleave": "output_size",
     "unpool": "unpooling_type",
     "p_norm": "epsilon",

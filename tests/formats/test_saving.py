@@ -99,12 +99,35 @@ def test_ops_that_need_a_newer_opset_are_named(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("format", [*GUARDS, "onnx"])
+def test_arrays_from_outside_are_saved_as_constants(format, tmp_path):
+    order = np.array([2, 0, 1])
+
+    class Normalized(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.mean = np.float32([1, 2, 3])
+
+        def forward(self, x):
+            return (x - sampan.to_tensor(self.mean))[:, order] * self.mean
+
+    net, spec, x = Normalized(), [InputSpec([None, 3])], np.ones([2, 3], "float32")
+    if format == "onnx":
+        sampan.onnx.export(net, tmp_path / "net", spec)
+        got = onnx_runner(tmp_path / "net.onnx")([x])
+    else:
+        with GUARDS[format]():
+            sampan.jit.save(net, tmp_path / "net", spec)
+        got = call(sampan.jit.load(tmp_path / "net"), [x])
+    assert got[0].tolist() == [[-2, 0, -3]] * 2
+
+
 def test_ops_that_paddle_lacks_are_listed_together(tmp_path):
-    with pytest.raises(ModelError, match="bitcast, region_argmax"):
+    with pytest.raises(ModelError, match="cast of float8_e4m3fn, cast of float8_e5m2"):
         sampan.jit.save(
-            lambda x, n: (x.view("int32"), sampan.vision.ops.roi_pool(x, x[0, 0], n, 2)),
+            lambda x: [x.astype(name) for name in ("float8_e4m3fn", "float8_e5m2")],
             tmp_path / "f",
-            [InputSpec([1, 1, 4, 4]), InputSpec([1], "int32")],
+            [InputSpec([4])],
         )
 
 

@@ -136,7 +136,10 @@ _SHARED: dict[str, dict[str, Any]] = {
         "pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0, "sampling_ratio": -1,
         "aligned": False,
     },
-    "roi_pool psroi_pool": {"pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0},
+    "roi_pool": {"pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0},
+    "psroi_pool": {
+        "pooled_height": 1, "pooled_width": 1, "spatial_scale": 1.0, "output_channels": 1,
+    },
     "yolo_box": {
         "class_num": 1, "conf_thresh": 0.01, "downsample_ratio": 32, "clip_bbox": True,
         "scale_x_y": 1.0, "iou_aware": False, "iou_aware_factor": 0.5,

@@ -11,6 +11,7 @@ from sampan.compiler.backends.onnx.engine import to_onnx
 from sampan.compiler.backends.onnx.schema import OPSET
 from sampan.compiler.ir import Builder, Program, replay
 from sampan.compiler.ir.control import CUSTOM_GRADIENT
+from sampan.compiler.passes import optimize
 from sampan.formats import legacy_encoding, pir_encoding
 from sampan.formats.description import Description, ModelError
 from sampan.formats.model import Model, PathLike
@@ -18,6 +19,7 @@ from sampan.formats.pairing import WEIGHTS, Writer, write_model
 from sampan.formats.parameters import write_parameters
 from sampan.formats.reading import unsupported_ops
 from sampan.formats.squeezing import refuse_size_one
+from sampan.formats.substitutes import SUBSTITUTES, substituted
 from sampan.formats.writing import describe
 from sampan.runtime import dtypes, generator
 from sampan.runtime.files import write_atomically
@@ -142,10 +144,12 @@ def save_onnx(export: Export, path: PathLike, opset: int = OPSET) -> Path:
     constants = {position: export.weights[name] for position, name in export.parameters.items()}
     if len(constants) + len(export.inputs) < len(export.program.inputs):
         raise ModelError("a model that draws random numbers cannot be saved as ONNX")
+    program = _with_fixed_ranks(export)
+    if any(node.op.name in SUBSTITUTES for node in program.walk()):
+        # What follows from the weights alone is computed first, and needs no substitute.
+        program, constants = substituted(optimize(program, constants)), {}
     try:
-        model = to_onnx(
-            _with_fixed_ranks(export), constants, (list(export.inputs.values()), export.outputs)
-        )
+        model = to_onnx(program, constants, (list(export.inputs.values()), export.outputs))
         if opset != OPSET:
             # It imports all of `onnx`, which takes time.
             from sampan.compiler.backends.onnx.opsets import change_opset

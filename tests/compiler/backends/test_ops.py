@@ -731,5 +731,6 @@ def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
 def test_the_table_covers_every_lowering():
     programs = [capture(*case.values[:2], case.values[3]) for case in CASES]
     covered = {node.op.name for program in programs for node in program.walk()}
-    # The tests of the passes have the last two.
-    assert set(LOWERINGS) - covered <= {"redirect", "attention", "conv_each"}
+    # The tests of the passes and of exported files have these.
+    elsewhere = {"attention", "conv_each", "region_mean", "survivors"}
+    assert set(LOWERINGS) - covered <= {"redirect", *elsewhere}

@@ -29,3 +29,16 @@ def scan(
     empty = [ops.full((count, *x.dims), 0, x.dtype) for x in state]
     start = ops.scalar(0, dtypes.int64)
     return loop(start < count, [start, *state, *empty], turn)[1 + size :]
+
+
+def repeat(
+    step: Callable[..., Sequence[Tensor]], state: Sequence[Tensor], count: Any
+) -> list[Tensor]:
+    """Like `scan`, but return only the last state."""
+
+    def turn(clock: Tensor, *old: Tensor) -> list[Tensor]:
+        new = (ops.with_shape(y, x.dims) for x, y in zip(old, step(ops.item(clock), *old)))
+        return [clock + 1 < count, clock + 1, *new]
+
+    start = ops.scalar(0, dtypes.int64)
+    return loop(start < count, [start, *state], turn)[1:]

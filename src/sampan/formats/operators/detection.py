@@ -56,6 +56,11 @@ def _region_op(name: str) -> Callable[..., Tensor]:
     return pool
 
 
+def _psroi_pool(*inputs: Any, output_channels: int = 0, **attrs: Any) -> Tensor:
+    """The number of channels follows from the input."""
+    return _region_op("psroi_pool")(*inputs, **attrs)
+
+
 def _prior_box(x: Tensor, image: Tensor, step_w: float, step_h: float, **attrs: Any) -> Results:
     variance, attrs["max_sizes"] = attrs.pop("variances"), attrs.get("max_sizes") or None
     return tuple(_vision("prior_box")(x, image, variance=variance, steps=(step_w, step_h), **attrs))
@@ -98,8 +103,8 @@ add_rows(
         "distribute_fpn_proposals(FpnRois RoisNum; min_level max_level refer_level refer_scale"
         " pixel_offset) -> MultiFpnRois* MultiLevelRoIsNum* RestoreIndex": _distribute,
         f"roi_align{_REGIONS} sampling_ratio aligned) -> Out": _region_op("roi_align"),
-        f"roi_pool{_REGIONS}) -> Out": _region_op("roi_pool"),
-        f"psroi_pool{_REGIONS}) -> Out": _region_op("psroi_pool"),
+        f"roi_pool{_REGIONS}) -> Out Argmax": _region_op("pooling.maxima_with_places"),
+        f"psroi_pool{_REGIONS} output_channels) -> Out": _psroi_pool,
         "yolo_box(X ImgSize; anchors class_num conf_thresh downsample_ratio clip_bbox scale_x_y"
         " iou_aware iou_aware_factor) -> Boxes Scores": lambda *inputs, **attrs: tuple(
             _vision("yolo_box")(*inputs, **attrs)

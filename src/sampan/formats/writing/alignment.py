@@ -4,38 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan.compiler.ir import Node
-from sampan.compiler.ir.scanning import scan
+from sampan.formats.substitutes import SUBSTITUTES
 from sampan.formats.writing.writer import Rule, Writer
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import OPS, TensorType
 from sampan.runtime.tensor import Tensor
-
-# The logarithm of 0, but for the NaN that a difference of infinities would give.
-_NEVER = -1e30
-
-
-def _log_total(scores: Tensor) -> Tensor:
-    top = ops.reduce_max(scores, -1, True)
-    return ops.drop_dims(top + ops.log(ops.reduce_sum(ops.exp(scores - top), -1, True)), -1)
-
-
-def _ctc(emissions: Tensor, states: Tensor, lengths: Tensor, label_lengths: Tensor) -> list[Tensor]:
-    """Paddle's op takes the logits of all classes, which the primitive does not have."""
-    batch, steps, width = emissions.dims
-    places = ops.iota(width)
-    never, start = ops.full((batch, width), _NEVER, emissions.dtype), places == 0
-    skips = (states != states[:, ops.maximum(places - 2, 0)]) & (places > 1)
-
-    def step(time: Any, scores: Tensor) -> list[Tensor]:
-        one, two = (scores[:, ops.maximum(places - back, 0)] for back in (1, 2))
-        ways = ops.stack([scores, ops.where(start, never, one), ops.where(skips, two, never)], -1)
-        return [ops.where((lengths > time)[:, None], _log_total(ways) + emissions[:, time], scores)]
-
-    scores = scan(step, [ops.where(start, 0, never)], steps)[0][-1]
-    left = 2 * label_lengths[:, None] - places
-    likelihood = _log_total(ops.where((left == 0) | (left == 1), scores, never))
-    return [ops.where(likelihood < _NEVER / 2, 0, -likelihood), ops.zeros_like(emissions)]
 
 
 def _as_two_classes(blanks: Tensor, labels: Tensor, *lengths: Tensor) -> list[Tensor]:
@@ -55,5 +29,8 @@ def _transducer(writer: Writer, node: Node, blanks: str, labels: str, *inputs: s
     ]
 
 
-DECOMPOSITIONS: dict[str, Callable[..., Any]] = {"ctc": _ctc, "transducer": _as_two_classes}
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "ctc": SUBSTITUTES["ctc"],
+    "transducer": _as_two_classes,
+}
 RULES: dict[str, Rule] = {"transducer": _transducer}

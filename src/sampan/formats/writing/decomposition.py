@@ -15,14 +15,15 @@ from sampan.compiler.ir.program import scalars_in
 from sampan.compiler.passes.decompositions import DECOMPOSITIONS
 from sampan.formats import resizing
 from sampan.formats.squeezing import OTHER_RANK
-from sampan.formats.writing import alignment, detection, mathematics
+from sampan.formats.substitutes.bits import BITS_OF_NAN
+from sampan.formats.writing import alignment, detection, gradients, mathematics
 from sampan.nn.functional.interpolation import scaled_size
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.op import OPS, Op, TensorType
 from sampan.runtime.ops.layout import ALL, Key, is_whole
-from sampan.runtime.ops.pooling import lowest
+from sampan.runtime.ops.pooling import covering_pads, lowest
 from sampan.runtime.ops.shapes import replaced, slice_range
 from sampan.runtime.ops.transcendental import make_complex
 from sampan.runtime.tensor import Tensor, payload, type_of
@@ -44,7 +45,7 @@ class _Decomposer(Builder):
 
     def require(self, condition: Any, error: Exception) -> None:
         """Drop the check, since Paddle's ops make their own, unless it is on the file's limits."""
-        if str(error) == OTHER_RANK:
+        if str(error) in (OTHER_RANK, BITS_OF_NAN):
             super().require(condition, error)
 
     def item(self, tensor: Tensor) -> Any:
@@ -169,7 +170,7 @@ def _index_update(x: Tensor, value: Tensor, key: Key) -> Tensor:
 
 def _pad(x: Tensor, widths: Any, value: Any) -> Tensor | None:
     """Keep the form of `pad3d`. With oneDNN, the predictor of Paddle 3.3 crashes on `pad`."""
-    plain = not is_open((widths, value)) and x.dtype.is_floating_point
+    plain = not is_open((widths, value)) and value == value and x.dtype.is_floating_point
     image = plain and 3 <= x.ndim <= 5 and not any(map(any, widths[:2]))
     if image and (x.dtype is not dtypes.float64 or _is_float32(value)):
         added = range(2, 7 - x.ndim)
@@ -330,6 +331,19 @@ def _windowed(name: str) -> Callable[..., Tensor]:
     return rule
 
 
+def _max_pool_indices(x: Tensor, **window: Any) -> Tensor:
+    """Paddle's op pads both sides alike, and has no `ceil_mode` in every release."""
+    pads = window["pads"]
+    if not (window["ceil_mode"] or is_open(pads) or any(a != b for a, b in pads)):
+        return _spatial("max_pool_indices", x, **window)
+    size = x.dims[2:]
+    widths = [(0, 0), (0, 0), *covering_pads(size, **window)]
+    plain = window | {"pads": ((0, 0),) * len(size), "ceil_mode": False}
+    found = _spatial("max_pool_indices", ops.pad(x, widths, -math.inf), **plain)
+    places = ops.pad(ops.reshape(ops.iota(math.prod(size)), size), widths[2:], -1)
+    return ops.where(found < 0, -1, _as_vector(places)[ops.maximum(found, 0)])
+
+
 def spare_rows(y: Any, weight: Any, size: Any, strides: Any, pads: Any, dilations: Any) -> Any:
     """Return by how much a transposed convolution's `size` exceeds what its windows cover."""
     axes = zip(y[2:], weight[2:], size, strides, pads, dilations)
@@ -435,7 +449,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "layer_norm": _layer_norm,
     "conv": _windowed("conv"),
     "max_pool": _windowed("max_pool"),
-    "max_pool_indices": lambda x, **attrs: _spatial("max_pool_indices", x, **attrs),
+    "max_pool_indices": _max_pool_indices,
     "avg_pool": _windowed("avg_pool"),
     "conv_transpose": _conv_transpose,
     "resize": _resize,
@@ -448,5 +462,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "scatter_product": lambda *inputs: _scatter(*inputs, axis=0, combine="multiply"),
     **alignment.DECOMPOSITIONS,
     **detection.DECOMPOSITIONS,
+    **gradients.DECOMPOSITIONS,
     **mathematics.DECOMPOSITIONS,
 }

@@ -1,18 +1,22 @@
 """Writing the primitives of object detection: how each is prepared, and then Paddle's op."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from sampan.compiler.ir import Node
 from sampan.formats.description import Declared
+from sampan.formats.substitutes.suppression import one_by_one
 from sampan.formats.writing.writer import Rule, Writer
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dispatch import apply
-from sampan.runtime.op import OPS
+from sampan.runtime.op import OPS, TensorType
 from sampan.runtime.tensor import Tensor
 
 
 def _apart(boxes: Tensor, classes: Tensor, **attrs: Any) -> Tensor:
+    if attrs["decay"] != 1:
+        return one_by_one(boxes, classes, **attrs)
     # Paddle's op knows no classes, so each moves to a region of its own. It needs one box at least.
     boxes = ops.pad(ops.cast(boxes, dtypes.float64), [(0, 1), (0, 0)])
     classes = ops.pad(classes, [(0, 1)])
@@ -24,8 +28,6 @@ def _apart(boxes: Tensor, classes: Tensor, **attrs: Any) -> Tensor:
 def _survivors(
     writer: Writer, node: Node, boxes: str, _: str, threshold: float, decay: float
 ) -> Any:
-    if decay != 1:
-        return None
     vector, sizes = Declared(dtypes.int64, (-1,)), writer.vector(node.outputs[0].shape)
     kept = writer.emit("nms", vector, boxes, threshold=float(threshold))
     zero = writer.full([1], 0, dtypes.int64)
@@ -59,27 +61,72 @@ def _multiclass_nms(writer: Writer, node: Node, *inputs: str, by_score: bool, **
     return [flat, found]
 
 
-def _counted(x: Tensor, boxes: Tensor, images: Tensor, **attrs: Any) -> Tensor:
-    """Paddle takes a count for each image, and moves the boxes by half a pixel."""
+def _counts(x: Tensor, images: Tensor) -> Tensor:
+    """Paddle takes a count of boxes for each image."""
     within = ops.cast(images == ops.expand_dims(ops.iota(x.dims[0]), 1), dtypes.int32)
-    return apply(OPS["region_mean"], x, boxes + 0.5, ops.reduce_sum(within, 1), **attrs)
+    return ops.cast(ops.reduce_sum(within, 1), dtypes.int32)
+
+
+def _to_last_pixels(boxes: Tensor) -> Tensor:
+    return ops.concat([boxes[:, :2], boxes[:, 2:] - 1], 1)
+
+
+def _means(x: Tensor, boxes: Tensor, images: Tensor, bins: Any, samples: Any) -> Tensor:
+    """`roi_align` moves boxes by half a pixel. `psroi_pool` rounds them, so it gets each bin."""
+    counts, mean = _counts(x, images), OPS["region_mean"]
+    if samples is not None:
+        return apply(mean, x, boxes + 0.5, counts, bins=bins, samples=samples)
+
+    def pixels(axis: int) -> tuple[Tensor, Tensor]:
+        start, stop, count = boxes[:, 1 - axis, None], boxes[:, 3 - axis, None], bins[axis]
+        edges = ops.cast(ops.iota(count + 1), boxes.dtype) * ((stop - start) / count) + start
+        first, last = (
+            ops.expand_dims(ops.clip(edge, 0, x.dims[2 + axis]), 2 - axis)
+            for edge in (ops.floor(edges[:, :-1]), ops.ceil(edges[:, 1:]))
+        )
+        return ops.broadcast_to(first, shape), ops.broadcast_to(last, shape)
+
+    shape = (boxes.dims[0], *bins)
+    (top, bottom), (left, right) = pixels(0), pixels(1)
+    each = _to_last_pixels(ops.reshape(ops.stack([left, top, right, bottom], 3), (-1, 4)))
+    found = apply(mean, x, each, counts * math.prod(bins), bins=(1, 1), samples=None)
+    found = ops.move_axis(ops.reshape(found, (*shape, x.dims[1])), 3, 1)
+    return ops.where(((bottom > top) & (right > left))[:, None], found, 0)
+
+
+def _maxima(x: Tensor, boxes: Tensor, images: Tensor, bins: Any) -> Tensor:
+    return apply(OPS["region_argmax"], x, _to_last_pixels(boxes), _counts(x, images), bins=bins)
+
+
+def _bins(bins: Any) -> dict[str, Any]:
+    return {"pooled_height": bins[0], "pooled_width": bins[1], "spatial_scale": 1.0}
+
+
+def _region_argmax(writer: Writer, node: Node, *inputs: str, bins: Any) -> str:
+    places = node.outputs[0].type
+    types = [TensorType(places.shape, node.inputs[0].dtype), places]
+    return writer.emit("roi_pool", types, *inputs, **_bins(bins))[1]
 
 
 def _region_mean(writer: Writer, node: Node, *inputs: str, bins: Any, samples: Any) -> Any:
-    if samples is None:
-        return None  # `roi_align` takes samples, and not the mean of whole pixels
-    attrs = {"pooled_height": bins[0], "pooled_width": bins[1], "sampling_ratio": samples or -1}
-    type = node.outputs[0].type
-    return writer.emit("roi_align", type, *inputs, spatial_scale=1.0, aligned=True, **attrs)
+    type, attrs = node.outputs[0].type, _bins(bins)
+    if samples is not None:
+        attrs |= {"sampling_ratio": samples or -1, "aligned": True}
+        return writer.emit("roi_align", type, *inputs, **attrs)
+    if not isinstance(channels := type.shape[1], int):
+        return None
+    return writer.emit("psroi_pool", type, *inputs, output_channels=channels, **attrs)
 
 
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "survivors": _apart,
     "multiclass_nms": _by_image,
-    "region_mean": _counted,
+    "region_mean": _means,
+    "region_argmax": _maxima,
 }
 RULES: dict[str, Rule] = {
     "survivors": _survivors,
     "multiclass_nms": _multiclass_nms,
     "region_mean": _region_mean,
+    "region_argmax": _region_argmax,
 }

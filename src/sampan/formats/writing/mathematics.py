@@ -3,27 +3,23 @@
 As for detection, a primitive is first prepared, and what remains of it is one of Paddle's ops.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sampan.compiler.ir import Node
-from sampan.compiler.ir.control import loop
 from sampan.formats.description import Declared
+from sampan.formats.substitutes import SUBSTITUTES
 from sampan.formats.writing.writer import Rule, Writer
 from sampan.runtime import dtypes, ops
 from sampan.runtime.dispatch import apply
 from sampan.runtime.op import OPS, Op, TensorType
-from sampan.runtime.ops.solving import identity_like
 from sampan.runtime.ops.transcendental import imaginary_part, make_complex, real_part
 from sampan.runtime.tensor import Tensor
 
 # These are linear over the real numbers, and Paddle 2 has no complex kernel for some of them.
 BY_PARTS = {"where", "gather", "scatter", "pad", "take_along_axis", "cumsum", "mean", "sum_to"}
-# With a norm of at most 1/2, this many terms of the exponential series fill a double.
-_TERMS = 16
 
 
 def by_parts(op: Op, inputs: Any, attrs: dict[str, Any]) -> Tensor:
@@ -63,34 +59,6 @@ def _solve(a: Tensor, b: Tensor) -> Any:
     return apply(OPS["solve"], *(ops.broadcast_to(x, (*batch, *x.dims[-2:])) for x in (a, b)))
 
 
-def _matrix_exp(x: Tensor) -> Tensor:
-    """Halve the matrix until the series converges, and square the result as often."""
-    wide = ops.cast(x, dtypes.complex128 if x.dtype.is_complex else dtypes.float64)
-    norm = ops.reduce_max(ops.reduce_sum(abs(wide), -1, True), -2, True).detach()
-    halvings = ops.where(norm < math.inf, ops.ceil(ops.log(norm + 0.5) / math.log(2)) + 1, 0)
-    small, unit = wide / 2**halvings, identity_like(wide)
-    total = unit + small / _TERMS
-    for term in range(_TERMS - 1, 0, -1):
-        total = unit + small @ total / term
-
-    def square(left: Tensor, total: Tensor) -> list[Tensor]:
-        return [ops.reduce_max(left) > 1, left - 1, ops.where(left > 0, total @ total, total)]
-
-    squared = loop(ops.reduce_max(halvings) > 0, [halvings, total], square)[1]
-    return ops.cast(ops.with_shape(squared, x.dims), x.dtype)
-
-
-def _gcd(x: Tensor, y: Tensor) -> Tensor:
-    shape = ops.broadcast_shapes(x.dims, y.dims)
-
-    def divide(a: Tensor, b: Tensor) -> list[Tensor]:
-        rest = ops.remainder(a, ops.maximum(b, 1))
-        return [ops.reduce_any(rest > 0), ops.where(b > 0, b, a), rest]
-
-    a, b = (ops.broadcast_to(abs(ops.cast(z, dtypes.int64)), shape) for z in (x, y))
-    return ops.cast(ops.with_shape(loop(ops.reduce_any(b > 0), [a, b], divide)[0], shape), x.dtype)
-
-
 def _shift(left: bool) -> Callable[[Tensor, Tensor], Tensor]:
     """Paddle 2 has no shifts. A count that is out of range shifts every bit out."""
 
@@ -102,18 +70,6 @@ def _shift(left: bool) -> Callable[[Tensor, Tensor], Tensor]:
         return ops.cast(ops.where(inside, wide * power if left else wide // power, beyond), x.dtype)
 
     return rule
-
-
-def _copysign(x: Tensor, y: Tensor) -> Tensor:
-    return ops.where((y < 0) | (1 / y < 0), -abs(x), abs(x))
-
-
-def _binary_exponent(x: Tensor) -> Tensor:
-    size = abs(ops.cast(x, dtypes.float64))
-    # The logarithm may round across a whole number, so it only finds the nearest power.
-    nearest = ops.floor(ops.log(size) / math.log(2) + 0.5)
-    exponent = nearest + ops.cast(size >= 2**nearest, dtypes.float64)
-    return ops.cast(ops.where((size > 0) & (size < math.inf), exponent, 0), x.dtype)
 
 
 def _as(kind: str, make: Callable[..., dict[str, Any]] = dict) -> Rule:
@@ -173,12 +129,12 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "cast": _cast,
     "imaginary_part": lambda x: None if x.dtype.is_complex else ops.zeros_like(x),
     "solve": _solve,
-    "matrix_exp": _matrix_exp,
-    "gcd": _gcd,
     "left_shift": _shift(left=True),
     "right_shift": _shift(left=False),
-    "copysign": _copysign,
-    "binary_exponent": _binary_exponent,
+    **{
+        name: SUBSTITUTES[name]
+        for name in ("matrix_exp", "gcd", "copysign", "binary_exponent", "bitcast")
+    },
 }
 RULES: dict[str, Rule] = {
     **{

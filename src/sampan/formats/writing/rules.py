@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sampan.compiler.ir import Node, Program
 from sampan.formats.description import Block, Declared
 from sampan.formats.gradient_stops import STOPS
@@ -46,6 +48,10 @@ def _constant(writer: Writer, node: Node, value: Array) -> str:
     if dtype is dtypes.int64 and ((value > 2**53) | (value < -(2**53))).any():
         parts = (_elements(writer, part, dtype) for part in exact_in_doubles(value))
         return writer.emit("add", _out(node), *parts)
+    if dtype.is_floating_point and (missing := np.isnan(value)).any():
+        # Paddle 3.3 cannot load a file that holds a NaN.
+        terms = (np.where(missing, np.inf, other).astype(value.dtype) for other in (value, 0))
+        return writer.emit("subtract", _out(node), *(_elements(writer, x, dtype) for x in terms))
     return _elements(writer, value, dtype)
 
 
@@ -223,8 +229,6 @@ def _pool(writer: Writer, node: Node, x: str, kernel: Any, **window: Any) -> str
         return None
     attrs = {"exclusive": True, "global_pooling": False, "adaptive": False, **_geometry(**window)}
     if node.op.name == "max_pool_indices":
-        if len(attrs["paddings"]) > len(kernel) or window["ceil_mode"]:
-            return None
         types = [
             TensorType(_out(node).shape, dtype) for dtype in (node.inputs[0].dtype, dtypes.int32)
         ]

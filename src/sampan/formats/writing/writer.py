@@ -115,6 +115,10 @@ class Writer:
         if dtype is dtypes.int64 and abs(int(value)) > 2**53 and int(value) & 2047:
             parts = (self.full(shape, part, dtype) for part in exact_in_doubles(int(value)))
             return self.emit("add", Declared(dtype, tuple(shape)), *parts)  # type: ignore[no-any-return]
+        if value != value:
+            # Paddle 3.3 cannot load a file that holds a NaN.
+            endless = self.full(shape, math.inf, dtype)
+            return self.emit("subtract", Declared(dtype, tuple(shape)), endless, endless)  # type: ignore[no-any-return]
         text = repr(float(value) if dtype.is_inexact else int(value))
         attrs = {"shape": list(shape), "value": float(value), "dtype": dtype, "str_value": text}
         variable: str = self.emit("full", Declared(dtype, tuple(shape)), **attrs)

@@ -67,11 +67,18 @@ def roi_pool(
     name: str | None = None,
 ) -> Tensor:
     """Take the maximum of each bin of each box, giving [boxes, C, *output_size]."""
+    return maxima_with_places(x, boxes, boxes_num, output_size, spatial_scale)[0]
+
+
+def maxima_with_places(
+    x: Tensor, boxes: Tensor, boxes_num: Tensor, output_size: Any, spatial_scale: float
+) -> tuple[Tensor, Tensor]:
+    """Return what `roi_pool` does, and where in its channel each maximum lies, or else -1."""
     boxes, images, bins = _prepared(x, boxes, boxes_num, output_size)
     boxes = _rounded(boxes * spatial_scale)
     best = apply(REGION_ARGMAX, x, _at_least(boxes[:, :2], boxes[:, 2:] + 1, 1), images, bins=bins)
     places = [images[:, None, None, None], ops.iota(x.dims[1])[:, None, None], best]
-    return ops.where(best < 0, 0, ops.gather(x.flatten(2), places))
+    return ops.where(best < 0, 0, ops.gather(x.flatten(2), places)), best
 
 
 def psroi_pool(

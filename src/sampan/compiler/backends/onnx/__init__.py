@@ -3,6 +3,7 @@
 from sampan.compiler.backends.onnx import (
     control,
     convolution,
+    detection,
     elementwise,
     gathering,
     layout,

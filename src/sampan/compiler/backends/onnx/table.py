@@ -48,6 +48,7 @@ class Lowering(NamedTuple):
 LOWERINGS: dict[str, Lowering] = {}
 
 _LAPACK = "it needs LAPACK"
+OTHER_BOXES = "ONNX's ops on boxes have other rules"
 # The ops that are left to NumPy on purpose, and why. Their blocks still run on the engine.
 NUMPY_ONLY = {
     "random": "draws come from the eager generator",
@@ -59,10 +60,7 @@ NUMPY_ONLY = {
     "dft": "ONNX has no complex arithmetic",
     **dict.fromkeys(("cholesky", "eig", "eigh", "lu", "qr", "row_order", "svd"), _LAPACK),
     **dict.fromkeys(("det", "matrix_exp", "slogdet", "solve"), _LAPACK),
-    **dict.fromkeys(
-        ("region_argmax", "region_mean", "region_spread", "survivors", "multiclass_nms"),
-        "ONNX's ops on boxes have other rules",
-    ),
+    **dict.fromkeys(("region_argmax", "region_spread", "multiclass_nms"), OTHER_BOXES),
     "search_sorted": "ONNX has no binary search",
     **dict.fromkeys(("complex", "conjugate", "imaginary_part"), "ONNX has no complex arithmetic"),
     **dict.fromkeys(("cumprod", "cummax", "logcumsumexp"), "ONNX has no scan but the sum"),
