@@ -17,6 +17,8 @@ from paddle import nn
 from paddle.static import InputSpec
 
 _SCALES = re.compile(r'\[[^][]*\]},"N":"scale"')
+# The strides of the published mobile recogniser, by block.
+_LINE_STRIDES = {3: [2, 1], 5: [1, 2], 10: [2, 1], 12: [2, 1]}
 
 
 class _Step(nn.Layer):
@@ -44,7 +46,14 @@ def _ocr(size, task):
     family = "text_detection" if task == "det" else "text_recognition"
     module = importlib.import_module(f"paddlex.inference.models.{family}.modeling")
     kind = getattr(module, f"PPOCRV5{size.title()}{task.title()}")
-    whole = kind(kind.config_class())
+    config = kind.config_class()
+    if (size, task) == ("mobile", "rec"):
+        # By default it has the detector's backbone, which would leave a line five positions.
+        config.backbone_config.scale = 0.95
+        blocks = [block for stage in config.backbone_config.block_configs for block in stage]
+        for number, block in enumerate(blocks):
+            block[3] = _LINE_STRIDES.get(number, 1)
+    whole = kind(config)
     # The published files have each layer's parallel branches merged into one convolution.
     for layer in whole.sublayers():
         if hasattr(layer, "conv_symmetric"):
