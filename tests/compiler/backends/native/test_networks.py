@@ -9,7 +9,8 @@ import guards
 from engines import assert_equal, eager
 from optimizing import capture, normal, weight
 from sampan.compiler.backends import compile_program
-from sampan.compiler.backends.native.lowering import winograd
+from sampan.compiler.backends.native.code.target import target
+from sampan.compiler.backends.native.lowering import large_windows, winograd
 from sampan.runtime import ops
 from sampan.runtime.ops import activation, convolution, normalization, pooling
 from special_values import assert_alike
@@ -66,6 +67,37 @@ def winograd_4(rng):
     return winograd_2(rng)
 
 
+def large_window(rng):
+    kernel, filters = rng.choice([(9, 9), (7, 8), (5, 5), (4, 11), (2, 6)]), rng.randint(32, 50)
+    pads = tuple((rng.randrange(n), rng.randrange(n)) for n in kernel)
+    function = lambda x: activation.relu(conv(x, filters, kernel, pads=pads))
+    return function, image(rng, rng.randint(32, 50)), IMAGE
+
+
+def with_zeros(rng):
+    """From nearly all zeros to none, so that tiles go both ways."""
+    channels, filters = 8 * rng.choice([8, 11, 25, 70]), rng.choice([64, 90, 185, 250])
+    how = rng.choice([{}, {"kernel": (3, 2), "strides": (2, 2), "pads": ((1, 1), (0, 1))}])
+
+    def block(x):
+        y = activation.relu(conv(activation.relu(x), filters, **how) / 8)
+        return [y, ops.transpose(y, (0, 2, 3, 1))[..., :64] @ weight(64, 96)]
+
+    x = normal(2, channels, rng.randint(20, 30), rng.randint(20, 30))
+    return block, x + np.linspace(-2, 2, x.shape[2], dtype="float32")[:, None], IMAGE
+
+
+def decoding(rng):
+    """Heavy weights in a chain, which has one row or a few at the other sizes."""
+    width, wide = 8 * rng.randint(40, 80), rng.randint(900, 1100)
+
+    def layer(x):
+        y = normalization.layer_norm(x, weight(width), weight(width, seed=1), 1, 1e-5)
+        return y @ weight(width, wide) / 16
+
+    return layer, normal(rng.choice([1, 2, 150]), width), (0,)
+
+
 def mobile(rng):
     channels, wide, stride = rng.randint(5, 30), rng.randint(30, 140), rng.randint(1, 2)
 
@@ -105,7 +137,7 @@ def reductions(rng):
 
 
 KINDS = [direct, grouped, depthwise, pooled, winograd_2, winograd_4]
-KINDS += [mobile, attention, feed_forward, reductions]
+KINDS += [large_window, with_zeros, decoding, mobile, attention, feed_forward, reductions]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 
 
@@ -113,6 +145,8 @@ def check(kind, seed, monkeypatch):
     side = {winograd_2: 2, winograd_4: 4}.get(kind)
     if side:
         monkeypatch.setattr(winograd, "side_for", lambda *_: side)
+    if kind is large_window:
+        monkeypatch.setattr(large_windows, "pays", lambda *_: True)
     function, x, open_axes = kind(rng := random.Random(seed))
     program = capture(function, x, open_axes=open_axes * (seed % 2))
     reference = compile_program(program, "numpy")
@@ -150,7 +184,9 @@ def test_results_are_right_and_the_same_on_any_threads(kind, seed, monkeypatch, 
     ("kind", "seed"),
     [
         pytest.param(
-            kind, seed, marks=[pytest.mark.slow] * (seed > 21 or kind not in (mobile, winograd_4))
+            kind,
+            seed,
+            marks=[pytest.mark.slow] * (seed > 21 or kind not in (mobile, winograd_4, with_zeros)),
         )
         for kind in KINDS
         for seed in (21, 22, 23)
@@ -175,3 +211,31 @@ def test_winograd_keeps_what_is_not_finite_in_its_place(side, monkeypatch):
     assert_alike(got[:4], expected[:4], False, 1e-4, 1e-4)
     assert_alike(got[4], expected[4], False, 1e-4, 1e34)
     assert (executable.backend, executable.reruns) == ("native", 0)
+
+
+def kernels_of(executable, x):
+    return {name for timing in executable.profile([x]) for name in timing.kernel.split("+")}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("side", [5, 9])
+def test_a_large_window_is_transformed_and_keeps_what_is_not_finite_in_its_place(side):
+    x = normal(3, 64, 31, 29)
+    x[:, 16, 14, 3] = np.inf, -np.inf, np.nan
+    function = lambda x: conv(x, 64, (side, side), pads=((4, 1),) * 2)
+    executable = compile_program(capture(function, x), "native")
+    (got,), (expected,) = executable.run([x]), eager(function, [x])
+    assert_alike(got, expected, False, 1e-4, 2e-5 * abs(expected[np.isfinite(expected)]).max())
+    assert "winograd_input" in kernels_of(executable, x) and not executable.reruns
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("odd", [1.0, np.inf])
+def test_zeros_are_skipped_only_where_that_changes_nothing(odd):
+    x, w = normal(40, 128), normal(128, 96)
+    x[1, 5], x[2, 7], x[3], w[9, 9] = np.nan, np.inf, -1, odd
+    function = lambda x: activation.relu(x) @ ops.constant(w)
+    executable = compile_program(capture(function, x), "native")
+    assert_alike(executable.run([x])[0], eager(function, [x])[0], False, 1e-4, 1e-4)
+    skips = odd == 1 and target().lanes >= 8
+    assert ("sparse_products" in kernels_of(executable, x)) == skips and not executable.reruns

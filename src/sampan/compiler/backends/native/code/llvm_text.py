@@ -22,7 +22,9 @@ _LIBRARY = (
     *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
     *("expm1", "log1p", "erf", "fmod", "nextafter"),
 )
-FUNCTIONS = (*_INTRINSICS, *_LIBRARY)
+# Of an integer: how many bits are set, and the place of the lowest, which there must be.
+_BIT_COUNTS = {"ones": ("ctpop",), "lowest_one": ("cttz", "i1 true")}
+FUNCTIONS = (*_INTRINSICS, *_LIBRARY, *_BIT_COUNTS)
 
 # For signed integers, unsigned ones and floats.
 _INSTRUCTIONS = {
@@ -181,6 +183,9 @@ class _Writer:
         type, typed = _type(s.type), list(map(self._typed, operands))
         if s.detail in _INTRINSICS:
             return self._external(type, f"llvm.{_INTRINSICS[s.detail]}.{_suffix(s.type)}", *typed)
+        if s.detail in _BIT_COUNTS:
+            name, *flags = _BIT_COUNTS[s.detail]
+            return self._external(type, f"llvm.{name}.{_suffix(s.type)}", *typed, *flags)
         name, element = s.detail + "f" * (s.type.bits == 32), _type(s.type.times(1))
         if s.type.lanes == 1:
             return self._external(type, name, *typed)

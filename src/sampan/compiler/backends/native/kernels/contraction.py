@@ -16,6 +16,7 @@ from sampan.compiler.backends.native.code.loops import I64, Expr, Kernel, Type, 
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.kernels.formulas import Evaluator, Formula
 from sampan.compiler.backends.native.kernels.operands import Access, Lanes, Operand, segments
+from sampan.compiler.backends.native.kernels.sparse import is_sparse, sums_of
 from sampan.compiler.backends.native.kernels.tiles import HANDED_ON, PRIVATE, tile
 
 # The most rows of a launch's tile, whose sums wait in private memory between blocks of the depth.
@@ -59,6 +60,8 @@ class Form(NamedTuple):
     prefetches: bool
     # Whether each element of x and of the weights is two bfloat16.
     pairs: bool = False
+    # If the stages of `sparse` may have computed the sums, the panels that they take at once.
+    sparse: int = 0
 
 
 def block_for(element: Type, rows: int | None, columns: int | None) -> Block:
@@ -97,9 +100,11 @@ class _Contraction:
         self.has_taps = form.source in ("table", "lines")
         # The tail is written out for each sum where that is little code.
         self.is_direct = not (form.blocked or form.ragged) and tail.is_cheap
-        table = k.variable(k.scratch + HANDED_ON)
+        done = k.variable(0)
         with segments(k, self.bounds, form.rank) as (index, self.first, self.end):
-            self.entries, table.value = table.value, table.value + (self.end - self.first) * 8
+            # How many of the tile's rows come before this segment.
+            self.before, done.value = done.value, done.value + self.end - self.first
+            self.entries = k.scratch + HANDED_ON + self.before * 8
             self._segment(index)
 
     def _segment(self, index: list[Expr]) -> None:
@@ -123,9 +128,18 @@ class _Contraction:
             )
             self.weights, self.source = packed + panel * k["w.panel"], source + group * k["x.group"]
             with contextlib.ExitStack() as loops:
+                if self.form.sparse:
+                    with k.when(is_sparse(k)):
+                        self._finish_sparse(panel)
+                    loops.enter_context(k.otherwise())
                 taps, depth = self._blocks(loops)
                 with k.loop(self.first, self.end, block.rows) as row:
                     self._tile(row, taps, depth)
+
+    def _finish_sparse(self, panel: Expr) -> None:
+        step = self.form.sparse * self.line
+        sums = sums_of(self.k, self.bounds, panel, self.form.sparse, self.line)
+        self._finish(self.first, self.end - self.first, sums + self.before * step, step)
 
     def _blocks(self, loops: contextlib.ExitStack) -> tuple[Range, Range]:
         k, depth = self.k, self.k["depth"]
@@ -178,7 +192,7 @@ class _Contraction:
             k.store(total.value, place)
         is_last = taps[1].equals(self.taps[1]) & depth[1].equals(k["depth"])
         with k.when(is_last) if self.form.blocked else contextlib.nullcontext():
-            self._finish(row, waiting)
+            self._finish(row, (self.end - row).at_most(block.rows), waiting, line)
 
     def _accumulate(
         self,
@@ -211,15 +225,15 @@ class _Contraction:
             return self.k.dot(total, x, weight)
         return self.k.fma(x, weight, total) if self.type.kind == "f" else total + x * weight
 
-    def _finish(self, row: Expr, waiting: Expr) -> None:
-        """Apply the tail to the sums that wait in memory."""
+    def _finish(self, row: Expr, count: Expr, waiting: Expr, step: int) -> None:
+        """Apply the tail to some rows of sums that wait in memory, `step` bytes apart."""
         k, type, block = self.k, self.type, self.form.block
 
         def each_row(columns: Callable[[], Iterable[Lanes]]) -> None:
-            with k.loop(0, (self.end - row).at_most(block.rows)) as number:
+            with k.loop(0, count) as number:
                 here = self.evaluator.rows([row + number], self.rows, self.last_axis)
                 for lanes in columns():
-                    place = waiting + number * self.line + lanes.first * type.size
+                    place = waiting + number * step + lanes.first * type.size
                     total = k.load(type.times(lanes.width), place)
                     self.evaluator.finish(
                         total, here, lanes._replace(first=self.column + lanes.first)

@@ -1,8 +1,8 @@
 """Winograd's transforms for 3x3 convolutions (Lavin and Gray, 2015), around a grouped contraction.
 
 A square of 4x4 results takes 36 products for each pair of channels where the direct way takes 144,
-and a square of 2x2 takes 16 for 36. The rows of a launch are the squares of [image, y, x]. Between
-the stages each is a row of [position, channel].
+one of 3x3 takes 25 for 81, and one of 2x2 takes 16 for 36. The rows of a launch are the squares of
+[image, y, x]. Between the stages each has a [position, channel].
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from sampan.runtime.op import Array
 # The polynomials are evaluated at 0, at plus and minus each of these, and at infinity. With 1 and 2
 # the larger square would lose several times as many digits.
 _NEAR, _FAR = 0.625, 1.5
-_POINTS = {2: (0, 1, -1), 4: (0, _NEAR, -_NEAR, _FAR, -_FAR)}
+_POINTS = {2: (0, 1, -1), 3: (0, 1, -1, 0.5), 4: (0, _NEAR, -_NEAR, _FAR, -_FAR)}
 
 
 def filter_matrix(side: int) -> Array:
@@ -41,6 +41,10 @@ def _forward(k: Kernel, d: Sequence[Expr]) -> list[Expr]:
     """Each result has the coefficients of the product of `x - point` over the other points."""
     if len(d) == 4:
         return [d[2] - d[0], d[1] + d[2], d[2] - d[1], d[3] - d[1]]
+    if len(d) == 5:
+        ends = [k.fma(d[i] - d[i + 2], 0.5, d[i + 3] - d[i + 1]) for i in (0, 1)]
+        low, high = k.fma(d[1], -0.5, d[2]), k.fma(d[2], -0.5, d[3])
+        return [ends[0], high + low, high - low, d[3] - d[1], ends[1]]
     near, far = _NEAR**2, _FAR**2
     ends = [k.fma(d[i], near * far, k.fma(d[i + 2], -near - far, d[i + 4])) for i in (0, 1)]
     middle = []
@@ -54,6 +58,9 @@ def _backward(k: Kernel, m: Sequence[Expr]) -> list[Expr]:
     """Result n weighs each position by its point to the power n."""
     if len(m) == 4:
         return [m[0] + m[1] + m[2], m[1] - m[2] + m[3]]
+    if len(m) == 5:
+        both = m[1] + m[2]
+        return [m[0] + both + m[3], k.fma(m[3], 0.5, m[1] - m[2]), k.fma(m[3], 0.25, both + m[4])]
     sums, differences = (m[1] + m[2], m[3] + m[4]), (m[1] - m[2], m[3] - m[4])
     return [
         m[0] + sums[0] + sums[1],
@@ -106,8 +113,8 @@ def winograd_input(k: Kernel, side: int, type: Type) -> None:
 def _directly(k: Kernel, type: Type, image: Expr, y: Expr, x: Expr, lanes: Lanes) -> Expr:
     """Return one pixel's sums over the weights "w", which are [y, x, depth, column]."""
     total = k.variable(0, type)
-    with k.loop(0, 9) as tap:
-        line, place = y + tap // 3 - k["before.1"], x + tap % 3 - k["before.2"]
+    with k.loop(0, k["taps.1"] * k["taps.2"]) as tap:
+        line, place = y + tap // k["taps.2"] - k["before.1"], x + tap % k["taps.2"] - k["before.2"]
         with k.when(line.within(k["length.1"]) & place.within(k["length.2"])):
             pixel = k["image"] + image * k["image.0"] + line * k["image.1"] + place * k["image.2"]
             with k.loop(0, k["depth"]) as depth:
@@ -123,7 +130,8 @@ def _directly(k: Kernel, type: Type, image: Expr, y: Expr, x: Expr, lanes: Lanes
 def winograd_output(k: Kernel, side: int, type: Type, tail: Formula) -> None:
     """Transform each square's products back, and finish those within "height" and "width".
 
-    The transforms spread an infinity or a NaN over the square, so such a square is done directly.
+    The transforms spread an infinity or a NaN over the square, so such a square is done directly,
+    unless the argument "w" is 0.
     """
     bounds, reach, vector = tile(k), side + 2, type.lanes * type.size
     evaluator, products = Evaluator(k, tail, bounds), Operand(k, "x", Access(type), bounds)
@@ -149,7 +157,8 @@ def winograd_output(k: Kernel, side: int, type: Type, tail: Formula) -> None:
         lines, pixels = (k["height"] - top).at_most(side), (k["width"] - left).at_most(side)
         # Each channel decides for itself, since two tiles may both compute those of a last vector.
         spoilt = ~is_finite(witness.value)
-        with k.when(k.any(spoilt)), k.loop(0, lines) as y, k.loop(0, pixels) as x:
+        redoes = k.any(spoilt) & k["w"].differs(0)
+        with k.when(redoes), k.loop(0, lines) as y, k.loop(0, pixels) as x:
             place = results + (y * side + x) * vector
             value = _directly(k, type, image, top + y, left + x, lanes)
             k.store(spoilt.where(value, k.load(type, place)), place)

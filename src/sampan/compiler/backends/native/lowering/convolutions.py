@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.backends.native.code.target import target
-from sampan.compiler.backends.native.kernels.contraction import TABLE_ROWS, addresses, block_for
+from sampan.compiler.backends.native.kernels.contraction import addresses, block_for
 from sampan.compiler.backends.native.kernels.tiles import Extent, parts_of
 from sampan.compiler.backends.native.kernels.windows import Window, windows
-from sampan.compiler.backends.native.lowering import winograd
+from sampan.compiler.backends.native.lowering import large_windows, winograd
 from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.images import Geometry, channels_last, image_formula
 from sampan.compiler.backends.native.lowering.launches import Work
@@ -24,6 +24,7 @@ from sampan.compiler.backends.native.lowering.products import (
     fixed,
     packed,
 )
+from sampan.compiler.backends.native.lowering.sparse import has_zeros, skipping_for
 from sampan.compiler.backends.native.lowering.state import Lowering, Tail, lowers
 from sampan.compiler.backends.native.lowering.views import (
     View,
@@ -78,31 +79,55 @@ def _conv(g: Lowering, node: Node, tail: Tail, x: View, w: View) -> None:
     geometry = Geometry(w.shape[2:], attrs["strides"], attrs["pads"], attrs["dilations"])
     geometry.require(g, tail.expression.shape[2:])
     out = g.place(tail, channels_last_order(len(x.shape)))
-    convolve(g, tail.expression, out, x, by_group(w, attrs["groups"]), geometry, finishes=True)
+    w, is_sparse = by_group(w, attrs["groups"]), has_zeros(node.inputs[0])
+    convolve(g, tail.expression, out, x, w, geometry, finishes=True, is_sparse=is_sparse)
 
 
 def convolve(
-    g: Lowering, tail: Expression, out: View, x: View, w: View, geometry: Geometry, finishes: bool
+    g: Lowering,
+    tail: Expression,
+    out: View,
+    x: View,
+    w: View,
+    geometry: Geometry,
+    finishes: bool,
+    is_sparse: bool = False,
 ) -> None:
     """Fill `out` with the windows that begin as the geometry says, wherever those end.
 
     `w` is [group, filter, depth, *kernel]. This `finishes` the step if `out` is a whole result, for
-    which the geometry has the padding at both ends.
+    which the geometry has the padding at both ends. If x `is_sparse`, it may have many zeros.
     """
     groups, each, depth, *kernel = w.shape
     x = g.restated(x, (x.shape[0], depth * groups, *x.shape[2:]))
-    order = channels_last_order(len(x.shape))
     if each == depth == 1 and groups > 1 and len(kernel) == 2:
         return _depthwise(g, tail, out, channels_last(g, x), w.with_axes(1, 2, [], []), geometry)
-    if side := groups == 1 and winograd.side_for(g, w.with_axes(0, 1, [], []), geometry, out):
-        return winograd.convolve(
-            g, tail, out, channels_last(g, x), w.with_axes(0, 1, [], []), geometry, side
-        )
+    first = w.with_axes(0, 1, [], [])
+    if side := groups == 1 and winograd.side_for(g, first, geometry, out):
+        return winograd.convolve(g, tail, out, channels_last(g, x), first, geometry, side)
+    if groups == 1 and large_windows.pays(g, first, geometry, out):
+        return large_windows.convolve(g, tail, out, channels_last(g, x), first, geometry, _directly)
+    return _directly(g, tail, out, x, w, geometry, finishes, is_sparse)
+
+
+def _directly(
+    g: Lowering,
+    tail: Expression,
+    out: View,
+    x: View,
+    w: View,
+    geometry: Geometry,
+    finishes: bool = False,
+    is_sparse: bool = False,
+) -> None:
+    (groups, each, depth, *kernel), order = w.shape, channels_last_order(len(x.shape))
     if pairs := takes_pairs(g, w, 2, 1):
         x, w, depth = paired(g, x, 1), paired(g, w, 2), depth // 2
     block = block_for(x.element, fixed(product(out.permuted(order).shape[:-1])), each)
     panels = packed(g, w.permuted([0, *range(3, len(w.shape)), 2, 1]), block)
     weights = Weights(panels, block, math.prod(kernel), depth, groups, each, pairs)
+    if is_sparse and groups == 1 and not pairs:
+        weights = weights._replace(skipping=skipping_for(w, block, weights.taps, depth, each))
     if weights.taps == 1 and not geometry.is_padded:
         x = channels_last(g, x)
         for axis, stride in enumerate(geometry.strides, 2):
@@ -119,7 +144,6 @@ def convolve(
         zeros=g.constant(np.zeros(weights.depth * groups, w.dtype.numpy)).address, columns=0
     )
     work.stages.insert(0, Stage(addresses(len(kernel)), table))
-    work.scratch = weights.taps * TABLE_ROWS * 8
     return g.run(work)
 
 

@@ -7,6 +7,7 @@ the stages never leaves the processor's cache, and takes no buffer.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -111,11 +112,11 @@ class Launches:
         written = {buffer for earlier in self._chain for buffer in earlier.written}
         if any(buffer in written for _, _, buffer in work.addresses()):
             self.flush()
-        self._launch([work], work.extent)
+        self._launch(work)
 
     def _joins(self, work: Work, is_last_use: Callable[[Buffer], bool]) -> bool:
         written = {x: row for earlier in self._chain for x, row in earlier.written.items()}
-        if work.scratch or not written.keys().isdisjoint(work.written):
+        if not written.keys().isdisjoint(work.written):
             return False
         if not same(work.extent.rows, self._chain[0].extent.rows):
             return False
@@ -142,11 +143,27 @@ class Launches:
         """Emit what has been held back."""
         works, handed, self._chain, self._handed = self._chain, self._handed, [], {}
         if len(works) == 1:
-            self._launch(works, works[0].extent)
+            self._launch(works[0])
         if len(works) < 2:
             return
+        plan, rows, least = self._plan, works[0].extent.rows, _MIN_BANDS * _least(works)
+        if type(rows) is int or not any(map(_is_heavy, works)):
+            self._watched(works, lambda: self._in_bands(works, handed))
+            return
+
+        def apart() -> None:
+            for work in works:
+                plan.launch(work.extent, work.stages)
+
+        # Threads share a chain by its rows alone. Too few, as in decoding, go stage by stage.
+        for buffer in (x for work in works for _, _, x in work.addresses() if x not in handed):
+            plan.reserve(buffer)
+        together = functools.partial(self._in_bands, works, handed)
+        self._watched(works, lambda: plan.branch(rows < least // 2, apart, together))
+
+    def _in_bands(self, works: Sequence[Work], handed: dict[Buffer, Any]) -> None:
         rows, places = _band(works, handed), {}
-        end: Any = HANDED_ON + works[0].scratch
+        end: Any = HANDED_ON + max(work.scratch for work in works)
         for buffer, row in handed.items():
             places[buffer], buffer.handed_on = end, True
             end = end + (times(rows, row) + 63) // 64 * 64
@@ -156,9 +173,8 @@ class Launches:
                 if buffer in handed:
                     arguments[name], arguments[f"{name}.handed"] = places[buffer], handed[buffer]
         cost, step = sum(times(x.extent.columns, x.extent.cost) for x in works), _step(works)
-        self._launch(
-            works, Extent(works[0].extent.rows, 1, cost, step, UNLIMITED, _least(works), rows)
-        )
+        extent = Extent(works[0].extent.rows, 1, cost, step, UNLIMITED, _least(works), rows)
+        self._plan.launch(extent, [stage for work in works for stage in work.stages])
 
     def finish(self, works: Sequence[Work]) -> None:
         """Run works that cannot fail, with nothing between them that could, nor any pause."""
@@ -174,12 +190,12 @@ class Launches:
         plan.launch(Extent(1, 1 << 10, min(total >> 10, 1 << 12), column_step=1 << 9), [])
         plan.emit("commit")
         for work in works:
-            self._launch([work], work.extent)
+            self._launch(work)
 
-    def _launch(self, works: Sequence[Work], extent: Extent) -> None:
-        def launch() -> None:
-            self._plan.launch(extent, [stage for work in works for stage in work.stages])
+    def _launch(self, work: Work) -> None:
+        self._watched([work], lambda: self._plan.launch(work.extent, work.stages))
 
+    def _watched(self, works: Sequence[Work], launch: Callable[[], None]) -> None:
         if self._watch is None:
             launch()
         else:

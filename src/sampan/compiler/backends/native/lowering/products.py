@@ -10,6 +10,7 @@ import numpy as np
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.kernels.contraction import (
     MAX_ROWS,
+    TABLE_ROWS,
     Block,
     Form,
     block_for,
@@ -20,6 +21,12 @@ from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.maps import copied, copy_work
 from sampan.compiler.backends.native.lowering.pairs import paired, takes_pairs
+from sampan.compiler.backends.native.lowering.sparse import (
+    Skipping,
+    add_stages,
+    has_zeros,
+    skipping_for,
+)
 from sampan.compiler.backends.native.lowering.state import Lowering, Tail, lowers
 from sampan.compiler.backends.native.lowering.views import (
     View,
@@ -53,6 +60,8 @@ class Weights(NamedTuple):
     columns: Any
     # Whether each element, as each of x, is two bfloat16.
     pairs: bool = False
+    # How to skip the zeros of x, if at all.
+    skipping: Skipping | None = None
 
 
 def fixed(size: Any) -> int | None:
@@ -97,9 +106,9 @@ def _even_parts(total: Any, most: int, multiple: int) -> int:
 
 def depth_arguments(weights: Weights, size: int) -> tuple[dict[str, Any], int, bool]:
     """Return the arguments for the weights, how far to unroll, and whether there may be blocks."""
-    _, block, taps, depth, groups, columns, _ = weights
+    _, block, taps, depth, groups, columns, _, skipping = weights
     unrolled = next((n for n in (4, 3, 2) if type(depth) is int and depth % n == 0), 1)
-    depth_block = _even_parts(depth, _DEPTH_BLOCK, unrolled)
+    depth_block = _even_parts(depth, _DEPTH_BLOCK, skipping.span if skipping else unrolled)
     tap_block = _even_parts(taps, max(_DEPTH_BLOCK // depth_block, 1), 1)
     if type(depth) is not int:
         tap_block = symbolic.build("floor_divide", _DEPTH_BLOCK, symbolic.maximum(depth, 1)) + 1
@@ -152,6 +161,8 @@ def contraction_work(
     shared = 0 if batched else likely(length) * likely(columns) * size
     is_heavy = shared > target().cache
     form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy, weights.pairs)
+    if weights.skipping:
+        form = form._replace(sparse=weights.skipping.panels)
     extent = Extent(
         rows,
         arguments["columns"],
@@ -161,12 +172,12 @@ def contraction_work(
         most_rows=most,
         few_rows=weights.columns if shared > target().cache // 2 else 0,
     )
-    return Work(
-        extent,
-        [Stage(contraction(form, tail), arguments)],
-        [rows, columns, length, 4 if weights.pairs else 2],
-        shared=shared,
-    )
+    stage, table = Stage(contraction(form, tail), arguments), weights.taps * TABLE_ROWS * 8
+    operations = [rows, columns, length, 4 if weights.pairs else 2]
+    work = Work(extent, [stage], operations, table if x is None else 0, shared)
+    if weights.skipping:
+        add_stages(work, form, weights.skipping)
+    return work
 
 
 def _odd_product(node: Node) -> str | None:
@@ -198,5 +209,11 @@ def _matmul(g: Lowering, node: Node, tail: Tail, x: View, y: View) -> None:
     panels = packed(g, y.with_axes(rank, rank, [1], [0]), block, rank)
     steps = panels.with_axes(rank, len(panels.shape), [], []).broadcast(g.plan, batch).strides
     out = g.place(tail, order := range(len(shape)))
-    weights = Weights(panels, block, 1, depth, 1, columns, pairs)
+    # For a row or two, memory is the limit, and it gives more through several panels at once.
+    is_heavy = g.plan.likely(times(depth, columns)) * x.dtype.itemsize > target().cache
+    is_thin = is_heavy and (fixed(product(shape[:-1])) or 1) <= 2
+    skips = not (pairs or batched) and same(x.strides[-1], 1)
+    skips = skips and (is_thin or has_zeros(node.inputs[0]))
+    skipping = skipping_for(y, block, 1, depth, columns) if skips else None
+    weights = Weights(panels, block, 1, depth, 1, columns, pairs, skipping)
     g.run(contraction_work(tail.expression, out, order, x, weights, [*steps, 0]), finishes=True)

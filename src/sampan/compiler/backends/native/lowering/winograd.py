@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,25 +41,35 @@ _TRANSFORM, _FETCH, _REMAKE = 10, 10, 40
 _GAP = 16
 
 
+def is_plain(geometry: Geometry, element: Type, *channels: int) -> bool:
+    """Whether a convolution is one that the transforms serve, whatever its window."""
+    is_dense = {*geometry.strides, *geometry.dilations} == {1}
+    return is_dense and element == F32 and min(channels) >= _MIN_CHANNELS
+
+
 def _fits(geometry: Geometry, element: Type, *channels: int) -> bool:
-    is_plain = list(geometry.kernel) == [3, 3] and {*geometry.strides, *geometry.dilations} == {1}
-    return is_plain and element == F32 and min(channels) >= _MIN_CHANNELS
+    return list(geometry.kernel) == [3, 3] and is_plain(geometry, element, *channels)
+
+
+def time_of(
+    shape: Sequence[int], depth: int, side: int | None, taps: int = 9, each_weight: int = _FETCH
+) -> int:
+    """Estimate a result of some shape. `each_weight` is a weight's cost beside its products."""
+    images, filters, height, width = shape
+    if side is None:
+        return taps * depth * filters * (images * height * width + each_weight)
+    squares: int = images * parts_of(height, side) * parts_of(width, side)
+    products = depth * filters * (squares + each_weight)
+    return (side + 2) ** 2 * (products + squares * (depth + filters) * _TRANSFORM)
 
 
 def _best_side(
     g: Lowering, result: View, depth: int, each_weight: int, directly: int
 ) -> int | None:
     """The last two are what a weight costs beside its products, transformed and as it is."""
-    images, filters, height, width = map(g.plan.likely, result.shape)
-
-    def time(side: int | None) -> int:
-        if side is None:
-            return 9 * depth * filters * (images * height * width + directly)
-        squares: int = images * parts_of(height, side) * parts_of(width, side)
-        products = depth * filters * (squares + each_weight)
-        return (side + 2) ** 2 * (products + squares * (depth + filters) * _TRANSFORM)
-
-    return min((None, 2, 4), key=time)
+    shape = list(map(g.plan.likely, result.shape))
+    costs = {None: directly, 2: each_weight, 4: each_weight}
+    return min(costs, key=lambda side: time_of(shape, depth, side, 9, costs[side]))
 
 
 def side_for(g: Lowering, w: View, geometry: Geometry, out: View) -> int | None:
@@ -123,26 +134,61 @@ def _add_rows(arguments: Arguments, name: str, view: View, channels: int) -> Non
     arguments["position"] = channels * F32.size
 
 
+def input_work(g: Lowering, where: Arguments, depth: int, side: int, out: Arguments) -> Work:
+    """Return the work that transforms an image. `out` says where each square's positions go."""
+    out.update(where, columns=depth, padding=g.constant(np.zeros(depth, "f4")).address)
+    rows = product([where[f"size.{axis}"] for axis in range(3)])
+    extent = Extent(rows, depth, (side + 2) ** 2 * _TRANSFORM, 1, 64, 4)
+    return Work(extent, [Stage(winograd_input(side, F32.times(target().lanes)), out)])
+
+
+def output_work(
+    tail: Expression, out: View, where: Arguments, plain: View | None, side: int
+) -> Work:
+    """Return the work that transforms products back. The caller adds those, as the operand "x".
+
+    With the `plain` weights, [y, x, depth, filter], it mends the squares that are not finite.
+    """
+    (formula, last), type, filters = (
+        image_formula(tail, out),
+        F32.times(target().lanes),
+        out.shape[1],
+    )
+    last.rows.clear()
+    if formula.is_long and filters % (2 * type.lanes) == 0:
+        type = type.times(2 * type.lanes)
+    last.update(where, height=out.shape[2], width=out.shape[3])
+    last.update({name.replace("x", "image"): where[name] for name in ("x", "x.0", "x.1", "x.2")})
+    last.update(w=plain.address if plain else 0, depth=plain.shape[2] if plain else 0)
+    rows = product([where[f"size.{axis}"] for axis in range(3)])
+    extent = Extent(rows, filters, (side + 2) ** 2 * _TRANSFORM + side**2 * formula.cost, 1, 64, 4)
+    return Work(extent, [Stage(winograd_output(side, type, formula), last)])
+
+
 def _transformed_pixels(
     g: Lowering, x: View, where: Arguments, squares: list[Any], side: int
 ) -> View:
-    depth, positions = x.shape[1], (side + 2) ** 2
-    pixels = g.new([*squares, positions * depth + _GAP], x.dtype)
-    arguments = Arguments(where, columns=depth, padding=g.constant(np.zeros(depth, "f4")).address)
+    depth, arguments = x.shape[1], Arguments()
+    pixels = g.new([*squares, (side + 2) ** 2 * depth + _GAP], x.dtype)
     _add_rows(arguments, "out", pixels, depth)
-    extent = Extent(product(squares), depth, positions * _TRANSFORM, 1, 64, 4)
-    g.run(Work(extent, [Stage(winograd_input(side, F32.times(target().lanes)), arguments)]))
+    g.run(input_work(g, where, depth, side, arguments))
     return pixels
 
 
 def convolve(
-    g: Lowering, tail: Expression, out: View, x: View, w: View, geometry: Geometry, side: int
+    g: Lowering,
+    tail: Expression,
+    out: View,
+    x: View,
+    w: View,
+    geometry: Geometry,
+    side: int,
+    mends: bool = True,
 ) -> None:
-    """Emit the three stages."""
+    """Emit the three stages. Unless it `mends`, what is not finite spreads over its square."""
     (filters, depth, _, _), positions = w.shape, (side + 2) ** 2
     squares = [out.shape[0], parts_of(out.shape[2], side), parts_of(out.shape[3], side)]
-    rows, type = product(squares), F32.times(target().lanes)
-    block = block_for(F32, fixed(rows), filters)
+    block = block_for(F32, fixed(product(squares)), filters)
     columns = parts_of(filters, block.width) * block.width
     plain, panels = _transformed_weights(g, w, side, block)
     where = geometry.arguments(x, (squares[0], 0, *squares[1:]))
@@ -156,18 +202,9 @@ def convolve(
     work.operations = [*out.shape, 18 * depth]
     g.run(work, finishes=pixels.buffer)
 
-    formula, last = image_formula(tail, out)
-    last.rows.clear()
-    if formula.is_long and filters % (2 * type.lanes) == 0:
-        type = type.times(2 * type.lanes)
-    last.update(where, height=out.shape[2], width=out.shape[3], depth=depth)
-    last.update({name.replace("x", "image"): where[name] for name in ("x", "x.0", "x.1", "x.2")})
-    last["w"] = plain.address
-    _add_rows(last, "x", products, columns)
-    extent = Extent(rows, filters, positions * _TRANSFORM + side**2 * formula.cost, 1, 64, 4)
-    g.run(
-        Work(extent, [Stage(winograd_output(side, type, formula), last)]), finishes=products.buffer
-    )
+    work = output_work(tail, out, where, plain if mends else None, side)
+    _add_rows(work.arguments, "x", products, columns)
+    g.run(work, finishes=products.buffer)
 
 
 def weight_gradient(g: Lowering, x: View, y: View, geometry: Geometry, side: int) -> View:
