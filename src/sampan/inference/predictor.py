@@ -82,11 +82,14 @@ class Predictor:
             if inputs is None
             else map(ops.as_tensor, inputs)
         )
-        with no_grad(), _AS_IT_IS if self._gpu == context.gpu else on_gpu(self._gpu):
-            run.outputs = self._outputs_for([*given, *self._weights])
+        run.read_by_owner = inputs is not None
+        try:
+            with no_grad(), _AS_IT_IS if self._gpu == context.gpu else on_gpu(self._gpu):
+                run.outputs = self._outputs_for([*given, *self._weights])
+        finally:
+            run.has_ended = True
         if inputs is None:
             return True
-        run.read_by_owner = True
         run.read.update(range(len(run.outputs)))
         return list(run.outputs)
 
