@@ -152,6 +152,10 @@ class Capture(InputRecorder):
             if outside or id(place.owner) in region.earlier:
                 region.journal.note(place)
 
+    def postponed_history(self, tensor: Tensor) -> tuple[Any, ...] | None:
+        """Return a function, and its arguments after the result, that give a result its history."""
+        return None
+
     def touch_tensor(self, place: Place) -> None:
         """Learn that a place of a tensor is about to change."""
         for region in self.regions:

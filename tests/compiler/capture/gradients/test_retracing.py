@@ -288,6 +288,69 @@ def test_a_loss_keeps_its_history_on_the_path_that_takes_no_gradient():
         spent.backward()
 
 
+def guarded_step(weight, optimizer, x):
+    loss = (weight * weight * x).sum()
+    if loss > 0:
+        loss.backward()
+        optimizer.step()
+    return loss
+
+
+def step_with_dropout(weight, optimizer, x):
+    loss = (paddle.nn.functional.dropout(weight.expand([16])) ** 2 * x).mean()
+    if loss <= 0:
+        return loss
+    (loss * 2).backward()
+    optimizer.step()
+    return loss
+
+
+def step_that_updates_in_any_case(weight, optimizer, x):
+    loss = (weight * x).exp().sum()
+    if x > 0:
+        loss.backward()
+    with paddle.no_grad():
+        weight.scale_(0.5)
+    return loss
+
+
+def step_through_sums(weight, optimizer, x):
+    hidden = weight + x
+    (hidden * hidden).sum().backward()
+    optimizer.step()
+    return hidden
+
+
+@pytest.mark.parametrize("full_graph", [False, True])
+@pytest.mark.parametrize(
+    "step", [guarded_step, step_with_dropout, step_that_updates_in_any_case, step_through_sums]
+)
+def test_a_step_that_updates_parameters_leaves_the_history_that_eager_code_leaves(step, full_graph):
+    def outcomes(function):
+        paddle.seed(3)
+        weight = paddle.nn.Parameter(paddle.to_tensor([2.0]))
+        optimizer = paddle.optimizer.SGD(0.125, parameters=[weight])
+        for x in (-3.0, 1.0, -1.0):
+            result = function(weight, optimizer, paddle.to_tensor([x]))
+            try:
+                result.backward()
+            except RuntimeError as error:
+                yield "retain_graph" in str(error)
+            yield from (weight.item(), weight.grad.item())
+
+    compiled = paddle.jit.to_static(step, full_graph=full_graph)
+    assert list(outcomes(compiled)) == pytest.approx(list(outcomes(step)))
+    assert not paddle.jit.report(compiled).fallbacks
+
+
+def test_a_guarded_step_keeps_no_copy_of_its_parameters_for_the_history():
+    weight = paddle.nn.Parameter(paddle.to_tensor([2.0]))
+    step = paddle.jit.to_static(guarded_step, backend="numpy", full_graph=True)
+    step(weight, paddle.optimizer.SGD(0.125, parameters=[weight]), paddle.ones([1]))
+    (graph,) = paddle.jit.report(step).graphs
+    assert not any(output.tracked for output in graph.program.outputs)
+
+
 @pytest.mark.parametrize("size", [4, 5])
 def test_adaptive_max_pooling_passes_no_gradient_through_a_nan_at_any_size(size):
     x = paddle.arange(size, dtype="float32").reshape([1, 1, size])

@@ -40,12 +40,14 @@ from sampan.compiler.errors import CaptureError
 from sampan.compiler.generated import load_function
 from sampan.compiler.ir.builder import USE_BYTECODE, scalar_tensor
 from sampan.runtime.anatomy import in_source, made_by, memory_key, storage_of, view_of
+from sampan.runtime.backward import history
 from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.numpy_scalars import NumPyScalar
 from sampan.runtime.strides import links_of
 from sampan.runtime.symbolic import Sym
+from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
 
 
@@ -92,6 +94,8 @@ class Epilogue(Code):
         self._cells: list[types.CellType] = []
         self._holders: list[Any] = []
         self._late: list[str] = []
+        # What has to follow the writes, since it saves tensors for a backward pass.
+        self._last: list[str] = []
         self._twins = {id(twin): source for twin, source, _ in self.outside.cells.values()}
 
     def build(self, result: Any) -> Callable[..., Any]:
@@ -113,7 +117,7 @@ class Epilogue(Code):
         # A view is taken again here, which can fail for a size or an index that was left open.
         failure = f"except Exception as error: {self.constant(_fail)}(error)"
         tensors = ["try:", *(f"    {line}" for line in self.lines), failure] if self.lines else []
-        lines = [*tensors, *body, *final, *changes, f"return {answer}"]
+        lines = [*tensors, *body, *final, *changes, *self._last, f"return {answer}"]
         source = "def finish(t, o):\n" + "".join(f"    {line}\n" for line in lines)
         return load_function("finish", source, self.namespace)
 
@@ -357,9 +361,18 @@ class Epilogue(Code):
         edge = made_by(tensor)
         spent = not tensor._stop_gradient and edge is not None and edge[0].spent
         when = self._when_spent(tensor) if spent else False
-        self.lines.append(f"{name} = {self._output(tensor.detach() if when is True else tensor)}")
-        if spent:
-            test = "" if when is True else f"if {self.value(when)}: "
+        is_alone = name == self._tensors.get(id(tensor), (None, None))[1]
+        later = type(when) is not bool and is_alone and self.capture.postponed_history(tensor)
+        is_cut = when is True or later
+        own = self._output(tensor.detach() if is_cut else tensor)
+        self.lines.append(f"{name} = {own}")
+        if later:
+            give, program = map(self.constant, later[:2])
+            inputs = (self._output(x) if type(x) is Tensor else self.value(x) for x in later[2])
+            call = f"{give}({own}, {program}, [{', '.join(inputs)}])"
+            self._last.append(f"if not {self.value(when)}: {call}")
+        if when is not False:
+            test = "" if is_cut else f"if {self.value(when)}: "
             self.lines.append(f"{test}{self.constant(rebuilding.mark_spent)}({name})")
         if not is_dense(tensor):
             self.lines.append(f"{name}._dense, {name}._links = False, {links_of(tensor)}")
@@ -368,15 +381,12 @@ class Epilogue(Code):
 
     def _when_spent(self, tensor: Any) -> Any:
         """Return on which runs a result loses the history that a backward pass frees."""
-        capture = self.capture
-        if any(
-            storage_of(x.stand_in).data is not x.value and not x.stand_in._stop_gradient
-            for x in capture.lifted.values()
-        ):
-            # To keep it, every step of training would have to copy its parameters.
-            return True
+        steps = (step for step in history([tensor]).values() if isinstance(step, Step))
+        if not any(step.spent and step.op.saves for step in steps):
+            # Ops such as sums keep nothing that could be freed.
+            return False
         edge: Any = made_by(tensor)
-        return capture.spent_on_some_paths.get(edge[0], True)
+        return self.capture.spent_on_some_paths.get(edge[0], True)
 
     def _restore_flag(self, tensor: Tensor, name: str, needing: list[Tensor]) -> None:
         if tensor._stop_gradient and view_of(tensor) is not None:

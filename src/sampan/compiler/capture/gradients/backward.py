@@ -10,8 +10,9 @@ from typing import Any
 from sampan.compiler.capture.control import carrying
 from sampan.compiler.capture.control.choices import narrowed
 from sampan.compiler.capture.control.uncertain import Either
-from sampan.compiler.capture.gradients import rules
+from sampan.compiler.capture.gradients import postponing, rules
 from sampan.compiler.capture.gradients.retracing import spoiled_in_control
+from sampan.compiler.capture.outside.guards import Source
 from sampan.compiler.capture.outside.history import History
 from sampan.compiler.capture.outside.inputs import eagerly
 from sampan.compiler.capture.outside.places import Gradient, Spending
@@ -26,7 +27,7 @@ from sampan.runtime.context import GradientRule
 from sampan.runtime.held_gradient import Cleared, clears_lazily, is_blank
 from sampan.runtime.op import TensorType
 from sampan.runtime.tape import Step
-from sampan.runtime.tensor import Tensor, alias, current, type_of
+from sampan.runtime.tensor import Tensor, alias, current, payload, type_of, wrap
 
 _Pairs = Sequence[tuple[Tensor, Tensor]]
 
@@ -69,6 +70,10 @@ class GradientCapture(Capture):
         # How many nodes each scope had at the end of its latest backward pass.
         self._walked: dict[Scope, int] = {}
         self.rules = rules.Rules()
+        # The steps that a side of a branch frees, and those that were free at every update so far.
+        self._spendable: set[Step] = set()
+        self._spent_at_updates: set[Step] | None = None
+        self._latest_update: tuple[Scope, int] | None = None
 
     def attach_gradient(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule[Tensor]
@@ -180,6 +185,29 @@ class GradientCapture(Capture):
                 for region in sides:
                     if not region.scope.encloses(step.values[0].scope):
                         region.journal.note(Spending(step, self.spent_on_some_paths))
+                        self._spendable.add(step)
+
+    def before_write(self, tensor: Tensor) -> None:
+        super().before_write(tensor)
+        lifted, moment = self.real.get(memory_key(tensor)), (self.scope, len(self._spendable))
+        if lifted and not lifted.stand_in._stop_gradient and moment != self._latest_update:
+            steps = self._spendable if self._spent_at_updates is None else self._spent_at_updates
+            self._spent_at_updates = {x for x in steps if x.spent} - self.spent_on_some_paths.keys()
+            self._latest_update = moment
+
+    def postponed_history(self, tensor: Tensor) -> tuple[Any, ...] | None:
+        edge = made_by(tensor)
+        if edge is None or edge[0] not in (self._spent_at_updates or ()):
+            return None
+        program, positions = postponing.program_for(payload(tensor), self.top)
+        inputs: list[Any] = [Source(self.feeds[position], "") for position in positions]
+        places = {self.top.inputs[position]: n for n, position in enumerate(positions)}
+        for _, stand_in, value in self.lifted.values():
+            is_changed = storage_of(stand_in).data is not value
+            if is_changed and stand_in._stop_gradient and value in places:
+                # Such as the state of the random generator, which changes on every run.
+                inputs[places[value]] = ops.copy(wrap(value))
+        return postponing.give_history, program, inputs
 
     def before_accumulating(self, outputs: Sequence[Tensor], found: _Pairs) -> None:
         self._check(outputs, found, accumulates=True)
