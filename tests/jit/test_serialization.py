@@ -535,3 +535,66 @@ def test_a_property_is_callable_and_is_left_out_of_the_file(tmp_path):
     assert (net.rate(), net.rate.is_property) == (1.5, True)
     with pytest.warns(UserWarning, match="the property rate is not saved"):
         sampan.jit.save(net, tmp_path / "m", [sampan.static.InputSpec([1, 2])])
+
+
+class Trained(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(2, 3), nn.Linear(3, 4)
+
+    def forward(self, x, label):
+        assert label.shape[0] == x.shape[0]
+        hidden = self.body(x)
+        scores = self.head(hidden)
+        return {"scores": scores, "hidden": [hidden, 7], "loss": F.cross_entropy(scores, label)}
+
+
+LABELS = np.int64([3, 0])
+LABELLED = [ROWS, InputSpec([None], "int64")]
+
+
+@pytest.mark.parametrize(
+    ("choose", "positions"),
+    [
+        (lambda net, results: [-1, 0, 1, 1], [2, 0, 1, 1]),
+        (lambda net, results: net.forward.outputs[:0:-1], [2, 1]),
+        (lambda net, results: [results["loss"], results["hidden"][0]], [1, 0]),
+    ],
+)
+def test_output_spec_chooses_and_orders_the_outputs(choose, positions, each_format):
+    net = to_static(Trained(), LABELLED, backend="numpy", full_graph=True)
+    results = net(*map(sampan.to_tensor, (X, LABELS)))
+    outputs = [results["hidden"][0], results["loss"], results["scores"]]
+    loaded = reloaded(net, output_spec=choose(net, results))
+    assert_arrays(call(loaded, [X, LABELS]), [outputs[n].numpy() for n in positions])
+
+
+def test_pruning_drops_the_inputs_and_the_weights_that_the_outputs_do_not_need(each_format):
+    net = Trained()
+    loaded = reloaded(net, LABELLED, output_spec=[0], input_names_after_prune=["x"])
+    assert (input_names(), len(loaded.parameters())) == (["x"], 2)
+    assert_arrays(call(loaded, [X]), [net.body(sampan.to_tensor(X)).numpy()])
+
+
+def test_onnx_export_takes_an_output_spec():
+    sampan.onnx.export(net := Trained(), "net", LABELLED, output_spec=[2])
+    expected = net.head(net.body(sampan.to_tensor(X))).numpy()
+    assert_arrays(onnx_runner(Path("net.onnx"))([X, LABELS]), [expected])
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"output_spec": (0,)}, TypeError, "must be a list"),
+        ({"output_spec": ["loss"]}, TypeError, "takes positions"),
+        ({"output_spec": []}, ValueError, "at least one"),
+        ({"output_spec": [3]}, ValueError, "position 3, of 3 outputs"),
+        ({"output_spec": [sampan.ones([2, 9])]}, ValueError, "stands for 0 of"),
+        ({"input_names_after_prune": ["x"]}, ValueError, r"lacks \['label'\]"),
+        ({"input_names_after_prune": ["y"]}, ValueError, r"no inputs \['y'\]"),
+    ],
+)
+def test_a_wrong_choice_of_outputs_or_inputs_saves_nothing(options, error, message):
+    with pytest.raises(error, match=message):
+        sampan.jit.save(Trained(), "net", LABELLED, **options)
+    assert not list(Path().iterdir())

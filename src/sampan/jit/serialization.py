@@ -15,6 +15,7 @@ from sampan.formats.model import SUFFIXES, WEIGHTS, Model, PathLike, load_named
 from sampan.formats.saving import Export, export_of_program, save_model
 from sampan.framework.flags import active_format
 from sampan.jit.export import Branches, Exported, trace_for_export
+from sampan.jit.pruning import pruned
 from sampan.jit.static_function import StaticFunction
 from sampan.jit.translated_layer import TranslatedLayer
 from sampan.nn import Layer
@@ -47,13 +48,12 @@ def exported(
     format: str,
     output_spec: Any = None,
     names: dict[int, str] | None = None,
+    inputs_kept: Sequence[str] | None = None,
 ) -> tuple[Export, list[str]]:
     """Capture a function, a method or a layer for inference, to be saved in a format.
 
     Also return a warning for each thing that the code does and the file will not.
     """
-    if output_spec is not None:
-        raise NotImplementedError("output_spec is not supported; return only the outputs to save")
     if isinstance(target, TranslatedLayer):
         input_spec = input_spec or target._input_spec()
 
@@ -61,6 +61,8 @@ def exported(
         found = trace_for_export(target, input_spec, branches)
         if not found.program.outputs:
             raise ValueError("the model returns no tensor, alone or in a list, tuple or dict")
+        if output_spec is not None or inputs_kept is not None:
+            found = pruned(found, output_spec, inputs_kept)
         export = export_of_program(*found[:3], format, names)
         export.squeezed = found.squeezed
         if branches.met and branches.taken and format != "onnx":
@@ -126,11 +128,11 @@ def save(
     """Save a layer or function as `path.json`, or under the legacy IR as `path.pdmodel`.
 
     The weights go to `path.pdiparams`, and each other compiled method to `path.METHOD.json`.
-    A layer is saved for inference, with its hooks.
+    A layer is saved for inference, with its hooks. `output_spec` and `input_names_after_prune`
+    choose the outputs and the inputs of `forward` to keep.
     """
-    if input_names_after_prune or separate_parameters:
-        options = "input_names_after_prune and separate_parameters"
-        raise NotImplementedError(f"jit.save does not support {options}")
+    if separate_parameters:
+        raise NotImplementedError("jit.save does not support separate_parameters")
     format, methods, names = active_format(), _other_methods(layer), dict[int, str]()
     if methods and not isinstance(layer, TranslatedLayer):
         skip_forward |= getattr(layer.forward, "__func__", None) is Layer.forward
@@ -140,7 +142,11 @@ def save(
         raise ValueError("with skip_forward, jit.save needs a layer with another compiled method")
     exports, losses = dict[str, Export](), list[str]()
     if not skip_forward:
-        exports["forward"], losses = exported(layer, input_spec, format, output_spec, names)
+        exports["forward"], losses = exported(
+            layer, input_spec, format, output_spec, names, input_names_after_prune
+        )
+    elif output_spec is not None or input_names_after_prune is not None:
+        raise ValueError("output_spec and input_names_after_prune need a forward that is saved")
     for name, (method, spec) in methods.items():
         if isinstance(method, StaticFunction) and method.is_property:
             losses.append(f"the property {name} is not saved: only Paddle's C++ API reads one")
