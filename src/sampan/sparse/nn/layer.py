@@ -123,19 +123,15 @@ class SyncBatchNorm(nn.SyncBatchNorm):
 
 
 class _Conv(nn.Layer):
-    def _create(
-        self,
-        rank: int,
-        channels: tuple[int, int],
-        kernel_size: Any,
-        padding_mode: str,
-        attrs: tuple[Any, Any],
+    def __init__(
+        self, shape: list[int], options: Any, padding_mode: str, weight_attr: Any, bias_attr: Any
     ) -> None:
+        super().__init__()
         one_of(padding_mode, ("zeros",), "padding_mode")
-        shape = [*per_axis(kernel_size, rank, "kernel_size"), *channels]
+        self._options = options
         drawn = nn.initializer.Normal(0.0, (2 / math.prod(shape[:-1])) ** 0.5)
-        self.weight = self.create_parameter(shape, attrs[0], default_initializer=drawn)
-        self.bias = self.create_parameter(shape[-1:], attrs[1], is_bias=True)
+        self.weight = self.create_parameter(shape, weight_attr, default_initializer=drawn)
+        self.bias = self.create_parameter(shape[-1:], bias_attr, is_bias=True)
 
 
 class Conv2D(_Conv):
@@ -155,10 +151,9 @@ class Conv2D(_Conv):
         bias_attr: Any = None,
         data_format: str = "NHWC",
     ) -> None:
-        super().__init__()
-        self._options = stride, padding, dilation, groups, data_format
-        attrs = weight_attr, bias_attr
-        self._create(2, (in_channels, out_channels), kernel_size, padding_mode, attrs)
+        shape = [*per_axis(kernel_size, 2, "kernel_size"), in_channels, out_channels]
+        options = stride, padding, dilation, groups, data_format
+        super().__init__(shape, options, padding_mode, weight_attr, bias_attr)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv2d(x, self.weight, self.bias, *self._options)
@@ -181,10 +176,9 @@ class Conv3D(_Conv):
         bias_attr: Any = None,
         data_format: str = "NDHWC",
     ) -> None:
-        super().__init__()
-        self._options = stride, padding, dilation, groups, data_format
-        attrs = weight_attr, bias_attr
-        self._create(3, (in_channels, out_channels), kernel_size, padding_mode, attrs)
+        shape = [*per_axis(kernel_size, 3, "kernel_size"), in_channels, out_channels]
+        options = stride, padding, dilation, groups, data_format
+        super().__init__(shape, options, padding_mode, weight_attr, bias_attr)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv3d(x, self.weight, self.bias, *self._options)
@@ -209,11 +203,10 @@ class SubmConv2D(_Conv):
         data_format: str = "NHWC",
         backend: str | None = None,
     ) -> None:
-        super().__init__()
         one_of(backend, (None, "igemm"), "backend")
-        self._options = stride, padding, dilation, groups, data_format
-        attrs = weight_attr, bias_attr
-        self._create(2, (in_channels, out_channels), kernel_size, padding_mode, attrs)
+        shape = [*per_axis(kernel_size, 2, "kernel_size"), in_channels, out_channels]
+        options = stride, padding, dilation, groups, data_format
+        super().__init__(shape, options, padding_mode, weight_attr, bias_attr)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.subm_conv2d(x, self.weight, self.bias, *self._options)
@@ -238,11 +231,10 @@ class SubmConv3D(_Conv):
         data_format: str = "NDHWC",
         backend: str | None = None,
     ) -> None:
-        super().__init__()
         one_of(backend, (None, "igemm"), "backend")
-        self._options = stride, padding, dilation, groups, data_format
-        attrs = weight_attr, bias_attr
-        self._create(3, (in_channels, out_channels), kernel_size, padding_mode, attrs)
+        shape = [*per_axis(kernel_size, 3, "kernel_size"), in_channels, out_channels]
+        options = stride, padding, dilation, groups, data_format
+        super().__init__(shape, options, padding_mode, weight_attr, bias_attr)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.subm_conv3d(x, self.weight, self.bias, *self._options)
