@@ -28,6 +28,15 @@ FOUND = {
     "an exported triu keeps the signs of zeros": Case(
         "def f(x, w):\n    return w.triu(-1)\n", ((9, 5),), "onnx", special=0.5, signs=True
     ),
+    "an empty view is flattened without a copy": Case(
+        "def f(x, w):\n    return w[..., -2::-2, :].flatten(1)\n", ((1, 1, 2),)
+    ),
+    "an index is not checked where there is nothing to write": Case(
+        "def f(x, w):\n    x[[1]] = 2\n    return x\n", ((1, 3), (1, 0), (2, 0)), declared=True
+    ),
+    "an index is not checked where there is nothing to read": Case(
+        "def f(x, w):\n    return x[[1]]\n", ((2, 2), (2, 0), (1, 0)), declared=True
+    ),
 }
 
 

@@ -70,7 +70,7 @@ def _reshaped(old: Shape, strides: Shape, new: Shape, equal: _Comparer) -> Shape
             found.append(stride * taken)
             taken *= left.pop()
         if position < len(runs) and not equal(taken, count):
-            return None
+            return _packed(new, 1) if any(equal(size, 0) for size in old) else None
     return (*strides[-1:] * len(left), *found[::-1]) if strides else (1,) * len(new)
 
 

@@ -32,13 +32,22 @@ def _key(axis: int, indices: Sequence[Array]) -> Any:
     return (*[ALL] * axis, *indices)
 
 
+def _reaches_elements(x: Array, axis: int, indices: Sequence[Array]) -> bool:
+    """If another axis is empty no kernel reads an index, so none is out of range."""
+    is_indexed = axis + len(indices) <= x.ndim
+    return not is_indexed or 0 not in (*x.shape[:axis], *x.shape[axis + len(indices) :])
+
+
 def _gather(x: Array, *indices: Array, axis: int) -> Array:
     try:
         if len(indices) == 1 and x.ndim:
             return x.take(indices[0], axis)
         return np.array(x[_key(axis, indices)], copy=indices[0].ndim == 0 or None)
     except IndexError as error:
-        raise _out_of_range(x, error) from None
+        if _reaches_elements(x, axis, indices):
+            raise _out_of_range(x, error) from None
+    picked = np.broadcast_shapes(*(index.shape for index in indices))
+    return np.empty((*x.shape[:axis], *picked, *x.shape[axis + len(indices) :]), x.dtype)
 
 
 GATHER = define(
@@ -83,7 +92,8 @@ def _scatter(x: Array, values: Array, *indices: Array, axis: int, combine: str) 
         else:
             _COMBINERS[combine].at(result, key, values)
     except IndexError as error:
-        raise _out_of_range(x, error) from None
+        if _reaches_elements(x, axis, indices):
+            raise _out_of_range(x, error) from None
     return result
 
 
