@@ -100,3 +100,33 @@ def test_a_capsule_shares_memory(part):
     y[...] = 1
     x.scale_(2.0)
     assert (part(x) == 2).all() and (y == 2).all()
+
+
+SHARES = {
+    "x.to('float32')": False,
+    "x.to('cpu', 'float32')": False,
+    "x.to(dtype='float32', copy=False)": False,
+    "x.to(x.dtype)": True,
+    "x.to('cpu', x.dtype)": True,
+    "x.to('cpu', copy=True)": False,
+    "x.to(x * 2)": True,
+    "x.astype('float32')": True,
+    "x.cast('float32')": False,
+    "x.cpu()": True,
+    "x.float()": True,
+    "x.contiguous()": True,
+    "sampan.asarray(x)": False,
+    "sampan.einsum('ij->ij', x)": True,
+    "sampan.einsum('ij->ji', x)": False,
+    "sampan.cartesian_prod([x[0]])": True,
+    "nn.functional.dropout(x, training=False)": False,
+    "nn.functional.dropout2d(x[None, None], training=False)": True,
+}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: to_static(f, backend="numpy")])
+@pytest.mark.parametrize(("expression", "shares"), SHARES.items())
+def test_a_call_that_changes_nothing_copies_where_paddle_does(expression, shares, wrap):
+    y = wrap(eval(f"lambda x: {expression}"))(x := sampan.zeros([2, 3]))
+    x[...] = 1
+    assert bool(y.all()) is shares

@@ -103,6 +103,7 @@ VIEWS = [
     "x.narrow(0, 0, 1)",
     "x.view([3, 2])",
     "x.astype('float32')",
+    "paddle.einsum('ij', x)",
 ]
 COPIES = [
     "x.split(1)[0]",
@@ -116,7 +117,7 @@ COPIES = [
     "x.flip([])",
     "x.roll(0)",
     "x.clip()",
-    "paddle.einsum('ij', x)",
+    "paddle.einsum('ij->ji', x)",
     "paddle.add_n([x])",
     "x.real()",
     "x.scale()",

@@ -50,7 +50,9 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
         rest = [term for position, term in enumerate(terms) if position not in pair]
         needed = {*wanted, *(label for term in rest for label in term.labels)}
         terms = [_contract(terms[pair[0]], terms[pair[1]], needed), *rest]
-    return ops.copy(_keeping(terms[0], set(wanted)).ordered(wanted))
+    result = _keeping(terms[0], set(wanted)).ordered(wanted)
+    # Paddle gives a view only for an equation that changes nothing.
+    return result[...] if result is operands[0] else ops.copy(result)
 
 
 def _labels(subscripts: str, spare: int) -> list[str]:

@@ -68,8 +68,8 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Convert to a tensor, copying always (`copy=True`), never (False) or where needed (None)."""
-    if not copy and isinstance(obj, Tensor) and chosen_dtype(dtype, obj.dtype) is obj.dtype:
+    """Convert to a tensor, which is a copy unless `copy` is False."""
+    if copy is False and isinstance(obj, Tensor) and chosen_dtype(dtype, obj.dtype) is obj.dtype:
         return obj
     if copy is False:
         raise invalid(ValueError, f"a {type(obj).__name__} cannot be converted without a copy")

@@ -113,7 +113,10 @@ class TensorConveniences(TensorMemory):
         return get_device(self)  # type: ignore[no-any-return]
 
     def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        """Convert to a dtype, a device or both, or to those of another tensor, in any order."""
+        """Convert to a dtype, a device or both, or to those of another tensor, in any order.
+
+        As in Paddle, a dtype that is given as a string always makes a copy.
+        """
         result, device, copy = self, None, kwargs.pop("copy", False)
         for keyword in kwargs:
             one_of(keyword, ("device", "dtype", "other", "blocking", "non_blocking"), "a keyword")
@@ -123,14 +126,15 @@ class TensorConveniences(TensorMemory):
             if isinstance(spec, Tensor):
                 result, device = result.astype(spec.dtype), spec.place
             elif _is_dtype(spec):
-                result = result.astype(spec)
+                result, copy = result.astype(spec), copy or isinstance(spec, str)
             else:
                 device = spec
         result = moved(result, device)
-        return ops.copy(result) if copy else result
+        return ops.copy(self) if copy and result is self else result
 
     def _to(self: Tensor, device: Any = None, dtype: Any = None, blocking: Any = None) -> Tensor:
         # The in-place conversion on which PaddleNLP builds its own `Parameter.to`.
+        dtype = None if dtype is None else dtypes.as_dtype(dtype)
         if (converted := self.to(device=device, dtype=dtype)) is not self:
             self.data = converted
         return self

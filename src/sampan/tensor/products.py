@@ -232,8 +232,9 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
 
 def cartesian_prod(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """Return every choice of one element from each vector, one per row."""
-    columns = [flat(grid) for grid in meshgrid(x)]
-    return columns[0] if len(columns) == 1 else ops.stack(columns, 1)
+    if len(x) == 1:
+        return flat(x[0])
+    return ops.stack([flat(grid) for grid in meshgrid(x)], 1)
 
 
 @api

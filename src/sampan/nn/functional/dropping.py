@@ -83,6 +83,8 @@ def dropout(
             mutation.write(x, y)
         return x if inplace else y
     upscale = mode == "upscale_in_train"
+    if not training and upscale and axis is not None:
+        return x
     if not training:
         y = ops.copy(x) if upscale else x * (1 - p)
     elif are_alike(x) and x.dtype.is_inexact and type(p) is float and p < 1:
