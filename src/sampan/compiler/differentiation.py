@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sampan.compiler.ir import Builder, Program, Value, replay
 from sampan.compiler.ir.builder import SCALAR_DTYPES, scalar_tensor
 from sampan.compiler.ir.program import Node, copied, live_nodes
+from sampan.compiler.keeping import Keeper
 from sampan.runtime import ops
 from sampan.runtime.backward import gradients
 from sampan.runtime.grad_mode import enable_grad
@@ -19,21 +20,25 @@ class Derivative:
 
     `forward` gives the program's outputs, then the residuals. A backward graph takes the
     residuals, the program's inputs listed in `kept`, and a gradient for each used output. With
-    `keeps_gates`, those of recurrent layers are residuals too, and else they are computed again.
+    `keeps_steps`, the gates of recurrent layers and the turns of loops are residuals too, and else
+    they are computed again.
     """
 
     def __init__(
-        self, program: Program, tracked: Sequence[bool], keeps_gates: bool = False
+        self, program: Program, tracked: Sequence[bool], keeps_steps: bool = False
     ) -> None:
-        if keeps_gates and any(node.op is RECURRENT for node in program.nodes):
+        if keeps_steps and any(node.op is RECURRENT for node in program.nodes):
             program = _keeping_gates(program)
         self._builder = builder = Builder()
+        self._keeper = Keeper() if keeps_steps else None
         with builder, enable_grad():
             pairs = zip(program.inputs, tracked, strict=True)
             self._inputs = [builder.add_input(value.type, on, value.name) for value, on in pairs]
             self._outputs = replay(program, self._inputs)
             self.differentiable = [not output.stop_gradient for output in self._outputs]
             inputs = list(builder.top.inputs)
+            if self._keeper:
+                self._keeper.note(builder.top.nodes)
 
             seeds, nodes, results, _ = self._record_backward(self.differentiable)
             used = [value for node in nodes for value in node.inputs] + results
@@ -48,7 +53,8 @@ class Derivative:
             self._symbols = everything.free_symbols()
             scalars = [scalar_tensor(unknown) for unknown in self._symbols]
             values = [payload(tensor) for tensor in (*self._outputs, *scalars)] + residuals
-            self.forward = copied(inputs, live_nodes(builder.top.nodes, values), values)
+            nodes = [*(self._keeper.starts if self._keeper else ()), *builder.top.nodes]
+            self.forward = copied(inputs, live_nodes(nodes, values), values)
 
     def backward(self, used: Sequence[bool]) -> tuple[Program, list[int]]:
         """Return the graph for gradients of the `used` outputs, and the inputs it gives them to."""
@@ -74,6 +80,8 @@ class Derivative:
         # Constants are cheaper to make again than to keep.
         constants = [node for node in scope.nodes[:start] if node.op is ops.creation.CONSTANT]
         nodes = live_nodes(constants + scope.nodes[start:], results)
+        if self._keeper:
+            nodes = live_nodes(self._keeper.rewritten(nodes), results)
         scope.nodes, scope.reusable, scope.elements = scope.nodes[:start], reusable, elements
         return [payload(seed) for seed in seeds], nodes, results, reached
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.compiler.backends import disk_cache
-from sampan.compiler.backends.choice import check_backend, engine_named
+from sampan.compiler.backends.choice import check_backend, engine_named, resolved
 from sampan.compiler.backends.engine import (
     Compiled,
     Engine,
@@ -22,6 +22,7 @@ from sampan.compiler.backends.engine import (
 from sampan.compiler.backends.numpy_source import numpy_runner
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir.program import Program
+from sampan.compiler.keeping import keeping_turns
 from sampan.compiler.passes import baked, optimize
 from sampan.runtime.interruptions import shielded
 from sampan.runtime.locks import Lock
@@ -121,6 +122,8 @@ def prepared(
     program: Program, backend: str, constants: Mapping[int, Array] | None = None
 ) -> Program:
     """Return a copy of a program after the passes for an engine. It may share the constants."""
+    if resolved(backend) == "native":
+        program = keeping_turns(program)
     # The reference judges the passes, so it runs none.
     program = (baked if backend == "numpy" else optimize)(program, constants)
     engine_named(backend).passes(program)

@@ -90,7 +90,7 @@ class Trainer:
         self._read: Callable[[Tensor], Any] = _elements if gpu is None else mirror_of
         self._wrap: Callable[[Any], Tensor] = wrap if gpu is None else wrap_mirror
         is_native = gpu is None and resolved(backend) == "native"
-        self._derivative = Derivative(program, tracked, keeps_gates=is_native)
+        self._derivative = Derivative(program, tracked, keeps_steps=is_native)
         self.forward = self._compile(self._derivative.forward)
         self._backwards: dict[tuple[bool, ...], tuple[Executable, list[int]]] = {}
         self._lock = Lock()

@@ -6,12 +6,13 @@ Their functions work on flat lists of tensors and their blocks must not write to
 A kernel here takes each block as a function from arrays to a list of arrays.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from sampan.compiler.ir.edits import Change, Edit, in_edits
+from sampan.compiler.ir.edits import in_edits
 from sampan.compiler.ir.hoisting import hoisted
-from sampan.compiler.ir.program import Program
+from sampan.compiler.ir.markers import unmarked
+from sampan.compiler.ir.program import Program, Value
 from sampan.compiler.ir.replay import REPLAYERS, Block, replay
 from sampan.compiler.ir.scope import Scope, active_builder
 from sampan.compiler.ir.unwinding import Kernel, unwind
@@ -22,7 +23,7 @@ from sampan.runtime.custom_gradient import attach_gradient, filled
 from sampan.runtime.dispatch import apply
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.op import Array, TensorType, define
-from sampan.runtime.tensor import Tensor, type_of
+from sampan.runtime.tensor import Tensor, current, payload, type_of
 
 Tensors = Sequence[Tensor]
 
@@ -164,6 +165,7 @@ def _while_gradient(
         reason = "a second derivative of a tensor loop cannot be taken inside the graph"
         raise builder.refuse("loop-gradient", reason, "Take it outside the compiled function.")
     tracked = [value.tracked for value in body.inputs]
+    attrs: dict[str, Any] = {"count": count, "tracked": tuple(tracked), "original": body}
     if loose := hoisted(body):
         body = _recorded(loose, inputs[1 + count :], count)
     with builder.inside(Scope(builder.scope)) as scope:
@@ -176,7 +178,6 @@ def _while_gradient(
     step, captured = _close(scope, found)
     assert not captured
     given = [seed for seed, on in zip(filled(grads, outputs), tracked) if on]
-    attrs: dict[str, Any] = {"count": count, "tracked": tuple(tracked)}
     attrs["body"], attrs["turn"] = in_edits(body, 1, body.inputs[:count], gradients=False)
     sources = [*step.inputs[len(tracked) :], *[None] * sum(tracked[count:])]
     attrs["step"], attrs["back"] = in_edits(step, 0, sources, gradients=True)
@@ -189,7 +190,8 @@ WHILE = define("while", _while_type, _while, _while_gradient, "inputs", multiple
 
 # Takes the inputs of a `while` and the gradients of its tracked results, and gives those of its
 # tracked inputs. It runs `body` again, and then `step` on each turn's state, backwards. The two
-# give edits: `turn` are those of the state, and `back` those of the gradients.
+# give edits: `turn` are those of the state, and `back` those of the gradients. `original`
+# is the loop's own body, from which `keeping` derives a gradient that runs nothing again.
 WHILE_GRADIENT = define(
     "while_gradient",
     lambda test, *inputs, tracked, **_: [x for x, on in zip(inputs, tracked) if on],
@@ -199,53 +201,35 @@ WHILE_GRADIENT = define(
 
 
 def _replay_unwind(
-    test: Tensor,
-    *inputs: Tensor,
-    body: Block,
-    turn: Sequence[Edit],
-    count: int,
-    tracked: Sequence[bool],
-    **_: Any,
+    test: Tensor, *inputs: Tensor, original: Block, count: int, tracked: Sequence[bool], **_: Any
 ) -> list[Tensor]:
-    def whole_body(*operands: Tensor) -> list[Tensor]:
-        state, outputs = list(operands[:count]), iter(body(*operands))
-        again = next(outputs)
-        for edit in turn:
-            state[edit.slot] = _changed(state[edit.slot], edit.filled(outputs))
-        return [again, *state]
-
     found = iter(inputs[len(tracked) :])
     seeds = [next(found) if on else None for on in tracked[:count]]
     with set_grad_enabled(context.grad_enabled and not all(x.stop_gradient for x in inputs)):
         return pull_back(
-            lambda *xs: _replay_while(test, *xs, body=whole_body, count=count),
+            lambda *xs: _replay_while(test, *xs, body=original, count=count),
             inputs[: len(tracked)],
             seeds,
             tracked,
         )
 
 
-def _changed(x: Tensor, change: Change) -> Tensor:
-    kind, value, key, _ = change
-    if kind != "write":
-        return ops.concat([x, value]) if kind == "append" else value
-    if not any(isinstance(part, Tensor) for part in key):
-        return ops.index_update(x, value, key)
-    indices = [ops.as_tensor(part) for part in key if not isinstance(part, slice)]
-    return ops.scatter(x, indices, value, len(key) - len(indices))
-
-
-def emit_while(test: Any, initial: Tensors, scope: Scope, outputs: Tensors) -> list[Tensor]:
+def emit_while(
+    test: Any, initial: Tensors, scope: Scope, outputs: Tensors, origin: Hashable = None
+) -> list[Tensor]:
     """Add a `while` whose body has been recorded. `test` is a bool, which may be symbolic."""
     test = ops.scalar(test & active_builder().scope.checked, dtypes.bool_)
     with active_builder().inside(scope):
         again = ops.scalar(ops.item(outputs[0]) & scope.checked, dtypes.bool_)
     body, fixed = _close(scope, [again, *outputs[1:]])
+    body.origin = origin or body.origin
     results = apply(WHILE, test, *initial, *fixed, body=body, count=len(initial))
     return [x if value.tracked else x.detach() for x, value in zip(results, body.inputs)]
 
 
-def loop(test: Tensor, initial: Tensors, body: Callable[..., Tensors]) -> list[Tensor]:
+def loop(
+    test: Tensor, initial: Tensors, body: Callable[..., Tensors], origin: Hashable = None
+) -> list[Tensor]:
     """Repeat `test, *values = body(*values)` while the 0-D bool `test` is true."""
     if context.recorder is None:
         while test:
@@ -269,7 +253,7 @@ def loop(test: Tensor, initial: Tensors, body: Callable[..., Tensors]) -> list[T
             same = map(symbolic.same, old.dims, new.dims)
             varying.update((position, axis) for axis, equal in enumerate(same) if not equal)
         if before == (len(varying), sum(tracked)):
-            return emit_while(ops.item(test), initial, scope, outputs)
+            return emit_while(ops.item(test), initial, scope, outputs, origin)
 
 
 def _opened(type: TensorType, position: int, varying: set[tuple[int, int]]) -> TensorType:
@@ -278,10 +262,23 @@ def _opened(type: TensorType, position: int, varying: set[tuple[int, int]]) -> T
     return TensorType(tuple(shape), type.dtype)
 
 
-def _replay_while(
-    test: Tensor, *inputs: Tensor, body: Callable[..., Tensors], count: int
-) -> list[Tensor]:
-    return loop(test, inputs[:count], lambda *carried: body(*carried, *inputs[count:]))
+def _replay_while(test: Tensor, *inputs: Tensor, body: Block, count: int) -> list[Tensor]:
+    origin = _origin(body, [test, *inputs]) if context.recorder else None
+    return loop(test, inputs[:count], lambda *carried: body(*carried, *inputs[count:]), origin)
+
+
+def _origin(body: Block, inputs: Tensors) -> Hashable:
+    """Name the replay of a loop. That of its gradient replays it on the same inputs."""
+    numbers = [body.scalars.get(x.serial, x) for x in body.program.free_symbols()]
+    keys = [x.serial if isinstance(x, symbolic.Sym) else repr(x) for x in numbers]
+    return body.program.origin, *keys, *(_outermost(payload(current(x))) for x in inputs)
+
+
+def _outermost(value: Value) -> Value:
+    """Return the first value with the same elements, also if a block has captured this one."""
+    value = unmarked(value)
+    captured = () if value.node else value.scope.captured.values()
+    return next((_outermost(payload(outer)) for outer, own in captured if own is value), value)
 
 
 REPLAYERS[WHILE], REPLAYERS[WHILE_GRADIENT] = _replay_while, _replay_unwind

@@ -8,7 +8,7 @@ block of `if` or `while`) sees the symbols around it but no values: those are pa
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from sampan.compiler.errors import Location
@@ -90,6 +90,14 @@ class Program:
     inputs: list[Value] = dataclasses.field(default_factory=list)
     nodes: list[Node] = dataclasses.field(default_factory=list)
     outputs: list[Value] = dataclasses.field(default_factory=list)
+    # Loops whose bodies have the same one give the same results, so a gradient can find its loop.
+    origin: Hashable = dataclasses.field(default_factory=object)
+
+    def copy(self) -> Program:
+        """Return a program of the same origin, which can be edited without harm to this one."""
+        twin = copied(self.inputs, self.nodes, self.outputs)
+        twin.origin = self.origin
+        return twin
 
     def walk(self) -> Iterator[Node]:
         """Yield every node, those of nested programs too."""
@@ -166,9 +174,7 @@ def copied(inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Val
     program = Program([twin(value, None) for value in inputs])
     for node in nodes:
         attrs = {
-            name: copied(attr.inputs, attr.nodes, attr.outputs)
-            if isinstance(attr, Program)
-            else attr
+            name: attr.copy() if isinstance(attr, Program) else attr
             for name, attr in node.attrs.items()
         }
         new = Node(node.op, [twins[value] for value in node.inputs], attrs, [], node.location)

@@ -28,6 +28,7 @@ def unwind(
     back: Sequence[Edit],
     count: int,
     tracked: Sequence[bool],
+    **_: object,
 ) -> list[Array]:
     """Return the gradients of a loop's tracked inputs."""
     fixed, seeds = inputs[count : len(tracked)], inputs[len(tracked) :]

@@ -95,3 +95,18 @@ def test_a_growing_block_is_seldom_moved():
         capacity, copied = memory.grown(capacity), copied + capacity
     assert copied < capacity / 6
     assert memory.grown(1 << 30) == 1 << 31
+
+
+@pytest.mark.parametrize("place", [lambda change: change, under_an_if])
+def test_a_second_run_grows_nothing(place, monkeypatch):
+    def function(x):
+        body = lambda rows, n: [n < TURNS, place(appended)(rows, ops.index(x, (0,)), n), n + 1]
+        return loop(ops.reduce_max(x) > 0, [x, ops.scalar(0, dtypes.int64)], body)[0]
+
+    x = normal(2, WIDTH)
+    executable = compiled(function, x, backend="native")
+    expected = executable.run([x])
+    monkeypatch.setattr(memory, "allocate", lambda size: pytest.fail("a block has grown"))
+    for _ in range(3):
+        assert_equal(executable.run([x]), expected)
+    assert (executable.backend, executable.reruns) == ("native", 0)

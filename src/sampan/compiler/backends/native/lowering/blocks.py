@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sampan.compiler.backends.native.kernels.formulas import REDUCTIONS, ROWS
 from sampan.compiler.backends.native.lowering.expressions import GATHERS, expression_of
@@ -18,6 +18,7 @@ from sampan.compiler.ir.program import Node, Program, Value
 from sampan.runtime.symbolic import same, same_shape
 
 _VIEWS = ("reshape", "transpose", "index", "broadcast_to")
+_WRITING = ("index_update", "scatter", "if", "while")
 _LARGE = 1 << 12
 
 
@@ -95,11 +96,32 @@ def lower_block(
             _lower_group(g, step)
             results = {value: g.views[value] for value in step.results}
         else:
+            if step.op.name in _WRITING:
+                _move_parts_out(g, step, last)
             results = dict(zip(step.outputs, _lower_node(g, step), strict=True))
         for value, view in results.items():
             _define(g, value, view, last.get(value, -1))
     g.now, g.nodes = len(steps), []
     return [g.views[value] for value in program.outputs]
+
+
+def _move_parts_out(g: Lowering, node: Node, last: Mapping[Value, float]) -> None:
+    """Copy the rows of a loop's state that are read later, so that a node can write to that."""
+    for whole in [g.views[value] for value in node.inputs]:
+        buffer = whole.buffer
+        if not buffer.moves or buffer not in g.until or g.is_last_use(buffer) or g.deferred:
+            continue
+        later = {
+            x: view
+            for x, view in g.views.items()
+            if view.buffer is buffer and last.get(x, -1) > g.now
+        }
+        size = sum(g.plan.likely(product(view.shape)) for view in later.values())
+        if 2 * size <= g.plan.likely(product(whole.shape)):
+            for value, view in later.items():
+                g.views[value] = copied(g, view)
+                g.until[g.views[value].buffer] = last[value]
+            g.until[buffer] = g.now
 
 
 def _in_memory(g: Lowering, node: Node) -> list[View]:

@@ -15,6 +15,8 @@ from sampan.compiler.backends.native.running import scalars
 from sampan.compiler.backends.native.running.registers import REGISTER, Stop, declare_registers
 
 WORDS = 4
+# A slot has the address and the size of its memory, and the slot that this memory belongs to.
+SLOT_WORDS = 3
 # A launch is shared from this much work on, or from the second once the run has workers.
 _WORTH_WAKING, _WORTH_SHARING = 1_500_000, 200_000
 # The machine pauses after this much work, which is some hundredths of a second.
@@ -134,12 +136,24 @@ def _reserve(s: _State) -> None:
         s.stop(Stop.NEEDS_MEMORY)
 
 
+def _swap(s: _State, one: Expr, other: Expr) -> None:
+    for part in range(SLOT_WORDS):
+        first, second = s.read(one + part), s.read(other + part)
+        s.write(one + part, second)
+        s.write(other + part, first)
+
+
 def _exchange(s: _State) -> None:
     """Exchange the memory of the slots a and b."""
-    for part in (0, 1):
-        first, second = s.read(s.a + part), s.read(s.second + part)
-        s.write(s.a + part, second)
-        s.write(s.second + part, first)
+    _swap(s, s.a, s.second)
+
+
+def _send_home(s: _State) -> None:
+    """Exchange the memory of the slot a with the slot that it belongs to, until a has its own."""
+    home = s.read(s.a + 2)
+    with s.k.when(home.differs(s.a)):
+        _swap(s, s.a, home)
+        s.position.value = s.here
 
 
 def _launch(s: _State) -> None:
@@ -180,6 +194,7 @@ INSTRUCTIONS: dict[str, Callable[[_State], None]] = {
     "array": _array,
     "reserve": _reserve,
     "exchange": _exchange,
+    "send_home": _send_home,
     "launch": _launch,
     **{name: functools.partial(_arithmetic, f, I64) for name, f in scalars.ON_INTEGERS.items()},
     **{f"{n}.f": functools.partial(_arithmetic, f, F64) for n, f in scalars.ON_FLOATS.items()},

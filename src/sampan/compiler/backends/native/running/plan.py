@@ -300,12 +300,17 @@ class PlanBuilder:
         self, inputs: list[tuple[str, int]], outputs: list[Output], ahead: list[int]
     ) -> Plan:
         """Give each buffer its slot and each label its place, and return the plan."""
-        self.emit("end")
         own = [buffer for buffer in self._buffers if not buffer.borrowed]
         slots = share_slots(own, [self.likely(buffer.size) for buffer in own])
-        first = self.fresh(2 * (max(slots, default=-1) + 1))
+        homes = [self.fresh(machine.SLOT_WORDS) for _ in range(max(slots, default=-1) + 1)]
+        for home in homes:
+            self._registers[home + 2] = home
         for buffer, slot in zip(own, slots):
-            buffer.register = first + 2 * slot
+            buffer.register = homes[slot]
+        # A block that has grown must take the same way in the next run, or another would grow too.
+        for home in dict.fromkeys(buffer.register for buffer in own if buffer.moves):
+            self.emit("send_home", home)
+        self.emit("end")
         constants = {}
         for buffer in self._buffers:
             if buffer.array is not None:

@@ -4,31 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from sampan.compiler.backends.native.spelling.own_ops import own_op
+from sampan.compiler.keeping.stacks import rows_of
 from sampan.runtime import dtypes, ops, symbolic
-from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DType
-from sampan.runtime.op import Op, TensorType
-from sampan.runtime.ops.creation import same_type
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tensor import Tensor
 
 Loader = Callable[[], Any]
-
-_APART = Op("apart", same_type, np.copy)
-_ROWS = own_op("rows", lambda x, start, count: TensorType((count, *x.shape[1:]), x.dtype))
-
-
-def apart(x: Tensor) -> Tensor:
-    """Return the same elements, computed by now, in memory that no other tensor needs."""
-    return apply(_APART, x)
-
-
-def rows_of(x: Tensor, start: Any, count: Any) -> Tensor:
-    """Return rows that exist. Unlike a slice's, their number needs no arithmetic."""
-    return apply(_ROWS, x, start=start, count=count)
 
 
 class Stacks:

@@ -7,12 +7,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.compiler.backends.native.spelling.stacks import Loader, Stacks, apart, rows_of
+from sampan.compiler.backends.native.spelling.stacks import Loader, Stacks
 from sampan.compiler.ir.builder import Builder
 from sampan.compiler.ir.control import branch, loop
 from sampan.compiler.ir.edits import Change, Edit
 from sampan.compiler.ir.program import Node, Program, Value
 from sampan.compiler.ir.replay import replay
+from sampan.compiler.keeping.stacks import apart, rows_of
 from sampan.compiler.passes.rewriting import Rules, Sweep, binds_symbols
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.grad_mode import set_grad_enabled
@@ -141,6 +142,7 @@ def _unwind(
     back: Sequence[Edit],
     count: int,
     tracked: Sequence[bool],
+    **_: object,
 ) -> list[Tensor]:
     fixed, seeds = inputs[count : len(tracked)], inputs[len(tracked) :]
     stacks, undos = Stacks([x.dtype for x in inputs[:count]], outer), list[tuple[int, _Undo]]()
