@@ -148,7 +148,7 @@ def contraction_work(
         arguments.operand("x", x, steps, x.strides[-1])
         arguments.note_rows("x", x, [*(n for n, _ in axes), x.shape[-1]], [*steps, x.strides[-1]])
     arguments.operand("w", weights.panels, [steps[-1] for _, steps in axes])
-    more, unrolled, blocked = depth_arguments(weights, size := out.dtype.itemsize)
+    more, unrolled, blocked = depth_arguments(weights, size := block.type.size)
     arguments.update(more)
     source = "table" if x is None else "adjacent" if same(x.strides[-1], 1) else "strided"
     ragged = not same(weights.columns % block.width, 0)
