@@ -17,7 +17,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
 # The drivers of `ocr` print three digits.
-TOLERANCES = {"ocr": 2e-2, "ocr_training": 2e-3, "trainers": 2e-3}
+TOLERANCES = {"clas_training": 2e-3, "ocr": 2e-2, "ocr_training": 2e-3, "trainers": 2e-3}
 
 
 def installed(requirements: Path, sites: Path) -> Path:
