@@ -1,9 +1,11 @@
 """The private methods through which Paddle's users write optimizers, or adjust a built-in one."""
 
+import contextlib
+import functools
 from typing import Any, NamedTuple
 
 from sampan.optimizer.updates import Options, State, Update, penalized, working_dtype
-from sampan.runtime import dtypes, ops
+from sampan.runtime import dtypes, mutation, ops
 from sampan.runtime.context import eager_only
 from sampan.runtime.tensor import Tensor
 
@@ -15,6 +17,14 @@ class Block(NamedTuple):
     options: Options
     updates: list[Update]
 
+    @property
+    def program(self) -> "Block":
+        """Stand for the program too, in which an override labels its ops. Nothing keeps labels."""
+        return self
+
+    def _optimized_guard(self, param_and_grads: Any) -> Any:
+        return contextlib.nullcontext()
+
 
 class Subclassing:
     """A part of Optimizer. An override of `_append_optimize_op` sees each parameter's step."""
@@ -25,18 +35,35 @@ class Subclassing:
     _rate_ratio: Any
     get_lr: Any
 
+    @functools.cached_property
+    def _params_name(self) -> set[str]:
+        """For an override to note the parameters that it decays."""
+        return set()
+
+    @functools.cached_property
+    def _rate_tensors(self) -> dict[dtypes.DType, Tensor]:
+        return {}
+
     def _planned_by_subclass(
         self, pairs: list[tuple[Tensor, Tensor]], block: Block, has_rule: bool
     ) -> list[Update]:
         eager_only("an optimizer that overrides _append_optimize_op")
-        self._create_accumulators(block, [parameter for parameter, _ in pairs])
-        for parameter, gradient in pairs:
-            if not has_rule:
-                options = self._options_for(parameter, block.options)
-                gradient = penalized(gradient, parameter, options)
-            self._append_optimize_op(block, (parameter, gradient))
-        self._finish_update(block, pairs)
+        if not has_rule:
+            pairs = [(x, penalized(g, x, self._options_for(x, block.options))) for x, g in pairs]
+        self._block = block
+        try:
+            self._create_optimization_pass(pairs)
+        finally:
+            del self._block
         return block.updates
+
+    def _create_optimization_pass(
+        self, parameters_and_grads: list[tuple[Tensor, Tensor]], param_group_idx: int = 0
+    ) -> None:
+        self._create_accumulators(self._block, [parameter for parameter, _ in parameters_and_grads])
+        for pair in parameters_and_grads:
+            self._append_optimize_op(self._block, pair)
+        self._finish_update(self._block, parameters_and_grads)
 
     def _append_optimize_op(self, block: Block, param_and_grad: Any) -> None:
         block.updates.append(self._planned(*param_and_grad, block.rate, block.options))
@@ -49,7 +76,14 @@ class Subclassing:
 
     def _create_param_lr(self, param_and_grad: Any) -> Tensor:
         parameter = param_and_grad[0]
-        return ops.scalar(self.get_lr() * self._rate_ratio(parameter, {}), working_dtype(parameter))
+        ratio, dtype = self._rate_ratio(parameter, {}), working_dtype(parameter)
+        rate = ops.scalar(self.get_lr() * ratio, dtype)
+        if ratio != 1:
+            return rate
+        # As in Paddle, this is one tensor for all steps, since overrides key their caches by it.
+        shared = self._rate_tensors.setdefault(dtype, ops.copy(rate))
+        mutation.write(shared, rate)
+        return shared
 
     def _add_accumulator(
         self,

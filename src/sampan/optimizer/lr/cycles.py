@@ -28,6 +28,16 @@ class CosineAnnealingDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
+        """Take one step from `last_lr`. As in Paddle, a second call does not repeat that rate."""
+        epoch, low = self.last_epoch, self.eta_min
+        before, share = (_cosine(1.0, 0.0, at / self.T_max) for at in (epoch - 1, epoch))
+        # At the bottom there is no height left to scale.
+        turns = (epoch - 1 - self.T_max) % (2 * self.T_max) == 0
+        scaled = low + (self.last_lr - low) * share / symbolic.select(turns, 1.0, before)
+        rate = symbolic.select(turns, self.last_lr + (self.base_lr - low) * share, scaled)
+        return symbolic.select(epoch == 0, self.base_lr, rate)  # type: ignore[no-any-return]
+
+    def _get_closed_form_lr(self) -> float:
         return _cosine(self.base_lr, self.eta_min, self.last_epoch / self.T_max)
 
 

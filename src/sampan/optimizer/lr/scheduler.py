@@ -44,7 +44,9 @@ class LRScheduler:
     def step(self, epoch: int | None = None) -> None:
         """Go to the next epoch, or to the given one."""
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._set_rate(self.get_lr())
+        # A `get_lr` that builds on the last rate cannot jump, so its class has this other method.
+        direct = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
+        self._set_rate((direct or self.get_lr)())
 
     def _set_rate(self, rate: float) -> None:
         self.last_lr = rate
