@@ -16,15 +16,19 @@ from sampan.runtime.tensor import is_in_order
 @pytest.fixture
 def answered(monkeypatch):
     """What the engine has answered: the function, and the op that it is for."""
-    names, run = [], eager_kernels.run
+    names, find = [], eager_kernels.find
 
-    def watched(function, settings, arrays, attrs):
-        results = run(function, settings, arrays, attrs)
-        if results is not None:
-            names.append(f"{function.__name__} {getattr(settings[0], 'name', '')}".strip())
-        return results
+    def watched(function, settings, *rest):
+        def call(arrays):
+            results = found(arrays)
+            if results is not None:
+                names.append(f"{function.__name__} {getattr(settings[0], 'name', '')}".strip())
+            return results
 
-    monkeypatch.setattr(hook, "run", watched)
+        found = find(function, settings, *rest)
+        return found and call
+
+    monkeypatch.setattr(hook, "find", watched)
     return names
 
 
@@ -32,7 +36,7 @@ def answered(monkeypatch):
 def wake(monkeypatch):
     """From the call of this on, the engine takes every large call."""
     monkeypatch.setattr(eager_kernels, "LARGE_PATIENCE", 1)
-    monkeypatch.setattr(eager_kernels, "SMALL_PATIENCE", 1000)
+    monkeypatch.setattr(eager_kernels, "SMALL_EFFORT", 10**6)
     monkeypatch.setattr(eager_kernels, "NEW_SIZES", 1000)
     return lambda: setattr(hook, "is_awake", True)
 
@@ -65,7 +69,7 @@ def test_a_training_step_agrees_with_numpy(answered, wake):
     wake()
     assert_close(train(), expected)
     steps = {f"{a} {b}" for a in ("_composed", "_gradients") for b in ("conv", "batch_norm")}
-    assert {*steps, "_gradients relu", "_moved_by_operands"} <= set(answered)
+    assert {*steps, "_gradients relu", "overwritten"} <= set(answered)
 
 
 def test_dropout_draws_the_same_and_keeps_no_mask(answered, wake):
@@ -194,7 +198,8 @@ def test_very_many_small_calls_wake_the_engine(function, answered, monkeypatch):
     small = numbers(4, 16)
     expected = results()
     eager_kernels.forget()
-    monkeypatch.setattr(fusion, "WAKING_SMALL_CALLS", 10)
+    monkeypatch.setattr(fusion, "WAKING_EFFORT", 50)
+    monkeypatch.setattr(eager_kernels, "SMALL_EFFORT", 50)
     for _ in range(20):
         small + small
     assert not hook.is_awake and not answered
@@ -229,4 +234,4 @@ def test_the_optimizers_of_incubate_agree_with_numpy(answered, wake):
     assert not answered
     wake()
     assert_close(train(), expected)
-    assert answered.count("_moved_by_operands") > 10
+    assert answered.count("overwritten") > 10

@@ -9,6 +9,7 @@ import pytest
 
 import sampan as paddle
 from sampan.optimizer import updates
+from sampan.runtime.fusion import hook
 
 
 def prepared(steps=1, **options):
@@ -28,9 +29,13 @@ def values(weights, optimizer):
     return np.concatenate([x.numpy() for x in (*weights, *ordered)]).tolist()
 
 
-@pytest.fixture(autouse=True, params=[0, 100])
+@pytest.fixture(autouse=True, params=[0, 100, "in place"])
 def staged(request, monkeypatch):
-    monkeypatch.setattr(updates, "_STAGED_ELEMENTS", request.param)
+    if request.param == "in place":
+        hook.wake()
+    else:
+        monkeypatch.setattr(updates, "_STAGED_ELEMENTS", request.param)
+        monkeypatch.setattr(hook, "count", lambda effort: None)
 
 
 @pytest.mark.parametrize("steps", [0, 1])
@@ -54,7 +59,7 @@ def test_a_callback_that_fails():
 
 def test_an_interruption_at_any_call():
     old, new, outcomes = values(*prepared()), values(*prepared(2)), set()
-    for moment in itertools.count(0, 7):
+    for moment in itertools.count(0, 1 if hook.is_awake else 7):
         weights, optimizer = prepared()
         calls = itertools.count()
 

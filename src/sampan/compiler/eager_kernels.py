@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from sampan.runtime.fusion import LARGE, hook
+from sampan.runtime.fusion import LARGE, Call, hook
 from sampan.runtime.op import Shape
+from sampan.runtime.overwriting import overwritten
 
 # Loading LLVM pays after this many large calls with this many elements in all, or after fewer
 # calls that are much larger. One pass of a deep classifier over one image is not enough.
 WAKING_CALLS, WAKING_ELEMENTS = 400, 1 << 24
-# The call with one signature that gets it a plan: a large one, a small one, and one that a plan
-# for open sizes serves already, which costs some microseconds more.
-LARGE_PATIENCE, SMALL_PATIENCE, OPEN_PATIENCE = 2, 4, 200
-# How many new sizes a family meets before it gets a plan for all.
-NEW_SIZES = 4
+# The call with one signature that gets it a plan: a large one, and one that a plan for open sizes
+# serves already, which costs some microseconds more. Small ones must have taken this much effort.
+LARGE_PATIENCE, OPEN_PATIENCE, SMALL_EFFORT = 2, 200, 500
+# How many new sizes a family meets before it gets a plan for all. Small calls with less than this
+# effort would lose more than that by such a plan.
+NEW_SIZES, OPEN_EFFORT = 4, 40
 # Patience doubles after this many plans, lest an attribute that keeps changing cost one each step.
 PLANS_TO_DOUBT = 1024
 MAX_SIGNATURES, MAX_FAMILIES = 4096, 2048
@@ -29,7 +31,6 @@ MAX_SIGNATURES, MAX_FAMILIES = 4096, 2048
 _CONVOLUTIONS = ("conv", "conv_transpose")
 _SIZE_ATTRIBUTES = ("size", "shape")
 
-Plan = Callable[[Sequence[Any], Sequence[int]], Any]
 # For each operand and each attribute of sizes, the sizes. Open ones are numbered -1, -2 and so on.
 Pattern = tuple[Shape, ...]
 
@@ -41,7 +42,7 @@ class _Entry:
 
     def __init__(self, due: float, elements: int = 0) -> None:
         self.calls, self.due, self.elements = 0, due, elements
-        self.plan: Plan | None = None
+        self.plan: Any = None
         # What the open sizes of the plan are in these calls.
         self.sizes: Sequence[int] = ()
 
@@ -54,32 +55,67 @@ class _Work:
 
 _signatures: dict[Hashable, _Entry] = {}
 _families: dict[Hashable, _Entry] = {}
+# By signature and strides: the entry, its call, and the count up to which that is the answer.
+_calls: dict[Hashable, tuple[_Entry, Call | None, float]] = {}
 
 
-def run(
-    function: Callable[..., Any], settings: tuple[Any, ...], arrays: Sequence[Any], attrs: Any
-) -> Any:
+def find(
+    function: Callable[..., Any],
+    settings: tuple[Any, ...],
+    arrays: Sequence[Any],
+    attrs: Any,
+    effort: int,
+) -> Call | None:
     """Answer the runtime's hook."""
-    key = function, settings, *attrs.items(), *[(x.shape, x.dtype, type(x)) for x in arrays]
+    parts = [function, settings, *attrs.items()] if attrs else [function, settings]
     try:
-        entry = _signatures.get(key)
-    except TypeError:  # an attribute such as an array
+        for x in arrays:
+            parts += x.shape, x.strides, x.dtype
+        known = _calls.get(key := tuple(parts))
+    except (TypeError, AttributeError):  # an attribute such as an array, or a value of a graph
         return None
-    if entry is None:
-        entry = _keep(_signatures, key, _first_call(arrays), MAX_SIGNATURES)
-        if hook.is_awake and entry.due != np.inf:
-            # The second axis mostly has channels, and is opened only where it keeps changing.
-            for opens_channels in (False, True):
-                if entry.plan is None:
-                    _join_family(entry, function, settings, arrays, attrs, opens_channels)
+    if known is not None:
+        entry, call, due = known
+        if entry.calls + 1 < due:
+            entry.calls += 1
+            return call
+    entry = _entry_of(function, settings, arrays, attrs, effort)
     entry.calls += 1
     if not hook.is_awake:
         _count(entry)
-    elif entry.calls >= entry.due:
+        return None
+    if entry.calls >= entry.due:
         entry.due = np.inf
         entry.plan, entry.sizes = _planned(function, settings, arrays, attrs), ()
-    plan = entry.plan
-    return plan and plan(arrays, entry.sizes)
+    due, call = entry.due, entry.plan and entry.plan.bound(arrays, entry.sizes)
+    if len(_calls) >= 2 * MAX_SIGNATURES:
+        _calls.clear()
+    _calls[key] = entry, call, due
+    return call
+
+
+def _entry_of(
+    function: Any, settings: tuple[Any, ...], arrays: Sequence[Any], attrs: Any, effort: int
+) -> _Entry:
+    # Strides are left out, since they change down a whole model when its first layer gets a plan.
+    key = function, settings, *attrs.items(), *[(x.shape, x.dtype, type(x)) for x in arrays]
+    if (entry := _signatures.get(key)) is not None:
+        return entry
+    sizes = [x.size for x in arrays if type(x) is np.ndarray]
+    if not sizes or any(0 in x.shape for x in arrays):
+        return _keep(_signatures, key, _Entry(np.inf), MAX_SIGNATURES)
+    is_large = max(sizes) >= LARGE
+    patience = LARGE_PATIENCE if is_large else max(SMALL_EFFORT // effort, 2 * LARGE_PATIENCE)
+    if function is overwritten:
+        patience = 1  # it is an optimizer's update, which is sure to come again
+    entry = _Entry(patience << min(_Work.plans // PLANS_TO_DOUBT, 6), sum(sizes))
+    _keep(_signatures, key, entry, MAX_SIGNATURES)
+    if hook.is_awake and (is_large or effort >= OPEN_EFFORT):
+        # The second axis mostly has channels, and is opened only where it keeps changing.
+        for opens_channels in (False, True):
+            if entry.plan is None:
+                _join_family(entry, function, settings, arrays, attrs, opens_channels)
+    return entry
 
 
 def forget() -> None:
@@ -88,6 +124,7 @@ def forget() -> None:
     _Work.calls = _Work.elements = _Work.plans = 0
     _signatures.clear()
     _families.clear()
+    _calls.clear()
 
 
 def _keep(table: dict[Hashable, _Entry], key: Hashable, entry: _Entry, limit: int) -> _Entry:
@@ -98,16 +135,9 @@ def _keep(table: dict[Hashable, _Entry], key: Hashable, entry: _Entry, limit: in
             table.pop(old, None)
         for _, kept in ranked[limit // 2 :]:
             kept.calls //= 2
+        _calls.clear()
     table[key] = entry
     return entry
-
-
-def _first_call(arrays: Sequence[Any]) -> _Entry:
-    sizes = [x.size for x in arrays if type(x) is np.ndarray]
-    if not sizes or any(0 in x.shape for x in arrays):
-        return _Entry(np.inf)
-    patience = LARGE_PATIENCE if max(sizes) >= LARGE else SMALL_PATIENCE
-    return _Entry(patience << min(_Work.plans // PLANS_TO_DOUBT, 6), sum(sizes))
 
 
 def _count(entry: _Entry) -> None:
@@ -170,7 +200,7 @@ def _pattern(
     return pattern, list(numbers)
 
 
-def _planned(*call: Any) -> Plan | None:
+def _planned(*call: Any) -> Any:
     from sampan.compiler.eager_plans import plan_for
 
     _Work.plans += 1

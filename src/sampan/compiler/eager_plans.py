@@ -8,43 +8,37 @@ from typing import Any
 
 import numpy as np
 
-from sampan.compiler.backends.engine import GaveUp, Runner
 from sampan.compiler.backends.executable import prepared
-from sampan.compiler.backends.native.borrowing import compile_borrowing
+from sampan.compiler.backends.native.borrowing import Borrowing, compile_borrowing
 from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir import Builder, Program
-from sampan.runtime import symbolic
+from sampan.runtime import ops, symbolic
 from sampan.runtime.dtypes import DTYPES
+from sampan.runtime.fusion import Call
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.interruptions import is_interruption, shielded
 from sampan.runtime.op import Shape, TensorType
+from sampan.runtime.overwriting import overwritten
 from sampan.runtime.tape import Missing
 from sampan.runtime.tensor import Tensor, payload, wrap
 
 
 class _Plan:
-    """Takes the operands and the open sizes of a call, and gives what the runtime's hook does."""
+    """Makes the calls of one program."""
 
     def __init__(self, read: list[int], sizes: list[int], sources: list[int | None]) -> None:
         # The positions of the operands and of the sizes that the program takes.
         self.read, self.sizes = read, sizes
         # For each result: None, an operand's position, or the complement of an output's.
         self.sources = sources
-        self.run: Runner = lambda arrays: []
-        self._is_plain = sources == [~n for n in range(len(sources))]
+        self.compiled: Borrowing | None = None
 
-    def __call__(self, operands: Sequence[Any], sizes: Sequence[int]) -> list[Any] | None:
-        if len(self.read) < len(operands):
-            operands = [operands[position] for position in self.read]
-        if self.sizes:
-            operands = [*operands, *[np.array(sizes[position]) for position in self.sizes]]
-        try:
-            outputs = self.run(operands)
-        except GaveUp:
-            return None
-        if self._is_plain:
-            return outputs
-        return [at if at is None or at >= 0 else outputs[~at] for at in self.sources]
+    def bound(self, operands: Sequence[Any], sizes: Sequence[int]) -> Call:
+        """Return the call for operands like these, in which the open sizes are `sizes`."""
+        if self.compiled is None:
+            return lambda operands: self.sources
+        inputs = [*self.read, *(np.array(sizes[position]) for position in self.sizes)]
+        return self.compiled.bound(operands, inputs, self.sources)
 
 
 class _Builder(Builder):
@@ -77,8 +71,9 @@ def plan_for(
     attrs = {**attrs, **{name: spelled(shape) for name, shape in (opened or {}).items()}}
     shapes = list(map(spelled, shapes or [x.shape for x in operands]))
     call = functools.partial(function, *settings, **attrs)
+    overwrites = function is overwritten
     try:
-        plan, program = _captured(call, operands, shapes, unknowns)
+        plan, program = _captured(call, operands, shapes, unknowns, overwrites)
     except Exception as error:
         if is_interruption(error):
             raise
@@ -88,14 +83,18 @@ def plan_for(
     # Views cost nothing where they are taken eagerly.
     if all(node.op.restore for node in program.nodes):
         return None
-    if (run := compile_borrowing(prepared(program, "native"))) is None:
-        return None
-    plan.run = run
-    return plan
+    plan.compiled = compile_borrowing(
+        prepared(program, "native"), len(program.outputs) * overwrites
+    )
+    return plan if plan.compiled else None
 
 
 def _captured(
-    call: Callable[..., Any], operands: Sequence[Any], shapes: list[Shape], unknowns: list[Any]
+    call: Callable[..., Any],
+    operands: Sequence[Any],
+    shapes: list[Shape],
+    unknowns: list[Any],
+    overwrites: bool,
 ) -> tuple[_Plan, Program]:
     read = [position for position, x in enumerate(operands) if type(x) is np.ndarray]
     with _Builder() as builder, no_grad():
@@ -112,7 +111,9 @@ def _captured(
             builder.add_scalar_input(unknowns[position])
         results, outputs, sources = call(*tensors), list[Tensor](), list[int | None]()
         for result in [results] if isinstance(results, Tensor) else results:
-            if result is None or payload(result) in inputs:
+            if overwrites:
+                outputs.append(ops.copy(result) if payload(result) in inputs else result)
+            elif result is None or payload(result) in inputs:
                 sources.append(None if result is None else inputs[payload(result)])
             else:
                 sources.append(~len(outputs))

@@ -7,6 +7,7 @@ from typing import Any
 from sampan.linalg.equations import inv
 from sampan.linalg.factors import svdvals
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.ops.solving import matrices
 from sampan.runtime.tensor import Tensor
@@ -16,6 +17,7 @@ from sampan.tensor.spellings import spelled
 
 
 @spelled(ord="p")
+@fusible(60, keeps=1)
 def vector_norm(
     x: Tensor,
     p: float = 2.0,

@@ -1,31 +1,41 @@
 """Gradient clipping, for the `grad_clip` argument of an optimizer."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.shortcuts import fused
 from sampan.runtime.tensor import Tensor
 
 Pairs = list[tuple[Tensor, Any]]
+# What is to become of one gradient, for `clipped`.
+Limits = dict[str, Any]
 
 
-@fused()
-def _sum_of_squares(gradient: Tensor) -> Tensor:
+@fusible(10)
+def _plus_squares(total: Any, gradient: Tensor) -> Tensor:
     wide = ops.cast(gradient, dtypes.promote(gradient.dtype, dtypes.float32))
-    return ops.reduce_sum(wide * wide)
+    return ops.add(total, ops.reduce_sum(wide * wide))
 
 
-def _shrink_factor(gradients: list[Tensor], limit: float) -> Tensor:
-    total: Any = 0
-    for gradient in gradients:
-        total = total + _sum_of_squares(gradient)
-    return limit / ops.maximum(ops.sqrt(total), limit)
+def _shrinking(gradients: list[Tensor], limit: float) -> Limits:
+    total = functools.reduce(_plus_squares, gradients, 0)
+    return {"clip_factor": limit / ops.maximum(ops.sqrt(total), limit)}
 
 
-def _scaled(gradient: Tensor, factor: Tensor) -> Tensor:
-    return ops.cast(gradient * factor, gradient.dtype)
+def clipped(gradient: Tensor, limits: Limits) -> Tensor:
+    """Return a gradient within its limits. Other entries of those are passed over."""
+    if "clip_factor" in limits:
+        return ops.cast(gradient * limits["clip_factor"], gradient.dtype)
+    return ops.clip(gradient, *limits["clip_range"]) if "clip_range" in limits else gradient
+
+
+def limits_of(clip: Any, pairs: Pairs) -> list[Limits] | None:
+    """Return the limits of each gradient, unless `clip` has code of the user's."""
+    is_ours = type(clip) in (ClipGradByValue, ClipGradByNorm, ClipGradByGlobalNorm)
+    return clip._limits_of(pairs) if is_ours and "_dygraph_clip" not in vars(clip) else None
 
 
 class ClipGradBase:
@@ -38,13 +48,16 @@ class ClipGradBase:
     # Programs override this method under Paddle's name for it.
     def _dygraph_clip(self, params_grads: Pairs) -> Pairs:
         pairs = [pair for pair in params_grads if pair[1] is not None]
-        chosen = [i for i, pair in enumerate(pairs) if getattr(pair[0], "need_clip", True)]
-        if chosen:
-            for i, gradient in zip(chosen, self._clip([pairs[i][1] for i in chosen])):
-                pairs[i] = (pairs[i][0], gradient)
-        return pairs
+        limits = self._limits_of(pairs)
+        return [(x, clipped(gradient, own)) for (x, gradient), own in zip(pairs, limits)]
 
-    def _clip(self, gradients: list[Tensor]) -> list[Tensor]:
+    def _limits_of(self, pairs: Pairs) -> list[Limits]:
+        wanted = [getattr(parameter, "need_clip", True) for parameter, _ in pairs]
+        chosen = [gradient for (_, gradient), is_wanted in zip(pairs, wanted) if is_wanted]
+        limits = iter(self._limits(chosen) if chosen else ())
+        return [next(limits) if is_wanted else {} for is_wanted in wanted]
+
+    def _limits(self, gradients: list[Tensor]) -> list[Limits]:
         raise NotImplementedError
 
 
@@ -56,8 +69,8 @@ class ClipGradByValue(ClipGradBase):
         if self.min > self.max:
             raise ValueError(f"ClipGradByValue: min {self.min} is greater than max {self.max}")
 
-    def _clip(self, gradients: list[Tensor]) -> list[Tensor]:
-        return [ops.clip(gradient, self.min, self.max) for gradient in gradients]
+    def _limits(self, gradients: list[Tensor]) -> list[Limits]:
+        return [{"clip_range": (self.min, self.max)}] * len(gradients)
 
 
 class ClipGradByNorm(ClipGradBase):
@@ -66,8 +79,8 @@ class ClipGradByNorm(ClipGradBase):
     def __init__(self, clip_norm: float) -> None:
         self.clip_norm = float(clip_norm)
 
-    def _clip(self, gradients: list[Tensor]) -> list[Tensor]:
-        return [_scaled(each, _shrink_factor([each], self.clip_norm)) for each in gradients]
+    def _limits(self, gradients: list[Tensor]) -> list[Limits]:
+        return [_shrinking([each], self.clip_norm) for each in gradients]
 
 
 class ClipGradByGlobalNorm(ClipGradBase):
@@ -79,6 +92,5 @@ class ClipGradByGlobalNorm(ClipGradBase):
         self.clip_norm = float(clip_norm)
         self.group_name, self.auto_skip_clip = group_name, auto_skip_clip
 
-    def _clip(self, gradients: list[Tensor]) -> list[Tensor]:
-        factor = _shrink_factor(gradients, self.clip_norm)
-        return [_scaled(gradient, factor) for gradient in gradients]
+    def _limits(self, gradients: list[Tensor]) -> list[Limits]:
+        return [_shrinking(gradients, self.clip_norm)] * len(gradients)

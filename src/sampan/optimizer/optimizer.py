@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sampan.nn.clip import limits_of
 from sampan.optimizer.lr import LRScheduler
 from sampan.optimizer.subclassing import Block, Subclassing
 from sampan.optimizer.updates import (
@@ -23,7 +24,7 @@ from sampan.optimizer.updates import (
 )
 from sampan.regularizer import WeightDecayRegularizer
 from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, symbolic
-from sampan.runtime.context import ahead_of_graph, eager_only, static_program
+from sampan.runtime.context import ahead_of_graph, context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.names import unique_name
@@ -263,14 +264,22 @@ class Optimizer(Subclassing):
         return self._param_groups if self._has_groups() else [{"params": self._parameters()}]
 
     def _plan(self, pairs: Pairs, options: Options) -> list[Update]:
-        if options["grad_clip"] is not None:
-            pairs = options["grad_clip"](pairs)
+        clip, limits = options["grad_clip"], None
+        is_adjusted = type(self)._append_optimize_op is not Subclassing._append_optimize_op
+        if clip is not None and not is_adjusted and context.recorder is None:
+            # Each update then clips its gradient as it reads it.
+            limits = limits_of(clip, [pair for pair in pairs if pair[1] is not None])
+        if clip is not None and limits is None:
+            pairs = clip(pairs)
         rate = ops.item(self._rate_variable) if static_program() else self.get_lr()
         pairs = [(x, grad) for x, grad in pairs if grad is not None]
-        if type(self)._append_optimize_op is not Subclassing._append_optimize_op:
+        if is_adjusted:
             has_rule = type(self)._update is not Optimizer._update
             return self._planned_by_subclass(pairs, Block(rate, options, []), has_rule)
-        return [self._planned(x, grad, rate, options) for x, grad in pairs]
+        updates = [self._planned(x, grad, rate, options) for x, grad in pairs]
+        for update, own in zip(updates, limits or ()):
+            update.options = update.options | own
+        return updates
 
     def _accumulators_of(self, parameter: Tensor) -> State:
         if parameter.name not in self._state:

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from sampan.nn.clip import clipped
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 from sampan.runtime import dtypes, mutation, ops, symbolic
 from sampan.runtime.anatomy import storage_of, view_of
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.interruptions import is_interruption
-from sampan.runtime.op import show_shape
-from sampan.runtime.shortcuts import on_engine
-from sampan.runtime.tensor import Tensor, is_in_order, payload, wrap
+from sampan.runtime.op import Array, show_shape
+from sampan.runtime.overwriting import Overwrite, prepared
+from sampan.runtime.tensor import Tensor, payload
 
 # The settings of one group of parameters, and the accumulators of one parameter, by name.
 Options = dict[str, Any]
@@ -24,8 +25,11 @@ State = dict[str, Tensor]
 Moved = tuple[Tensor, State]
 Rule = Callable[[Tensor, Tensor, Tensor, State, Options], Moved]
 
-# Up to this many elements in all, a step holds every new value beside the old before it writes.
+# Up to this many elements in all, NumPy computes every new value of a step before one is written.
 _STAGED_ELEMENTS = 1 << 20
+# The effort of one update, as `fusion` counts it.
+_EFFORT = 100
+_FIXED = (int, bool, tuple, type(None))
 
 
 def working_dtype(parameter: Tensor) -> dtypes.DType:
@@ -52,7 +56,7 @@ def penalized(gradient: Tensor, weight: Tensor, options: Options) -> Tensor:
 
 
 def _moved(rule: Rule, w: Tensor, g: Tensor, rate: Tensor, state: State, options: Options) -> Moved:
-    w, g = ops.cast(w, rate.dtype), ops.cast(g, rate.dtype)
+    w, g = ops.cast(w, rate.dtype), ops.cast(clipped(g, options), rate.dtype)
     if "gradient_scale" in options:
         g = g * options["gradient_scale"]
     return rule(w, penalized(g, w, options), rate, state, options)
@@ -60,29 +64,23 @@ def _moved(rule: Rule, w: Tensor, g: Tensor, rate: Tensor, state: State, options
 
 def _moved_by_operands(
     rule: Rule, kinds: tuple[str, ...], varying: tuple[str, ...], /, *operands: Tensor, **fixed: Any
-) -> list[Tensor | None]:
-    w, g, rate, *rest = operands
-    state, options = dict(zip(kinds, rest)), dict(zip(varying, rest[len(kinds) :])) | fixed
-    updated, changes = _moved(rule, w, g, rate, state, options)
-    return [updated, *(changes.get(kind, state[kind]) for kind in kinds)]
+) -> list[Tensor]:
+    """Give the new accumulators, parameter and master, if there is one.
+
+    The operands are those, the gradient, the rate with the `varying` numbers, and any clip factor.
+    """
+    if fixed.pop("has_factor"):
+        fixed["clip_factor"], operands = operands[-1], operands[:-1]
+    state, (*weights, g, numbers) = dict(zip(kinds, operands)), operands[len(kinds) :]
+    options = {key: numbers[position] for position, key in enumerate(varying, 1)} | fixed
+    updated, changes = _moved(rule, weights[-1], g, numbers[0], state, options)
+    accumulators = [changes.get(kind, old) for kind, old in state.items()]
+    return [*accumulators, *(ops.cast(updated, w.dtype) for w in weights)]
 
 
 @functools.lru_cache(maxsize=64)
-def _operand(number: float, dtype: dtypes.DType) -> Tensor:
-    return ops.scalar(number, dtype)
-
-
-def _laid_out(x: Tensor, gradient: Tensor) -> Tensor:
-    """Return `x` in the layout of its gradient, which its new value then keeps for later steps."""
-    array, model = payload(x), payload(gradient)
-    if array.shape != model.shape or view_of(x) is not None or storage_of(x).shared:
-        return x
-    steps = zip(array.shape, array.strides, model.strides)
-    if all(size == 1 or a * model.itemsize == b * array.itemsize for size, a, b in steps):
-        return x
-    twin = np.empty_like(model, array.dtype)
-    twin[...] = array
-    return wrap(twin)
+def _vector(dtype: dtypes.DType, *numbers: float) -> Array:
+    return np.array([payload(ops.scalar(number, dtype)) for number in numbers])
 
 
 class Update:
@@ -99,30 +97,57 @@ class Update:
         options: Options,
     ) -> None:
         self.parameter, self.master, self.state = parameter, master, state
-        self._rule, self._gradient, self._rate, self._options = rule, gradient, rate, options
+        self._overwrite: Overwrite | None = None
+        self._rule, self._gradient, self._rate, self.options = rule, gradient, rate, options
         self._writes: list[tuple[Tensor, Tensor]] | None = None
 
     def is_plain(self) -> bool:
         """Whether it is all arithmetic of ours on tensors that fit, which has no way to fail."""
-        kinds = set(map(type, self._options.values()))
-        return (
-            kinds <= {float, int, bool, tuple, type(None)}
-            and type(self._rate) is float
-            and self._gradient.dims == self.parameter.dims
-            and self._gradient.dtype.kind is self.parameter.dtype.kind
-        )
+        return self._operands() is not None
+
+    def _operands(self) -> tuple[Options, Options] | None:
+        """Divide the options of a plain update into the floats and the others."""
+        # Floats are operands, so that one plan serves whatever a schedule makes of them.
+        numbers, fixed = {}, {"has_factor": False}
+        for key, value in self.options.items():
+            if type(value) is float:
+                numbers[key] = value
+            elif type(value) in _FIXED:
+                fixed[key] = value
+            elif key == "clip_factor":
+                fixed["has_factor"] = True
+            else:
+                return None
+        gradient, parameter = self._gradient, self.parameter
+        fits = gradient.dims == parameter.dims and gradient.dtype.kind is parameter.dtype.kind
+        return (numbers, fixed) if fits and isinstance(self._rate, float) else None
+
+    def prepare(self) -> bool:
+        """Get it ready to be computed in place, and return whether the engine will do so."""
+        if (operands := self._operands()) is None:
+            return False
+        numbers, fixed = operands
+        targets = [*self.state.values(), self.parameter]
+        if self.master is not None:
+            targets.append(self.master)
+        dtype = working_dtype(self.parameter)
+        read = [payload(self._gradient), _vector(dtype, self._rate, *numbers.values())]
+        if fixed["has_factor"]:
+            read.append(payload(self.options["clip_factor"]))
+        settings = self._rule, tuple(self.state), tuple(numbers)
+        self._overwrite = prepared(_moved_by_operands, settings, targets, read, fixed, _EFFORT)
+        return self._overwrite is not None
 
     def compute(self) -> None:
-        """Find the new values, unless that has been done."""
+        """Find the new values op by op, unless that has been done."""
         if self._writes is not None:
             return
         parameter, dtype = self.parameter, working_dtype(self.parameter)
         weight = parameter if self.master is None else self.master
-        moved = self._fused(weight, dtype) if context.recorder is None else None
-        if moved is None:
-            rate = ops.scalar(self._rate, dtype)
-            moved = _moved(self._rule, weight, self._gradient, rate, self.state, self._options)
-        updated, changes = moved
+        rate = ops.scalar(self._rate, dtype)
+        updated, changes = _moved(
+            self._rule, weight, self._gradient, rate, self.state, self.options
+        )
         if updated.ndim != parameter.ndim or any(
             map(symbolic.differ, updated.dims, parameter.dims)
         ):
@@ -132,34 +157,15 @@ class Update:
         writes.append((parameter, ops.cast(updated, parameter.dtype)))
         self._writes = writes if self.master is None else [*writes, (self.master, updated)]
 
-    def _fused(self, weight: Tensor, dtype: dtypes.DType) -> Moved | None:
-        # Numbers are operands, so that one plan serves whatever a schedule makes of them.
-        numbers, fixed = {}, {}
-        for key, value in self._options.items():
-            if type(value) is float:
-                numbers[key] = _operand(value, dtype)
-            elif value is None or type(value) in (int, bool, tuple):
-                fixed[key] = value
-            else:
-                return None
-        if not isinstance(self._rate, float):
-            return None
-        operands = [weight, self._gradient, _operand(self._rate, dtype), *self.state.values()]
-        if not is_in_order(storage_of(self._gradient)):
-            operands = [_laid_out(x, self._gradient) for x in operands]
-        settings = self._rule, tuple(self.state), tuple(numbers)
-        found = on_engine(_moved_by_operands, settings, [*operands, *numbers.values()], fixed)
-        if found is None:
-            return None
-        changes = {
-            kind: new
-            for kind, old, new in zip(self.state, operands[3:], found[1:])
-            if new is not old
-        }
-        return found[0], changes
-
-    def write(self) -> None:
-        """Put the new values in place. Doing so again changes nothing."""
+    def finish(self, note: Callable[["Update"], None]) -> None:
+        """Put the new values in place, and `note` that. Doing so again changes nothing."""
+        if self._overwrite is not None:
+            note(self)
+            if self._overwrite.run():
+                return
+            self._overwrite = None
+        self.compute()
+        note(self)
         assert self._writes is not None
         for target, value in self._writes:
             mutation.write(target, value, donate=True)
@@ -169,16 +175,19 @@ class Update:
 def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
     """Compute and write each update, and `note` it. An exception leaves all old, or all new.
 
-    What can fail is computed before anything is written. The other updates of a large model are
-    written one by one, so that the memory of one serves the next, and an interruption waits.
+    What can fail is compiled or computed before anything is written. From then on an interruption
+    waits. The engine writes in place. On NumPy, the updates of a large model are written one by
+    one, so that the memory of one serves the next.
     """
-    left = updates[::-1]
     if context.recorder is not None:
-        _finish(left, note)
+        _finish(updates[::-1], note)
         return
     # Where two parameters are one memory, the second update starts from the result of the first.
     storages = [storage_of(x.parameter) for x in updates if view_of(x.parameter) is None]
     if by_size := len(set(storages)) == len(storages):
+        in_place, left = list[Update](), list[Update]()
+        for update in updates:
+            (in_place if update.prepare() else left).append(update)
         left.sort(key=lambda update: math.prod(update.parameter.dims))
         room = _STAGED_ELEMENTS
         for update in left:
@@ -186,9 +195,12 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
             # The largest is the one that may find no memory.
             if room >= 0 or update is left[-1] or not update.is_plain():
                 update.compute()
+        left += in_place[::-1]
+    else:
+        left = updates[::-1]
     try:
         # A state dict lists the parameters as they were first noted, whatever their sizes.
-        for update in updates if by_size else ():
+        for update in updates if by_size and len(in_place) < len(updates) else ():
             note(update)
         _finish(left, note)
     except BaseException as error:
@@ -199,9 +211,7 @@ def carry_out(updates: list[Update], note: Callable[[Update], None]) -> None:
 
 def _finish(left: list[Update], note: Callable[[Update], None]) -> None:
     while left:
-        left[-1].compute()
-        note(left[-1])
-        left[-1].write()
+        left[-1].finish(note)
         left.pop()
 
 

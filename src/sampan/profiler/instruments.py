@@ -16,7 +16,7 @@ from sampan.compiler.graph import Graph
 from sampan.io import loader
 from sampan.profiler.events import RECORDINGS, Event, ended_now, publish
 from sampan.profiler.events import TracerEventType as Kind
-from sampan.runtime import backward, dispatch, shortcuts
+from sampan.runtime import backward, composites, dispatch
 from sampan.runtime.context import context
 
 # The nanoseconds that each running profiler's step has waited for batches.
@@ -27,8 +27,8 @@ _WATCHED = {
     for function, described in (
         (dispatch.apply, (Kind.Operator, None)),
         # All functions that one of these decorators returns share their code.
-        (shortcuts.shortcut(dispatch.apply)(dispatch.apply), (Kind.Operator, None)),
-        (shortcuts.fused()(dispatch.apply), (Kind.Operator, None)),
+        (composites.fused("", None)(dispatch.apply), (Kind.Operator, None)),
+        (composites.fusible(0)(dispatch.apply), (Kind.Operator, None)),
         (backward._Walk.on_engine, (Kind.Operator, None)),
         (Graph.__call__, (Kind.Operator, "compiled graph")),
         (nn.Layer.__call__, (Kind.Forward, None)),

@@ -10,7 +10,7 @@ from typing import Any
 from sampan.runtime import held_gradient, ops, world
 from sampan.runtime.context import call_user, context, eager_only
 from sampan.runtime.dtypes import DTYPES
-from sampan.runtime.fusion import LARGE, Unread, hook, is_worth_offering
+from sampan.runtime.fusion import LARGE, Unread, hook
 from sampan.runtime.grad_mode import set_grad_enabled
 from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op, TensorType, show_shape
@@ -20,6 +20,9 @@ from sampan.runtime.tape import LEAF, Edge, Missing, Saved, Step
 from sampan.runtime.tensor import Hook, Tensor, alias, current, edge_of, payload, type_of, wrap
 
 _Key = tuple[int, int]
+# The effort, as `fusion` counts it, of applying a gradient rule op by op.
+_EFFORT = 30
+_new_tuple = tuple.__new__
 
 
 @keeps_modes
@@ -30,14 +33,15 @@ def backward(
     if world.size() > 1:
         eager_only("backward(), which exchanges gradients between ranks,")
     walk = _Walk(retain_graph, create_graph=False)
-    with set_grad_enabled(False):
-        found = walk.run(outputs, seeds)
-        if context.recorder is not None:
-            context.recorder.before_accumulating(outputs, found)
-        for leaf, gradient in found:
-            held_gradient.add(leaf, gradient, walk.owns(leaf, gradient))
-        if world.EXCHANGES:
-            world.exchange_gradients(walk.leaves)
+    enabled, context.grad_enabled = context.grad_enabled, False
+    found = walk.run(outputs, seeds)
+    if context.recorder is not None:
+        context.recorder.before_accumulating(outputs, found)
+    for leaf, gradient in found:
+        held_gradient.add(leaf, gradient, walk.owns(leaf, gradient))
+    if world.EXCHANGES:
+        world.exchange_gradients(walk.leaves)
+    context.grad_enabled = enabled
 
 
 @keeps_modes
@@ -155,13 +159,14 @@ class _Walk:
 
     def send(self, edge: Edge, gradient: Tensor) -> None:
         arrived, index = self.arrivals(edge), edge[1]
-        earlier = arrived.get(index)
-        if isinstance(earlier, Pieces):
+        if index not in arrived:
+            arrived[index] = gradient
+        elif isinstance(earlier := arrived[index], Pieces):
             earlier.add(gradient)
         else:
-            arrived[index] = gradient if earlier is None else earlier + gradient
-            if earlier is not None and index == LEAF and context.recorder is None:
-                self.fresh[id(edge[0])] = arrived[index]  # type: ignore[assignment]
+            total = arrived[index] = ops.add(earlier, gradient)
+            if index == LEAF and context.recorder is None:
+                self.fresh[id(edge[0])] = total
 
     def pieces(self, edge: Edge, saved: Saved) -> Pieces:
         arrived, index = self.arrivals(edge), edge[1]
@@ -185,7 +190,7 @@ class _Walk:
         return True
 
     def hooked(self, edge: Edge, arrived: Tensor | Pieces) -> Tensor:
-        gradient = _joined(arrived)
+        gradient = arrived.total() if type(arrived) is Pieces else arrived
         if not (self.observers or (edge[0]._hooks if edge[1] == LEAF else edge[0].hooks)):
             return gradient
         for look in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
@@ -194,39 +199,48 @@ class _Walk:
         return gradient
 
     def differentiate(self, step: Step, arrived: dict[int, Tensor | Pieces]) -> None:
-        grads = [
-            self.hooked((step, index), arrived[index]) if index in arrived else None
-            for index in range(len(step.outputs))
-        ]
-        if self.useful is not None and id(step) not in self.useful:
+        # Steps are many and their lists are short, so plain loops beat comprehensions here.
+        grads: list[Tensor | None] = [None] * len(step.outputs)
+        for index in sorted(arrived) if len(arrived) > 1 else arrived:
+            grads[index] = self.hooked((step, index), arrived[index])
+        if self.useful is None:
+            needed = list(map(bool, step.parents))
+        elif id(step) in self.useful:
+            needed = list(map(self.wanted, step.parents))
+        else:
             return
-        needed = [self.wanted(edge) for edge in step.parents]
-        is_plain = not (context.recorder or self.create_graph)
-        if not (is_plain and self.on_engine(step, grads, needed)):
+        op, is_plain = step.op, not (context.recorder or self.create_graph)
+        fuses = is_plain and op.fuses and op.restore is None and op is not INDEX_UPDATE
+        if not (fuses and self.on_engine(step, grads, needed)):
             self.by_rule(step, grads, needed)
         step.spent = not self.retain_graph
         if step.spent:
-            # A compiled step keeps its inputs, in case a later pass starts from another result.
             step.attrs.pop("residuals", None)
-            pairs = zip(grads, step.outputs)
-            unused = (grad is None for grad, saved in pairs if DTYPES[saved[1]].is_inexact)
-            if step.op.saves and not (step.op.expand and any(unused)):
+            # A compiled step keeps its inputs, in case a later pass starts from another result.
+            if op.saves and not (op.expand and _has_unused_result(step, grads)):
                 step.release()
 
     def on_engine(self, step: Step, grads: list[Tensor | None], needed: list[bool]) -> bool:
         """Have the compiler run the whole rule as fused kernels, if it will."""
-        op = step.op
-        if not op.fuses or op.restore is not None or op is INDEX_UPDATE:
-            return False
         if not hook.is_awake and _is_small(step):
+            hook.count(_EFFORT)
             return False
-        operands = [*map(_operand, step.inputs), *map(_operand, step.outputs)]
-        given = [grad for grad in grads if grad is not None]
-        operands += map(payload, given)
-        if not is_worth_offering(operands):
-            return False
-        settings = op, tuple(needed), tuple([grad is not None for grad in grads])
-        if (results := hook.run(_gradients, settings, operands, step.attrs)) is None:
+        op, operands, given, has_gradient = step.op, [], [], []
+        for shape, dtype, storage, view, version in (*step.inputs, *step.outputs):
+            if storage is None and view is not None:
+                operands.append(payload(view.tensor()))
+            elif storage is None or storage.version != version:
+                operands.append(_new_tuple(Unread, (shape, dtype, 0, None)))
+            else:
+                operands.append(storage.data if view is None else payload(alias(storage, view)))
+        for grad in grads:
+            has_gradient.append(grad is not None)
+            if grad is not None:
+                given.append(grad)
+                operands.append(payload(grad))
+        settings = op, tuple(needed), tuple(has_gradient)
+        run = hook.find(_gradients, settings, operands, step.attrs, _EFFORT)
+        if run is None or (results := run(operands)) is None:
             return False
         for edge, result in zip(step.parents, results, strict=False):
             if edge is None or result is None:
@@ -301,13 +315,9 @@ def _is_small(step: Step) -> bool:
     return True
 
 
-def _operand(saved: Saved) -> Any:
-    shape, dtype, storage, view, version = saved
-    if storage is None and view is not None:
-        return payload(view.tensor())
-    if storage is None or storage.version != version:
-        return Unread(shape, dtype)
-    return storage.data if view is None else payload(alias(storage, view))
+def _has_unused_result(step: Step, grads: list[Tensor | None]) -> bool:
+    pairs = zip(grads, step.outputs, strict=True)
+    return any(grad is None for grad, saved in pairs if DTYPES[saved[1]].is_inexact)
 
 
 def _gradients(

@@ -11,6 +11,7 @@ import numpy as np
 from sampan.runtime.context import context
 from sampan.runtime.fusion import LARGE, hook
 from sampan.runtime.op import OPS, Op
+from sampan.runtime.storage import Storage
 from sampan.runtime.tape import Missing
 from sampan.runtime.tensor import Tensor, current, make_view, record_view, tape, type_of, wrap
 
@@ -22,9 +23,15 @@ quiet_context = _quiet.copy
 _asarray = np.asarray
 # Up to this many elements, one of NumPy's own loops is done before the engine has been called.
 _CACHED = 1 << 15
-# These take so many NumPy calls that the engine, once it is loaded, is quicker at any size.
-_INVOLVED = {"conv", "conv_transpose", "max_pool", "avg_pool", "resize", "gelu"}
-_INVOLVED |= {"batch_norm", "layer_norm", "moments", "recurrent", "recurrent_kept"}
+# The effort of the ops whose NumPy kernels are so slow that the engine is quicker at any size.
+_EFFORTS = {
+    **dict.fromkeys(["conv", "conv_transpose", "recurrent", "recurrent_kept"], 125),
+    **dict.fromkeys(["batch_norm", "layer_norm", "moments", "resize"], 25),
+    **dict.fromkeys(["softmax", "log_softmax", "gelu", "max_pool", "avg_pool"], 10),
+    **dict.fromkeys(["elu", "softplus", "hardswish", "hardsigmoid", "mean"], 3),
+    **dict.fromkeys(["silu", "sigmoid", "hardtanh", "leaky_relu", "sum"], 2),
+}
+_new = object.__new__
 
 
 def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
@@ -38,52 +45,72 @@ def apply(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
         if view is None:
             arrays.append(tensor._storage.data)
         else:
-            current(tensor)
+            if view.version != tensor._storage.version or tensor._storage.shared:
+                current(tensor)
             arrays.append(view.data)
         if not tensor._stop_gradient:
             tracked = True
+    output: Any = None
     try:
-        fused = None
-        if op.restore is None:
-            is_involved = op.name in _INVOLVED
-            for array in arrays:
-                if array.size >= LARGE or (is_involved and hook.is_awake):
-                    fused = _on_engine(op, arrays, attrs)
-                    break
+        if op.restore is not None:
+            output = make_view(inputs[0], op, attrs, _asarray(op.kernel(*arrays, **attrs)))
+        else:
+            found = None
+            if op.name not in _EFFORTS:
+                for array in arrays:
+                    if array.size >= LARGE:
+                        found = _on_engine(op, arrays, attrs)
+                        break
+            elif (hook.is_awake or hook.is_worth_asking(arrays, _EFFORTS[op.name])) and (
+                run := hook.find(apply, (op,), arrays, attrs, _EFFORTS[op.name])
+            ):
+                found = run(arrays)
+            if found is not None:
+                result = found if op.multiple else found[0]
             else:
-                if is_involved:
-                    hook.count_small_call()
-        if fused is None:
-            result = quiet_context().run(op.kernel, *arrays, **attrs)
+                result = quiet_context().run(op.kernel, *arrays, **attrs)
+                if op.multiple:
+                    result = list(map(_in_order, result))
+                else:
+                    result = _asarray(result, None, "C")
     except Exception:
         if better := _explain(op, inputs, arrays, attrs):
             raise better from None
         raise
-    output: Any
-    if fused is not None:
-        output = list(map(wrap, fused)) if op.multiple else wrap(fused[0])
-    elif op.restore is not None:
-        output = make_view(inputs[0], op, attrs, _asarray(result))
-    elif op.multiple:
-        output = [wrap(_asarray(array, None, "C")) for array in result]
-    else:
-        output = wrap(_asarray(result, None, "C"))
-    if context.journal is not None and op.restore is None:
-        context.journal.note(functools.partial(apply, op), inputs, attrs, output)
+    if output is None:
+        if op.multiple:
+            output = list(map(wrap, result))
+        else:
+            # This is `wrap`, a call of which would be a twentieth of a small op.
+            output = _new(Tensor)
+            storage = output._storage = _new(Storage)
+            storage.data, storage.version, storage.shared = result, 0, False
+            output._view, output._edge, output._stop_gradient = None, None, True
+        if context.journal is not None:
+            context.journal.note(functools.partial(apply, op), inputs, attrs, output)
     if tracked and context.grad_enabled and op.gradient is not None:
         tape(op, attrs, inputs, output if op.multiple else [output])
     return output
 
 
+def _in_order(result: Any) -> Any:
+    return _asarray(result, None, "C")
+
+
 def _on_engine(op: Op, arrays: list[Any], attrs: dict[str, Any]) -> Any:
     if type(op.kernel) is np.ufunc or op.name == "copy":
         least = _CACHED if op.name != "copy" else math.inf
-        if all(array.size < least and array.flags.c_contiguous for array in arrays):
+        for array in arrays:
+            if array.size >= least or not array.flags.c_contiguous:
+                break
+        else:
             return None
     if op.name != "copy":
-        return hook.run(apply, (op,), arrays, attrs)
+        run = hook.find(apply, (op,), arrays, attrs, 1)
+        return run and run(arrays)
     # A copy is mostly made for a reshape, which wants C's order.
-    flat = hook.run(_flattened, (op,), arrays, attrs)
+    run = hook.find(_flattened, (op,), arrays, attrs, 1)
+    flat = run and run(arrays)
     return flat and [flat[0].reshape(arrays[0].shape)]
 
 

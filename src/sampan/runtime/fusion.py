@@ -1,4 +1,7 @@
-"""Where eager calls meet the compiler, which may run a function of ops as a few fused kernels."""
+"""Where eager calls meet the compiler, which may run a function of ops as a few fused kernels.
+
+A call's *effort* is about the microseconds that the engine saves on it when its operands are small.
+"""
 
 import functools
 import importlib.util
@@ -10,8 +13,13 @@ from sampan.runtime.op import Shape
 
 # A call in which no operand has this many elements is small.
 LARGE = 2048
-# Loading LLVM pays after this many small calls that stand for many ops, about a second's worth.
-WAKING_SMALL_CALLS = 30_000
+# Loading the engine pays once small calls have taken this much effort.
+WAKING_EFFORT = 100_000
+
+# Takes the operands. It gives None if the caller is to compute the call after all. Otherwise it has
+# for each result a new array whose axes may lie in any order, None, or the position of the operand
+# that the result is.
+Call = Callable[[Sequence[Any]], list[Any] | None]
 
 
 class Unread(NamedTuple):
@@ -20,48 +28,44 @@ class Unread(NamedTuple):
     shape: Shape
     dtype: Any
     size: int = 0
+    strides: None = None
 
 
 class _Hook:
-    # The engine has been loaded, so that small calls which stand for many ops are worth offering.
-    is_awake = False
-    _small_calls = 0
+    def __init__(self) -> None:
+        self.sleep()
 
     def wake(self) -> None:
         """Have the engine take calls from here on, if it is installed."""
-        self.is_awake = importlib.util.find_spec("llvmlite") is not None
-        self._small_calls = 0
+        self.is_awake, self._effort = importlib.util.find_spec("llvmlite") is not None, 0
 
     def sleep(self) -> None:
         """Leave small calls to NumPy until there has been enough work again."""
-        self.is_awake, self._small_calls = False, 0
+        self.is_awake, self._effort = False, 0
 
-    def count_small_call(self) -> None:
-        """Learn that NumPy answers a call at which the engine, once awake, is quicker."""
-        self._small_calls += 1
-        if self._small_calls >= WAKING_SMALL_CALLS:
+    def count(self, effort: int) -> None:
+        """Learn that NumPy answers a small call at which the engine, once awake, is quicker."""
+        self._effort += effort
+        if self._effort >= WAKING_EFFORT:
             self.wake()
 
-    @functools.cached_property
-    def run(self) -> Callable[..., Any]:
-        """`run(function, settings, arrays, attrs)`, for `function(*settings, *tensors, **attrs)`.
+    def is_worth_asking(self, arrays: Sequence[Any], effort: int) -> bool:
+        """Whether to offer a call while the engine sleeps."""
+        for array in arrays:
+            if getattr(array, "size", 0) >= LARGE:
+                return True
+        self.count(effort)
+        return False
 
-        The function gives tensors or None, and depends on nothing but its arguments. The answer is
-        None if the caller is to compute it. Otherwise it has for each result a new array whose axes
-        may lie in any order, None, or the position of the operand that it is.
+    @functools.cached_property
+    def find(self) -> Callable[..., Call | None]:
+        """`find(function, settings, arrays, attrs, effort)` gives the `Call` for such operands.
+
+        It computes `function(*settings, *tensors, **attrs)`, which gives tensors or None, and
+        depends on nothing but its arguments. The results of `overwriting.overwritten` are written
+        over its first operands instead, all of them or none.
         """
-        return pkgutil.resolve_name("sampan.compiler.eager_kernels:run")  # type: ignore[no-any-return]
+        return pkgutil.resolve_name("sampan.compiler.eager_kernels:find")  # type: ignore[no-any-return]
 
 
 hook = _Hook()
-
-
-def is_worth_offering(arrays: Sequence[Any]) -> bool:
-    """Whether to ask the hook about a function of several ops."""
-    if hook.is_awake:
-        return True
-    for array in arrays:
-        if getattr(array, "size", 0) >= LARGE:
-            return True
-    hook.count_small_call()
-    return False

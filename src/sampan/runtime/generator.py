@@ -148,5 +148,5 @@ def draw(
         return apply(RANDOM, state_for(seed), *parameters, **attrs)[0]
     with turn_at_state():
         values, state = apply(RANDOM, STATE, *parameters, **attrs)
-        write(STATE, state)
+        write(STATE, state, donate=True)
     return values

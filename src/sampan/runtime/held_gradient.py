@@ -7,10 +7,10 @@ gradients start as None or cleared.
 import enum
 from collections.abc import Callable, Sequence
 
-from sampan.runtime import ops
+from sampan.runtime import ops, symbolic
 from sampan.runtime.context import context
-from sampan.runtime.locks import shared_state, turn_at_state
-from sampan.runtime.tensor import Tensor, current, type_of
+from sampan.runtime.locks import shared_state
+from sampan.runtime.tensor import Tensor, current
 
 
 class Cleared(enum.Enum):
@@ -39,21 +39,25 @@ def is_blank(tensor: Tensor) -> bool:
 
 def clears_lazily(tensor: Tensor) -> bool:
     """Whether `Cleared.ZEROS` can stand for the zeros of the present gradient."""
-    return is_blank(tensor) or type_of(tensor._grad).same(type_of(tensor))
+    held = tensor._grad
+    if not isinstance(held, Tensor):
+        return True
+    return held.dtype is tensor.dtype and symbolic.same_shape(held.dims, tensor.dims)
 
 
 def add(tensor: Tensor, gradient: Tensor, donate: bool = False) -> None:
     """Accumulate a gradient. With `donate`, nothing else has that tensor or its memory."""
-    recorder = context.recorder
-    with turn_at_state():
-        if recorder is None:
-            held = None if is_blank(tensor) else read(tensor)
-        else:
-            held = recorder.accumulated_grad(current(tensor))
-        if held is None:
-            tensor.grad = gradient if donate else ops.copy(gradient)
-        else:
-            tensor.grad = held + gradient
+    if (recorder := context.recorder) is not None:
+        tensor.grad = _sum(recorder.accumulated_grad(current(tensor)), gradient, donate)
+        return
+    with shared_state:
+        tensor._grad = _sum(tensor._grad, gradient, donate)
+
+
+def _sum(held: Tensor | Cleared | None, gradient: Tensor, donate: bool) -> Tensor:
+    if isinstance(held, Tensor):
+        return ops.add(held, gradient)
+    return gradient if donate else ops.copy(gradient)
 
 
 def paired(

@@ -1,15 +1,20 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules for basic, fancy and boolean indices."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.mutation import assign, write
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.layout import ALL, is_whole
-from sampan.runtime.tensor import Tensor
+from sampan.runtime.storage import Storage
+from sampan.runtime.tensor import Tensor, payload, wrap
+
+_PLAIN = (int, type(None))
 
 
 class _Selection(NamedTuple):
@@ -24,9 +29,14 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view for ints and slices, and a copy for fancy indices."""
     if type(key) is int:
         return ops.index(x, (key,))
+    if _is_mask(key) and _is_plain(x) and key.ndim and key.dims == x.dims[: key.ndim]:
+        return wrap(np.asarray(payload(x)[payload(key)], order="C"))
     parts = _parse(key)
     if {*map(type, parts)} <= {int, slice} and len(parts) <= x.ndim:
         return ops.index(x, _trimmed(parts))
+    if _only_adds_an_axis(parts, x.ndim):
+        position = parts.index(None)
+        return ops.expand_dims(x, position - len(parts) if ... in parts[:position] else position)
     view, indices, axis = _select(x, parts)
     return ops.gather(view, indices, axis) if indices else view
 
@@ -34,6 +44,12 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Carry out `x[key] = value`."""
     parts, value = _parse(key), ops.as_tensor(value, x.dtype)
+    if {*map(type, parts)} <= {int, slice} and _is_plain(x) and _is_plain(value):
+        # Whatever NumPy refuses gets its error below.
+        with contextlib.suppress(IndexError, ValueError):
+            payload(x)[(*parts, ...)] = payload(value)
+            x._storage.version += 1
+            return
     if len(parts) == 1 and _is_mask(mask := parts[0]) and value.ndim == 0:
         _check_mask(mask, x.dims)
         spread = ops.expand_dims(mask, *range(mask.ndim, x.ndim))
@@ -46,17 +62,44 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
     assign(view, ops.scatter(view, indices, value, axis) if indices else value)
 
 
+def _is_plain(x: Tensor) -> bool:
+    """Whether a tensor is no view, and nothing has to know what eager code does with it."""
+    return (
+        x._view is context.recorder is context.journal is None
+        and (x._stop_gradient or not context.grad_enabled)
+        and type(x._storage) is Storage
+        and type(x._storage.data) is np.ndarray
+    )
+
+
+def _only_adds_an_axis(parts: list[Any], ndim: int) -> bool:
+    """Whether a key is one None among `:` and at most one `...`."""
+    new = rest = whole = 0
+    for part in parts:
+        if part is None:
+            new += 1
+        elif part is ...:
+            rest += 1
+        elif is_whole(part):
+            whole += 1
+        else:
+            return False
+    return new == 1 and rest <= 1 and whole <= ndim
+
+
 def _parse(key: Any) -> list[Any]:
     """Return the parts of a key as None, Ellipsis, ints, slices and tensors."""
     if type(key) is list and any(isinstance(p, slice) or p is None or p is ... for p in key):
         key = tuple(key)
-    return [_parse_part(part) for part in (key if isinstance(key, tuple) else (key,))]
+    return list(map(_parse_part, key)) if isinstance(key, tuple) else [_parse_part(key)]
 
 
 def _parse_part(part: Any) -> Any:
     if part is None or part is ... or type(part) is int:
         return part
     if type(part) is slice:
+        if type(part.start) in _PLAIN and type(part.stop) in _PLAIN and part.step is None:
+            return part
         start, stop = [None if b is None else ops.as_int(b) for b in (part.start, part.stop)]
         return slice(start, stop, None if part.step is None else int(ops.as_int(part.step)))
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):

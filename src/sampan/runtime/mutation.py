@@ -17,7 +17,7 @@ from sampan.runtime.mirror import Mirror
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.layout import INDEX, INDEX_UPDATE
 from sampan.runtime.ops.views import ViewOp
-from sampan.runtime.storage import hold, is_deferred, resident_mirror
+from sampan.runtime.storage import Storage, hold, is_deferred, resident_mirror
 from sampan.runtime.tensor import (
     FORGOTTEN,
     Tensor,
@@ -39,6 +39,20 @@ def write(target: Tensor, value: Tensor, *, donate: bool = False) -> None:
 
     With `donate` the caller gives up `value`, and its buffer may replace the target's.
     """
+    storage, source = target._storage, value._storage
+    if (
+        target._view is value._view is None
+        and context.recorder is context.journal is None
+        and type(storage) is type(source) is Storage
+        and (not context.grad_enabled or (target._stop_gradient and value._stop_gradient))
+    ):
+        # What follows comes to this for statistics, the generator's state and parameters.
+        if donate and not storage.shared:
+            storage.data = source.data
+        else:
+            np.copyto(storage.data, source.data)
+        storage.version += 1
+        return
     target, value = current(target), current(value)
     chain = view_chain(target)
     base, storage, recorder = chain[-1], target._storage, context.recorder
@@ -172,6 +186,8 @@ def take_memory(tensor: Tensor, source: Tensor) -> None:
 
 def detach(tensor: Tensor) -> Tensor:
     """Return a tensor over the same elements, with no history."""
+    if tensor._view is context.recorder is None and tensor._dense:
+        return alias(tensor._storage)
     chain = view_chain(current(tensor))
     result = alias(chain[-1]._storage)
     if not chain[-1]._dense:

@@ -124,7 +124,7 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """Like `ops.reshape`, but a view wherever strides can describe the result."""
     held = current(x)
     if is_dense(held):
-        return ops.reshape(x, shape)
+        return apply(layout.RESHAPE, x, shape=layout.resolved(held.dims, shape))  # type: ignore[no-any-return]
     shape, equal = layout.resolved(x.dims, shape), _Comparer()
     if context.recorder is None and view_chain(held)[-1]._dense and is_in_order(held._storage):
         # NumPy has the same strides and the same rule, and is faster.

@@ -54,8 +54,14 @@ class Step:
 
     def release(self) -> None:
         """Drop the saved elements, keeping their types."""
-        self.inputs = [(saved[0], saved[1], None, None, 0) for saved in self.inputs]
-        self.outputs = [(saved[0], saved[1], None, None, 0) for saved in self.outputs]
+        self.inputs, self.outputs = _types(self.inputs), _types(self.outputs)
+
+
+def _types(tensors: list[Saved]) -> list[Saved]:
+    types: list[Saved] = []
+    for saved in tensors:
+        types.append((saved[0], saved[1], None, None, 0))
+    return types
 
 
 class Missing:

@@ -205,6 +205,8 @@ def share(tensor: Tensor) -> None:
 
 def payload(tensor: Tensor) -> Any:
     """Return the array, or under capture the graph value. The caller must not change it."""
+    if tensor._view is None and context.recorder is None:
+        return tensor._storage.data
     tensor = current(tensor)
     return (tensor._view or tensor._storage).data
 
@@ -248,13 +250,15 @@ def view_chain(tensor: Tensor) -> list[Tensor]:
 
 def make_view(parent: Tensor, op: Op, attrs: dict[str, Any], data: Any) -> Tensor:
     """Make the view of `parent` that `op` computed as `data`."""
-    view = _new(View)
-    view.parent, view.op, view.attrs, view.data = parent, op, attrs, data
-    view.version, view.origin = parent._storage.version, parent._storage.held
-    view.source = (parent._view, parent._edge)
-    view.dense = op.name == "reshape" and is_dense(parent)
-    view.tracks = context.grad_enabled
-    return alias(parent._storage, view)
+    view, storage, earlier = _new(View), parent._storage, parent._view
+    view.parent, view.op, view.attrs = parent, op, attrs
+    view.data, view.version, view.origin = data, storage.version, storage.held
+    view.source, view.tracks = (earlier, parent._edge), context.grad_enabled
+    view.dense = op.name == "reshape" and (parent._dense if earlier is None else earlier.dense)
+    tensor = _new(Tensor)
+    tensor._storage, tensor._view = storage, view
+    tensor._edge, tensor._stop_gradient = None, True
+    return tensor
 
 
 def record_view(op: Op, parent: Tensor, attrs: dict[str, Any]) -> Any:
@@ -276,31 +280,38 @@ def tape(
 
     The outputs from the position `kept` on are saved, whatever the op says.
     """
-    keep_inputs, keep_outputs = op.saves in ("inputs", "both"), op.saves in ("outputs", "both")
-    parents, saved_inputs, saved_outputs = [], [], []
-    for tensor in inputs:
-        parents.append(edge_of(tensor))
-        saved_inputs.append(_save(tensor, keep_inputs))
-    for index, tensor in enumerate(outputs):
-        saved_outputs.append(_save(tensor, keep_outputs or index >= kept))
+    saves = op.saves
+    parents: list[Edge | None] = []
+    saved_inputs: list[Saved] = []
+    saved_outputs: list[Saved] = []
     step = Step(op, attrs, parents, saved_inputs, saved_outputs)
-    for index, tensor in enumerate(outputs):
-        if DTYPES[(tensor._view or tensor._storage).held.dtype].is_inexact:
+    keep = saves == "inputs" or saves == "both"
+    for tensor in inputs:
+        parents.append(None if tensor._stop_gradient else tensor._edge or (tensor, LEAF))
+        data = (tensor._view or tensor._storage).held
+        saved_inputs.append(
+            _kept(tensor, data) if keep else (data.shape, data.dtype, None, None, 0)
+        )
+    if saves == "outputs" or saves == "both":
+        kept = 0
+    for tensor in outputs:
+        data, index = (tensor._view or tensor._storage).held, len(saved_outputs)
+        saved_outputs.append(
+            _kept(tensor, data) if index >= kept else (data.shape, data.dtype, None, None, 0)
+        )
+        if DTYPES[data.dtype].is_inexact:
             tensor._edge, tensor._stop_gradient = (step, index), False
     if context.recorder is not None:
         step.values = [(tensor._view or tensor._storage).data for tensor in outputs]
 
 
-def _save(tensor: Tensor, keep: bool) -> Saved:
-    storage, view = tensor._storage, tensor._view
-    data = (view or storage).held
-    if keep:
-        if context.journal is not None and (remade := context.journal.stand_in(tensor)):
-            return data.shape, data.dtype, None, remade, 0
-        if context.saving_hooks is not None and context.recorder is None:
-            return data.shape, data.dtype, None, Packed(alias(storage, view)), 0
-        return data.shape, data.dtype, storage, view, storage.version
-    return data.shape, data.dtype, None, None, 0
+def _kept(tensor: Tensor, data: Any) -> Saved:
+    storage = tensor._storage
+    if context.journal is not None and (remade := context.journal.stand_in(tensor)):
+        return data.shape, data.dtype, None, remade, 0
+    if context.saving_hooks is not None and context.recorder is None:
+        return data.shape, data.dtype, None, Packed(alias(storage, tensor._view)), 0
+    return data.shape, data.dtype, storage, tensor._view, storage.version
 
 
 def _refresh(tensor: Tensor) -> None:

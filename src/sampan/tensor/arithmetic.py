@@ -134,6 +134,9 @@ def scale(
 ) -> Tensor:
     """Return `scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
     one_of(act, _ACTIVATIONS, "act")
+    if type(scale) is type(bias) is float and bias_after_scale and x.dtype.is_floating_point:
+        y = ops.multiply(x, scale)
+        return _ACTIVATIONS[act](ops.add(y, bias) if bias else y)
     factor = ops.as_tensor(held_constant(scale), x.dtype)
     factor = ops.reshape(factor, ()) if factor.ndim else factor
     if symbolic.same(bias, 0):

@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.context import context
 from sampan.runtime.dtypes import DType, DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
@@ -46,6 +49,8 @@ def is_empty(x: Tensor, name: str | None = None) -> Tensor:
 
 def shape(input: Tensor) -> Tensor:
     """Return the shape as an int64 tensor."""
+    if context.recorder is None:
+        return ops.constant(np.array(input.dims, np.int64))
     return ops.as_tensor(list(input.dims), dtypes.int64)
 
 

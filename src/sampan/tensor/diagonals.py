@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.dispatch import apply
 from sampan.runtime.dtypes import DTypeLike
 from sampan.runtime.errors import invalid
@@ -26,6 +27,7 @@ def _matrix_offsets(x: Tensor) -> Tensor:
 
 
 @api
+@fusible(35)
 def tril(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -34,6 +36,7 @@ def tril(
 
 
 @api
+@fusible(35)
 def triu(
     x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:

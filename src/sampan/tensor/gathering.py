@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops.shapes import replaced
@@ -45,6 +46,7 @@ def _gather_elements(input: Tensor, dim: int, index: Tensor, out: Tensor | None 
 gather = either("gather", _gather_slices, _gather_elements)
 
 
+@fusible(8)
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
     """Take what the last axis of `index` addresses on the leading axes of `x`."""
     if symbolic.same(index.dims[-1], 0):

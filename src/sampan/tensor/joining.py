@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops, symbolic
+from sampan.runtime.composites import fused
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.ops.layout import ALL, INDEX
 from sampan.runtime.ops.shapes import replaced
-from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import check
 from sampan.tensor.shaping import atleast_1d, atleast_2d, atleast_3d
@@ -54,10 +54,19 @@ def stack(
     return _stack(*_parts(x), axis=axis)
 
 
-@shortcut(
-    lambda *parts, axis: np.array(parts) if axis == 0 else None,
-    lambda grads, outputs, parts, needed, axis: [grads[0][i] for i in range(len(parts))],
-)
+def _stacked_arrays(*parts: Array, axis: int) -> list[Array] | None:
+    for part in parts:
+        if axis != 0 or part.shape != parts[0].shape:
+            return None
+    return [np.array(parts, order="C")]
+
+
+def _stack_gradient(grads: Any, outputs: Any, parts: Any, needed: Any, axis: int) -> list[Tensor]:
+    leading = (ALL,) * ops.normalize_axis(axis, grads[0].ndim)
+    return [ops.index(grads[0], (*leading, position)) for position in range(len(parts))]
+
+
+@fused("stack", _stack_gradient, saves="", moving=_stacked_arrays)
 def _stack(*parts: Tensor, axis: int) -> Tensor:
     dims = parts[0].dims
     axis = ops.normalize_axis(axis, len(dims) + 1)
@@ -108,7 +117,7 @@ def _cut_gradient(grads: Any, pieces: Any, inputs: Any, needed: Any, sizes: Any,
     return [ops.concat(parts, axis)]
 
 
-@shortcut(_cut_array, _cut_gradient)
+@fused("split", _cut_gradient, saves="", multiple=True, moving=_cut_array)
 def _cut(x: Tensor, *, sizes: Sequence[int], axis: int) -> list[Tensor]:
     pieces, start, leading = [], 0, (ALL,) * axis
     for size in sizes:
@@ -146,7 +155,7 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
         check(
             fits, f"{place} cannot be cut into {len(sizes)} pieces of the sizes {show_shape(sizes)}"
         )
-    return _cut(x, sizes=sizes, axis=axis)
+    return _cut(x, sizes=tuple(sizes), axis=axis)
 
 
 @api
@@ -172,7 +181,7 @@ def tensor_split(
     if num_or_indices <= 0:
         raise invalid(ValueError, f"expected a positive number of pieces, but got {num_or_indices}")
     count = num_or_indices
-    return _cut(x, sizes=[(total + count - 1 - i) // count for i in range(count)], axis=axis)
+    return _cut(x, sizes=tuple((total + count - 1 - i) // count for i in range(count)), axis=axis)
 
 
 def hsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:

@@ -6,9 +6,15 @@ from typing import Any
 import ml_dtypes
 
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.arithmetic import toward_zero
 from sampan.tensor.spellings import api, unary
+
+
+@fusible(3)
+def _rsqrt(x: Tensor) -> Tensor:
+    return ops.divide(1, ops.sqrt(x))
 
 
 def _scaled(factor: float) -> Any:
@@ -52,7 +58,7 @@ log = unary("log", ops.log, "Return the natural logarithm.")
 log2 = unary("log2", _logarithm(2), "Return the logarithm to base 2.")
 log10 = unary("log10", _logarithm(10), "Return the logarithm to base 10.")
 sqrt = unary("sqrt", ops.sqrt, "Return the square root.")
-rsqrt = unary("rsqrt", lambda x: 1 / ops.sqrt(x), "Return `1 / sqrt(x)`.")
+rsqrt = unary("rsqrt", _rsqrt, "Return `1 / sqrt(x)`.")
 square = unary("square", lambda x: ops.multiply(x, x), "Return `x * x`.", out=False)
 reciprocal = unary("reciprocal", lambda x: ops.divide(1, x), "Return `1 / x`.", out=False)
 sin = unary("sin", ops.sin, "Return the sine.")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.dtypes import DTypeLike
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.tensor import Tensor
@@ -120,6 +121,7 @@ def amin(
 
 
 @api
+@fusible(20)
 def all(
     x: Tensor,
     axis: Any = None,
@@ -133,6 +135,7 @@ def all(
 
 
 @api
+@fusible(15)
 def any(
     x: Tensor,
     axis: Any = None,
@@ -161,6 +164,7 @@ def finite_peak(x: Tensor, axis: Any) -> Tensor:
 
 
 @api
+@fusible(50)
 def logsumexp(
     x: Tensor,
     axis: Any = None,

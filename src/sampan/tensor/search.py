@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.dtypes import DTypeLike
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
@@ -57,6 +58,7 @@ def argsort(
     return ops.with_shape(ops.argsort(*along(x, axis), descending), x.dims)
 
 
+@fusible(10)
 def sort(
     x: Tensor,
     axis: int = -1,
@@ -101,10 +103,14 @@ def topk(
     out: Any = None,
 ) -> ValuesAndIndices:
     """Return the `k` largest or smallest elements along an axis, always in order."""
+    return ValuesAndIndices(*_top(x, k, axis, largest))
+
+
+@fusible(20)
+def _top(x: Tensor, k: Any, axis: int | None, largest: bool) -> list[Tensor]:
     rows, axis = along(x, -1 if axis is None else axis)
-    return _picked(
-        rows, ordering.top_positions(rows, ops.as_int(k), axis, largest), axis, x.ndim > 0
-    )
+    places = ordering.top_positions(rows, ops.as_int(k), axis, largest)
+    return list(_picked(rows, places, axis, x.ndim > 0))
 
 
 @api

@@ -8,13 +8,13 @@ import numpy as np
 
 from sampan.framework.mode import is_saving
 from sampan.runtime import dtypes, ops, strides, symbolic
+from sampan.runtime.composites import fused, fusible
 from sampan.runtime.context import context
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, each, show_shape
 from sampan.runtime.ops import ordering
 from sampan.runtime.ops.layout import ALL
 from sampan.runtime.ops.shapes import replaced
-from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import check
 from sampan.tensor.spellings import api, either, spelled
@@ -189,6 +189,7 @@ def moveaxis(x: Tensor, source: Any, destination: Any, name: str | None = None) 
 
 
 @spelled(dims="axis")
+@fusible(5)
 def flip(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
     """Reverse the order along some axes."""
     axes = {ops.normalize_axis(a, x.ndim) for a in ops.as_ints(axis)}
@@ -212,6 +213,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = [0, 1], name: str | None 
 
 
 @spelled(dims="axis")
+@fusible(15)
 def roll(x: Tensor, shifts: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Shift along some axes, or along all elements in a row; what falls off comes back in front."""
     if axis is None or (isinstance(axis, (list, tuple)) and not axis):
@@ -259,26 +261,29 @@ def tile(x: Tensor, repeat_times: Any, name: str | None = None) -> Tensor:
     return _tile(x, counts=ops.as_ints(repeat_times))
 
 
-def _tile_array(x: Array, counts: tuple[int, ...]) -> Array | None:
+def _tile_array(x: Array, counts: tuple[int, ...]) -> list[Array] | None:
     # Joining copies beats a broadcast only while they are few.
-    if not 0 < len(counts) <= x.ndim or max(counts) > 8:
+    if not 0 < len(counts) <= x.ndim or max(counts) > 8 or min(counts) < 1:
         return None
     for axis, count in enumerate(counts, -len(counts)):
         # The last step runs in any case, so that the result is a copy.
         if count != 1 or axis == -1:
             x = np.concatenate([x] * count, axis)
-    return x
+    return [np.asarray(x, None, "C")]
 
 
 def _tile_gradient(grad: Tensor, out: Tensor, x: Tensor, counts: tuple[int, ...]) -> Tensor:
-    kept = x.ndim - len(counts)
-    paired = [size for pair in zip(counts, x.dims[kept:]) for size in pair]
+    if not counts:
+        return grad
+    dims = (1,) * (len(counts) - x.ndim) + x.dims
+    kept = len(dims) - len(counts)
+    paired = [size for pair in zip(counts, dims[kept:]) for size in pair]
     return ops.reduce_sum(
-        ops.reshape(grad, (*x.dims[:kept], *paired)), range(kept, kept + len(paired), 2)
+        ops.reshape(grad, (*dims[:kept], *paired)), range(kept, kept + len(paired), 2)
     )
 
 
-@shortcut(_tile_array, each(_tile_gradient))
+@fused("tile", each(_tile_gradient), saves="", moving=_tile_array)
 def _tile(x: Tensor, *, counts: tuple[int, ...]) -> Tensor:
     dims = x.dims
     counts, dims = (
@@ -304,6 +309,7 @@ def repeat(input: Tensor, repeats: Any) -> Tensor:
 
 
 @api
+@fusible(10)
 def repeat_interleave(
     x: Tensor,
     repeats: Any,

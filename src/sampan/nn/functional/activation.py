@@ -5,6 +5,7 @@ from typing import Any
 from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import expect_axes, is_channels_last, per_channel
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops import activation
@@ -33,6 +34,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
     return activation.leaky_relu(x, alpha=float(negative_slope))
 
 
+@fusible(20, keeps=2)
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Multiply the negative elements by `weight`, which has one slope or one for each channel."""
     expect_axes(weight, 0, 1, what="a weight")
@@ -65,6 +67,7 @@ def elu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return activation.elu(x, alpha=float(alpha))
 
 
+@fusible(15)
 def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     """Return `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     if alpha == 0:
@@ -74,6 +77,7 @@ def celu(x: Tensor, alpha: float = 1.0, name: str | None = None) -> Tensor:
     return elu(x / alpha) * alpha
 
 
+@fusible(8)
 def selu(
     x: Tensor,
     scale: float = 1.0507009873554805,
@@ -104,6 +108,7 @@ def swish(x: Tensor, name: str | None = None) -> Tensor:
     return activation.silu(x)
 
 
+@fusible(10, keeps=1)
 def mish(x: Tensor, name: str | None = None) -> Tensor:
     """Return `x * tanh(softplus(x))`."""
     return x * ops.tanh(activation.softplus(x))
@@ -154,12 +159,14 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
     return ops.where(scaled > threshold, x, activation.softplus(scaled) / beta)
 
 
+@fusible(8, keeps=1)
 def softsign(x: Tensor, name: str | None = None) -> Tensor:
     """Return `x / (1 + abs(x))`."""
     return x / (ops.absolute(x) + 1)
 
 
 @api
+@fusible(8)
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """Return `log(sigmoid(x))`, without overflow."""
     return -activation.softplus(-x)
@@ -225,6 +232,7 @@ def _halves(x: Tensor, axis: int) -> list[Tensor]:
 
 
 @api
+@fusible(20)
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """Multiply the first half of an axis by the sigmoid of the second."""
     value, gate = _halves(x, axis)

@@ -4,19 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from sampan.nn.functional.arguments import along, expect_axes, expect_same_shape
 from sampan.nn.functional.common import linear
 from sampan.nn.functional.input import checked_ids, one_hot
 from sampan.nn.functional.loss import labelled, reduced
 from sampan.runtime import dtypes, generator, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.mutation import held_constant
-from sampan.runtime.op import Array, each, show_shape
+from sampan.runtime.op import show_shape
 from sampan.runtime.ops import activation
 from sampan.runtime.ops.shapes import replaced
-from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor import acos
 
@@ -29,21 +27,8 @@ def _classes(scores: Tensor, label: Tensor, axis: int, ignore_index: int) -> tup
         shapes = f"{show_shape(label.dims)} do not fit an input of {show_shape(scores.dims)}"
         raise invalid(ValueError, f"labels of shape {shapes} with its classes on axis {axis}")
     kept = ops.with_shape(ops.cast(kept, dtypes.int64), shape)
-    classes, counted = _checked_labels(kept, count=scores.dims[axis], ignored=ignore_index)
-    return classes, counted
-
-
-def _checked_label_arrays(labels: Array, count: int, ignored: int) -> list[Array] | None:
-    counted = labels != ignored
-    classes = np.asarray(labels * counted)
-    # Read as unsigned, a negative label is too large.
-    return None if np.count_nonzero(classes.view(np.uint64) >= count) else [classes, counted]
-
-
-@shortcut(_checked_label_arrays)
-def _checked_labels(labels: Tensor, *, count: int, ignored: int) -> list[Tensor]:
-    counted = ops.not_equal(labels, ignored)
-    return [checked_ids(ops.where(counted, labels, 0), count, "labels"), counted]
+    counted = ops.not_equal(kept, ignore_index)
+    return checked_ids(ops.where(counted, kept, 0), scores.dims[axis], "labels"), counted
 
 
 def _class_weights(weight: Tensor, scores: Tensor, axis: int) -> Tensor:
@@ -53,30 +38,12 @@ def _class_weights(weight: Tensor, scores: Tensor, axis: int) -> Tensor:
     return ops.cast(weight, scores.dtype)
 
 
-def _surprise_array(log_p: Array, classes: Array, counted: Array, axis: int) -> Array | None:
-    if (log_p.ndim, axis) != (2, 1) or log_p.dtype.kind != "f":
-        return None
-    return np.where(counted, -log_p[np.arange(len(log_p))[:, None], classes], 0)
-
-
-def _surprise_gradient(
-    grad: Tensor, out: Tensor, log_p: Tensor, classes: Tensor, counted: Tensor, axis: int
-) -> Tensor:
-    places = ops.along_axis(classes, axis)
-    return ops.scatter(ops.zeros_like(log_p), places, ops.where(counted, -grad, 0))
-
-
-@shortcut(_surprise_array, each(_surprise_gradient), "inputs")
-def _surprise(log_p: Tensor, classes: Tensor, counted: Tensor, *, axis: int) -> Tensor:
-    return ops.where(counted, -ops.take_along_axis(log_p, classes, axis), 0)
-
-
 def _hard_loss(
     log_p: Tensor, label: Tensor, weight: Tensor | None, axis: int, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
     """Return each sample's weighted loss and its weight, with a class axis of size 1."""
     classes, counted = _classes(log_p, label, axis, ignore_index)
-    loss = _surprise(log_p, classes, counted, axis=axis)
+    loss = ops.where(counted, -ops.take_along_axis(log_p, classes, axis), 0)
     shares = ops.cast(counted, loss.dtype)
     if weight is None:
         return loss, shares
@@ -121,27 +88,36 @@ def cross_entropy(
         raise invalid(ValueError, f"soft labels cannot have ignore_index={ignore_index}")
     axis = ops.normalize_axis(axis, input.ndim)
     log_p = activation.log_softmax(input, axis) if use_softmax else ops.log(input)
+    if not (soft_label or label_smoothing > 0):
+        return _hard_entropy(log_p, label, weight, axis, ignore_index, reduction)
     shares: Tensor | None = None
     if label_smoothing > 0:
         if label.dtype.is_integer:
             label, shares = _distributions(log_p, label, axis, ignore_index)
         label = label * (1 - label_smoothing) + label_smoothing / input.dims[axis]
         label = label if shares is None else label * shares
-    if soft_label or label_smoothing > 0:
-        expect_same_shape(input, label, "input and a soft label")
-        label = ops.cast(label, log_p.dtype)
-        # A class that the label rules out costs nothing, even if its probability is 0.
-        loss = -ops.reduce_sum(held_constant(label) * ops.maximum(log_p, -1e20), axis, keepdim=True)
-        if weight is not None:
-            weights = along(_class_weights(weight, log_p, axis), axis, log_p.ndim)
-            shares = ops.reduce_sum(label * weights, axis, keepdim=True)
-            loss = loss * shares
-    else:
-        loss, shares = _hard_loss(log_p, label, weight, axis, ignore_index)
-        if reduction == "none" and label.ndim < input.ndim:
-            loss = ops.drop_dims(loss, axis)
+    expect_same_shape(input, label, "input and a soft label")
+    label = ops.cast(label, log_p.dtype)
+    # A class that the label rules out costs nothing, even if its probability is 0.
+    loss = -ops.reduce_sum(held_constant(label) * ops.maximum(log_p, -1e20), axis, keepdim=True)
+    if weight is not None:
+        weights = along(_class_weights(weight, log_p, axis), axis, log_p.ndim)
+        shares = ops.reduce_sum(label * weights, axis, keepdim=True)
+        loss = loss * shares
     if reduction == "mean" and shares is not None and (weight is not None or ignore_index >= 0):
         return _weighted_mean(loss, shares)
+    return reduced(loss, reduction)
+
+
+@fusible(60, keeps=1)
+def _hard_entropy(
+    log_p: Tensor, label: Tensor, weight: Tensor | None, axis: int, ignored: int, reduction: str
+) -> Tensor:
+    loss, shares = _hard_loss(log_p, label, weight, axis, ignored)
+    if reduction == "mean" and (weight is not None or ignored >= 0):
+        return _weighted_mean(loss, shares)
+    if reduction == "none" and label.ndim < log_p.ndim:
+        loss = ops.drop_dims(loss, axis)
     return reduced(loss, reduction)
 
 
@@ -163,6 +139,7 @@ def softmax_with_cross_entropy(
 
 
 @labelled
+@fusible(60)
 def nll_loss(
     input: Tensor,
     label: Tensor,

@@ -4,9 +4,9 @@ from typing import Any
 
 from sampan.nn.functional.arguments import expect_axes, expect_probability
 from sampan.runtime import ops
+from sampan.runtime.composites import are_alike, fused
 from sampan.runtime.dispatch import apply
 from sampan.runtime.ops.products import MATMUL
-from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api
 
@@ -32,7 +32,7 @@ def _linear_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any) -> list
     return [*rule(grads, outputs, inputs[:2], needed[:2]), grads[0]]
 
 
-@fused("matmul", _linear_gradient)
+@fused("matmul", _linear_gradient, effort=8)
 def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return ops.add(apply(MATMUL, x, weight), bias)
 

@@ -13,11 +13,11 @@ from sampan.nn.functional.arguments import (
     read_padding,
 )
 from sampan.runtime import ops, symbolic
+from sampan.runtime.composites import are_alike, fused
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops import convolution
 from sampan.runtime.ops.conversion import promoted_pair
-from sampan.runtime.shortcuts import are_alike, fused
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api
 
@@ -68,7 +68,7 @@ def _gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attrs: Any) 
     return [*rule(grads, outputs, inputs[:2], needed[:2], **attrs), for_bias]
 
 
-@fused("conv", _gradient)
+@fused("conv", _gradient, effort=125)
 def _with_bias(x: Tensor, weight: Tensor, bias: Tensor, **attrs: Any) -> Tensor:
     y = convolution.conv(x, weight, **attrs)
     return y + per_channel(bias, y)

@@ -4,6 +4,7 @@ import math
 
 from sampan.nn.functional.arguments import expect_axes
 from sampan.runtime import ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.products import vector_norm
@@ -11,6 +12,7 @@ from sampan.tensor.spellings import api, spelled
 
 
 @spelled(eps="epsilon")
+@fusible(60, keeps=1)
 def normalize(
     x: Tensor,
     p: float = 2,
@@ -24,6 +26,7 @@ def normalize(
 
 
 @api
+@fusible(50, keeps=2)
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along an axis."""
     product = x1 * x2

@@ -5,12 +5,11 @@ from typing import Any
 from sampan.framework.mode import is_saving
 from sampan.nn.functional.arguments import expect_axes, expect_probability, is_channels_last
 from sampan.runtime import dtypes, generator, mutation, ops, symbolic
+from sampan.runtime.composites import are_alike, fused
 from sampan.runtime.context import static_program
 from sampan.runtime.dispatch import apply
-from sampan.runtime.fusion import LARGE
-from sampan.runtime.locks import turn_at_state
-from sampan.runtime.op import Array, Shape
-from sampan.runtime.shortcuts import are_alike, fused, shortcut
+from sampan.runtime.locks import shared_state
+from sampan.runtime.op import Shape
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
 from sampan.tensor.spellings import api
@@ -20,7 +19,7 @@ _SATURATION = 1.0507009873554805 * 1.6732632423543772
 
 
 def _mask_shape(shape: Shape, axes: Any) -> Shape:
-    if len(axes) == len(shape):
+    if axes is None or len(axes) == len(shape):
         return shape
     return tuple(size if position in axes else 1 for position, size in enumerate(shape))
 
@@ -31,14 +30,6 @@ def _kept(x: Tensor, p: float, axis: Any) -> Tensor:
     return ops.cast(generator.draw("counted", shape, dtypes.float32) >= p, x.dtype)
 
 
-def _masked_array(x: Array, state: Array, p: float, axes: Any, scale: float) -> list[Array] | None:
-    if x.dtype.kind != "f" or x.size >= LARGE:
-        return None
-    draws, after = generator.counted(state, _mask_shape(x.shape, axes))
-    return [x * ((draws >= p).astype(x.dtype) * scale), after]
-
-
-@shortcut(_masked_array)
 def _masked(x: Tensor, state: Tensor, p: float, axes: Any, scale: float) -> list[Tensor]:
     attrs = {"distribution": "counted", "shape": _mask_shape(x.dims, axes), "dtype": dtypes.float32}
     draws, after = apply(generator.RANDOM, state, **attrs)
@@ -51,7 +42,7 @@ def _thinned_gradient(grads: Any, outputs: Any, inputs: Any, needed: Any, **attr
     return [_masked(grads[0], before, **attrs)[0], None]
 
 
-@fused("dropout", _thinned_gradient, saves="")
+@fused("dropout", _thinned_gradient, saves="", effort=50, multiple=True)
 def _thinned(x: Tensor, state: Tensor, **attrs: Any) -> list[Tensor]:
     """Return the result and the generator's next state, from which the gradient draws again."""
     return _masked(x, state, **attrs)
@@ -72,10 +63,11 @@ def dropout(
     The mean is kept by scaling up in training, or with "downscale_in_infer" down outside it.
     """
     one_of(mode, ("upscale_in_train", "downscale_in_infer"), "mode")
-    p = ops.as_number(p)
-    expect_probability(p)
-    if symbolic.same(p, 0):
-        return x
+    if type(p) is not float or not 0 < p < 1:
+        p = ops.as_number(p)
+        expect_probability(p)
+        if symbolic.same(p, 0):
+            return x
     training = training and not is_saving()
     if training and (program := static_program()):
         y = program.train_or_test(lambda on: dropout(x, p, axis, on, mode=mode), [generator.STATE])
@@ -88,9 +80,10 @@ def dropout(
     if not training:
         y = ops.copy(x) if upscale else x * (1 - p)
     elif are_alike(x) and x.dtype.is_inexact and type(p) is float and p < 1:
-        attrs = {"axes": ops.normalize_axes(axis, x.ndim), "scale": 1 / (1 - p) if upscale else 1.0}
-        with turn_at_state():
-            y, state = _thinned(x, generator.STATE, p=p, **attrs)
+        axes = None if axis is None else ops.normalize_axes(axis, x.ndim)
+        with shared_state:
+            scale = 1 / (1 - p) if upscale else 1.0
+            y, state = _thinned(x, generator.STATE, p=p, axes=axes, scale=scale)
             mutation.write(generator.STATE, state)
     elif upscale:
         y = x * (_kept(x, p, axis) * (1 / symbolic.select(p < 1, 1.0 - p, 1.0)))

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
 from sampan.nn.functional.arguments import expect_axes
 from sampan.nn.functional.distance import vector_norm
 from sampan.runtime import dtypes, mutation, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
-from sampan.runtime.shortcuts import shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import api
 
 
-@shortcut(lambda ids, count: np.where(ids < 0, count, ids.astype(np.int64, casting="safe")))
-def _without_negatives(ids: Tensor, *, count: int) -> Tensor:
+@fusible(8)
+def _without_negatives(ids: Tensor, count: int) -> Tensor:
     # A negative id must fail like one that is too large, and not count from the end.
     return ops.where(ids < 0, count, ids)
 
@@ -23,7 +21,7 @@ def _without_negatives(ids: Tensor, *, count: int) -> Tensor:
 def _look_up(table: Tensor, ids: Tensor, what: str) -> Tensor:
     count = table.dims[0]
     try:
-        return ops.gather(table, [_without_negatives(ids, count=count)])
+        return ops.gather(table, [_without_negatives(ids, count)])
     except IndexError:
         given = f"they range from {ops.reduce_min(ids).item()} to {ops.reduce_max(ids).item()}"
         raise invalid(IndexError, f"{what} must be from 0 to {count - 1}, but {given}") from None
@@ -82,6 +80,7 @@ def embedding(
 
 
 @api
+@fusible(30)
 def one_hot(x: Tensor, num_classes: Any = -1, name: str | None = None) -> Tensor:
     """Add a last axis that is 1 at each id, in float32. With -1, the largest id sets its size."""
     count = ops.as_int(num_classes)

@@ -4,6 +4,7 @@ import math
 
 from sampan.nn.functional.arguments import expect_axes, expect_same_shape
 from sampan.runtime import mutation, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.mutation import held_constant
 from sampan.runtime.ops import activation
@@ -38,6 +39,7 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 
 @labelled
+@fusible(8)
 def mse_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -46,6 +48,7 @@ def mse_loss(
 
 
 @labelled
+@fusible(8)
 def l1_loss(
     input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
@@ -63,7 +66,12 @@ def smooth_l1_loss(
     name: str | None = None,
 ) -> Tensor:
     """Return Huber's loss, quadratic up to `delta`; without `is_huber`, divided by `delta`."""
-    error = ops.absolute(input - label)
+    return _huber(input - label, reduction, delta, is_huber)
+
+
+@fusible(20, keeps=1)
+def _huber(difference: Tensor, reduction: str, delta: float, is_huber: bool) -> Tensor:
+    error = ops.absolute(difference)
     if delta == 0 and not is_huber:
         return reduced(error, reduction)
     near = ops.minimum(error, delta)
@@ -81,7 +89,12 @@ def binary_cross_entropy(
 ) -> Tensor:
     """Return the cross entropy of probabilities, with each logarithm kept above -100."""
     expect_same_shape(input, label, "input and label")
-    p, label = mutation.detach(input), held_constant(label)
+    return _binary_entropy(input, held_constant(label), weight, reduction)
+
+
+@fusible(180, keeps=1)
+def _binary_entropy(input: Tensor, label: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    p = mutation.detach(input)
     _refuse_any((p < 0) | (p > 1), "the input must be probabilities, from 0 to 1")
     yes, no = (ops.maximum(ops.log(q), -100) for q in (p, 1 - p))
     loss = (label - 1) * no - label * yes + _bounded_slope(input, p, label)
@@ -118,7 +131,13 @@ def binary_cross_entropy_with_logits(
     A label of -100 costs nothing.
     """
     expect_same_shape(logit, label, "logit and label")
-    label, pos_weight = held_constant(label), held_constant(pos_weight)
+    return _logit_loss(logit, held_constant(label), weight, reduction, held_constant(pos_weight))
+
+
+@fusible(50, keeps=1)
+def _logit_loss(
+    logit: Tensor, label: Tensor, weight: Tensor | None, reduction: str, pos_weight: Tensor | None
+) -> Tensor:
     loss = _logit_entropy(logit, label)
     if pos_weight is not None:
         loss = loss + activation.softplus(-logit) * label * (pos_weight - 1)
@@ -154,6 +173,7 @@ def log_loss(
 
 
 @labelled
+@fusible(30)
 def kl_div(
     input: Tensor,
     label: Tensor,

@@ -13,13 +13,13 @@ from sampan.nn.functional.arguments import (
     per_channel,
 )
 from sampan.runtime import dtypes, mutation, ops, symbolic
+from sampan.runtime.composites import are_alike, fused, fusible
 from sampan.runtime.context import context, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
 from sampan.runtime.locks import turn_at_state
-from sampan.runtime.op import Array, Shape, show_shape
+from sampan.runtime.op import Shape, show_shape
 from sampan.runtime.ops import normalization, pooling
-from sampan.runtime.shortcuts import are_alike, fused, shortcut
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.spellings import spelled
 
@@ -122,7 +122,7 @@ def _standardized_gradient(
     return [through if found[0] is None else found[0] + through, *found[1:3]]
 
 
-@fused("batch_norm", _standardized_gradient)
+@fused("batch_norm", _standardized_gradient, effort=60, multiple=True)
 def _standardized(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> list[Tensor]:
     """Return the batch norm by the batch's own mean and variance, and those."""
     mean, variance = normalization.moments(x)
@@ -133,23 +133,16 @@ def _follow(running: Sequence[Tensor], mean: Tensor, variance: Tensor, momentum:
     """Move the running statistics towards those of a batch."""
     is_plain = are_alike(*running, mean) and type(momentum) is float
     if is_plain and running[0].dims == running[1].dims == mean.dims:
-        for old, new in zip(running, _blended(*running, mean, variance, momentum=momentum)):
+        for old, new in zip(running, _blended(*running, mean, variance, momentum)):
             mutation.write(old, new, donate=True)
     else:
         for old, new in zip(running, (mean, variance), strict=True):
             mutation.assign(old, old * momentum + new * (1 - momentum))
 
 
-def _blended_arrays(*statistics: Array, momentum: float) -> list[Array] | None:
-    if statistics[0].dtype.kind != "f":
-        return None
-    return [old * momentum + new * (1 - momentum) for old, new in zip(statistics, statistics[2:])]
-
-
-@fused()
-@shortcut(_blended_arrays)
-def _blended(*statistics: Tensor, momentum: Any) -> list[Tensor]:
-    return [old * momentum + new * (1 - momentum) for old, new in zip(statistics, statistics[2:])]
+@fusible(20)
+def _blended(a: Tensor, b: Tensor, new_a: Tensor, new_b: Tensor, momentum: float) -> list[Tensor]:
+    return [old * momentum + new * (1 - momentum) for old, new in ((a, new_a), (b, new_b))]
 
 
 def _first_axis(x: Tensor, shape: Shape) -> int:
@@ -161,6 +154,7 @@ def _first_axis(x: Tensor, shape: Shape) -> int:
 
 
 @spelled(eps="epsilon")
+@fusible(30)
 def layer_norm(
     x: Tensor,
     normalized_shape: Any,
@@ -176,6 +170,7 @@ def layer_norm(
     return ops.cast(normalization.layer_norm(source, scale, shift, axis, float(epsilon)), x.dtype)
 
 
+@fusible(30, keeps=1)
 def rms_norm(
     input: Tensor,
     normalized_shape: Any,
@@ -191,6 +186,7 @@ def rms_norm(
     )
 
 
+@fusible(125, keeps=1)
 def group_norm(
     x: Tensor,
     num_groups: int,

@@ -16,6 +16,7 @@ from sampan.nn.functional.arguments import (
 )
 from sampan.nn.functional.input import checked_ids
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Shape
 from sampan.runtime.ops import pooling
@@ -109,6 +110,7 @@ def _unpool(x: Tensor, last: bool, window: Window, indices: Tensor, output_size:
 
 
 @api
+@fusible(10)
 def max_pool1d(
     x: Tensor,
     kernel_size: Any,
@@ -124,6 +126,7 @@ def max_pool1d(
 
 
 @api
+@fusible(10)
 def avg_pool1d(
     x: Tensor,
     kernel_size: Any,
@@ -171,6 +174,7 @@ def lp_pool1d(
 
 
 @api
+@fusible(10)
 def max_pool2d(
     x: Tensor,
     kernel_size: Any,
@@ -187,6 +191,7 @@ def max_pool2d(
 
 
 @api
+@fusible(10)
 def avg_pool2d(
     x: Tensor,
     kernel_size: Any,

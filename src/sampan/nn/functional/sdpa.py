@@ -6,6 +6,7 @@ from typing import Any
 from sampan.nn.functional.arguments import expect_axes
 from sampan.nn.functional.dropping import dropout
 from sampan.runtime import dtypes, ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.ops import activation
@@ -55,6 +56,7 @@ def mix_values(weights: Tensor, value: Tensor) -> Tensor:
     return ops.copy(ops.move_axis(ops.matmul(weights, value), -3, -2))
 
 
+@fusible(80)
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -121,14 +121,19 @@ def promoted(*operands: Any) -> list[Tensor]:
 
 def promoted_pair(x: Any, y: Any) -> Sequence[Tensor]:
     """`promoted` for two operands, quick in the cases that nearly every call is."""
-    if isinstance(x, Tensor) and context.recorder is None:
-        held, kind = (x._view or x._storage).held.dtype, type(y)
-        if kind is float or kind is int:
-            if held.kind == "f":
-                # As a key, -0.0 would be taken for 0.0.
-                return x, _shared_scalar(y, held) if y or kind is int else scalar(y, DTYPES[held])
-        elif isinstance(y, Tensor) and (y._view or y._storage).held.dtype is held:
-            return x, y
+    if context.recorder is None:
+        if not isinstance(x, Tensor):
+            if isinstance(y, Tensor) and type(x) in (int, float):
+                return promoted_pair(y, x)[::-1]
+        elif isinstance(y, Tensor):
+            if (y._view or y._storage).held.dtype is (x._view or x._storage).held.dtype:
+                return x, y
+        elif type(y) is int or (type(y) is float and y):  # as a key, -0.0 would be taken for 0.0
+            held = (x._view or x._storage).held.dtype
+            if held.kind == "f" or (held.kind == "i" and type(y) is int):
+                return x, _shared_scalar(y, held)
+        elif type(y) is float and (held := (x._view or x._storage).held.dtype).kind == "f":
+            return x, scalar(y, DTYPES[held])
     return promoted(x, y)
 
 
@@ -140,7 +145,10 @@ def _shared_scalar(value: float, dtype: np.dtype[Any]) -> Tensor:
 
 def as_float(x: Any) -> Tensor:
     """Convert to a tensor, turning integers and booleans into float32."""
-    x = x if type(x) is Tensor else as_tensor(x)
+    if not isinstance(x, Tensor):
+        x = as_tensor(x)
+    elif context.recorder is None and (x._view or x._storage).held.dtype.kind == "f":
+        return x
     return x if x.dtype.is_inexact else cast(x, dtypes.float32)
 
 
@@ -187,4 +195,7 @@ def as_ints(values: Any) -> tuple[int, ...]:
     """Return a shape or a list of positions, given as a sequence, a tensor or one int."""
     if not isinstance(values, (list, tuple, range)) and not getattr(values, "ndim", 0):
         return (as_int(values),)
-    return tuple([value if type(value) is int else as_int(value) for value in values])
+    for value in values if type(values) in (list, tuple) else [None]:
+        if type(value) is not int:
+            return tuple(map(as_int, values))
+    return tuple(values)

@@ -12,7 +12,7 @@ from sampan.runtime.dtypes import Kind
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, TensorType, Trait, define, each, widened
 from sampan.runtime.ops.conversion import as_float, as_tensor, promoted, promoted_pair
-from sampan.runtime.ops.creation import scalar, zeros_like
+from sampan.runtime.ops.creation import zeros_like
 from sampan.runtime.ops.error_function import error_function
 from sampan.runtime.ops.operands import ONE
 from sampan.runtime.ops.shapes import broadcast_shapes
@@ -53,7 +53,12 @@ def unary(*args: Any, floats: bool = True, **options: Any) -> Callable[[Any], Te
 def binary(*args: Any, **options: Any) -> Callable[[Any, Any], Tensor]:
     """Define a two-input op and return its function, which promotes the operands."""
     op = elementwise(*args, **options)
-    return lambda x, y: apply(op, *promoted_pair(x, y))
+
+    def _function(x: Any, y: Any) -> Tensor:
+        x, y = promoted_pair(x, y)
+        return apply(op, x, y)
+
+    return _function
 
 
 def no_slope(grad: Tensor, *_: Tensor) -> Tensor:
@@ -233,6 +238,6 @@ _CLIP = elementwise(
 
 def clip(x: Tensor, low: Any, high: Any) -> Tensor:
     """Limit `x` to a range. The gradient passes at the limits themselves."""
-    if type(low) in (int, float) and type(high) in (int, float) and (dtype := x.dtype).is_inexact:
-        return apply(_CLIP, x, scalar(low, dtype), scalar(high, dtype))
+    if type(low) in (int, float) and type(high) in (int, float) and x.dtype.is_inexact:
+        return apply(_CLIP, x, promoted_pair(x, low)[1], promoted_pair(x, high)[1])
     return apply(_CLIP, *promoted(x, low, high))

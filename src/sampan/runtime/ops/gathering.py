@@ -180,7 +180,7 @@ def take_along_axis(x: Tensor, index: Tensor, axis: int) -> Tensor:
 NONZERO = define(
     "nonzero",
     lambda x: TensorType((symbolic.open_size(), x.ndim), dtypes.int64),
-    lambda x: np.argwhere(x).astype(np.int64),
+    lambda x: np.array(x.nonzero(), np.int64).T if x.ndim else np.argwhere(x).astype(np.int64),
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sampan.runtime import symbolic
+from sampan.runtime.context import context
 from sampan.runtime.dispatch import apply
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, Shape, TensorType, Trait, define, each, show_shape
@@ -70,11 +71,15 @@ def resolved(old: Shape, new: Sequence[int]) -> Shape:
     new = tuple(new)
     for axis, size in enumerate(new):
         if type(size) is int and size == -1:
-            return replaced(new, axis, _free_size(old, new, axis))
+            return (*new[:axis], _free_size(old, new, axis), *new[axis + 1 :])
     return new
 
 
 def _free_size(old: Shape, new: Shape, axis: int) -> Any:
+    if context.recorder is None and (divisor := -math.prod(new)) > 0:
+        size, rest = divmod(math.prod(old), divisor)
+        if not rest:
+            return size
     remaining, given = list(old), []
     for size in replaced(new, axis):
         twins = [i for i, other in enumerate(remaining) if symbolic.same(size, other)]
@@ -99,9 +104,11 @@ def expand_dims(x: Tensor, *axes: int) -> Tensor:
 
 def drop_dims(x: Tensor, *axes: int) -> Tensor:
     """Return a view without these axes, which have size 1."""
-    dims = x.dims
-    dropped = {normalize_axis(axis, len(dims)) for axis in axes}
-    return apply(RESHAPE, x, shape=tuple([s for i, s in enumerate(dims) if i not in dropped]))
+    shape = list(x.dims)
+    if axes:
+        dropped = {normalize_axis(axis, len(shape)) for axis in axes}
+        shape = [size for axis, size in enumerate(shape) if axis not in dropped]
+    return apply(RESHAPE, x, shape=tuple(shape))
 
 
 def _transpose_type(x: TensorType, perm: tuple[int, ...]) -> TensorType:
@@ -128,7 +135,11 @@ TRANSPOSE = define(
 def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
     """Return a view with the axes in the order `perm`."""
     ndim = x.ndim
-    return apply(TRANSPOSE, x, perm=tuple([normalize_axis(axis, ndim) for axis in perm]))
+    for axis in perm:
+        if type(axis) is not int or not 0 <= axis < ndim:
+            perm = [normalize_axis(axis, ndim) for axis in perm]
+            break
+    return apply(TRANSPOSE, x, perm=tuple(perm))
 
 
 def move_axis(x: Tensor, source: int, destination: int) -> Tensor:

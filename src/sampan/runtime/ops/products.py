@@ -11,7 +11,7 @@ from sampan.runtime.errors import invalid
 from sampan.runtime.op import Array, TensorType, define, each, show_shape, widened
 from sampan.runtime.ops.conversion import promoted_pair
 from sampan.runtime.ops.elementwise import conjugate
-from sampan.runtime.ops.layout import drop_dims, expand_dims, move_axis, reshape
+from sampan.runtime.ops.layout import TRANSPOSE, drop_dims, expand_dims, move_axis, reshape
 from sampan.runtime.ops.shapes import broadcast_shapes
 from sampan.runtime.tensor import Tensor
 
@@ -33,7 +33,9 @@ def _matmul(x: Array, y: Array) -> Array:
 
 def matrix_transpose(x: Tensor) -> Tensor:
     """Return a view with the last two axes swapped."""
-    return move_axis(x, -1, -2)
+    if (ndim := x.ndim) < 2:
+        return move_axis(x, -1, -2)
+    return apply(TRANSPOSE, x, perm=(*range(ndim - 2), ndim - 1, ndim - 2))
 
 
 def _rows(x: Tensor) -> Tensor:

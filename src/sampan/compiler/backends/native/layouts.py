@@ -33,14 +33,15 @@ class ByLayout:
         arrays, orders = list(arrays), []
         for position, array in enumerate(arrays):
             if not array.flags.c_contiguous:
-                order = _order(array.shape, array.strides)
+                order = order_of(array.shape, array.strides)
                 arrays[position] = np.asarray(array.transpose(order), order="C")
                 orders.append((position, order))
         key = tuple(orders)
-        return (self._runners.get(key) or self._runner(key)).run(arrays)
+        return (self._runners.get(key) or self.runner(key)).run(arrays)
 
     @shielded
-    def _runner(self, key: Orders) -> Runner:
+    def runner(self, key: Orders) -> Runner:
+        """Return the runner that takes some of its inputs with their axes in another order."""
         with self._lock, collector_paused():
             if key not in self._runners:
                 if len(self._runners) == MAX_PLANS:
@@ -51,7 +52,7 @@ class ByLayout:
 
 
 @functools.lru_cache(maxsize=1024)
-def _order(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+def order_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
     """Sort the axes by stride. One that repeats its elements stays behind the one before it."""
     keys, step = [], float("inf")
     for size, stride in zip(shape, strides):

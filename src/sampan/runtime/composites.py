@@ -1,0 +1,182 @@
+"""Lets the engine run a function of several ops as one eager step."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sampan.runtime import backward, ops
+from sampan.runtime.context import context
+from sampan.runtime.fusion import LARGE, hook
+from sampan.runtime.grad_mode import set_grad_enabled
+from sampan.runtime.op import Array, Op
+from sampan.runtime.tensor import Tensor, is_dense, payload, tape, wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+_NO_ATTRS: dict[str, Any] = {}
+
+
+def fused(
+    name: str,
+    gradient: Any,
+    saves: Any = "inputs",
+    effort: int = 25,
+    multiple: bool = False,
+    moving: Callable[..., list[Array] | None] | None = None,
+) -> Callable[[F], F]:
+    """Make `function(*tensors, **attrs)` one step of the tape, with the fields of an `Op`.
+
+    The function gives new tensors, and depends on its arguments alone. The gradient may read what
+    it `saves`, and every result but the first. A function that only moves elements keeps no result,
+    and has a NumPy kernel for `moving` them, which gives new arrays in C's order or declines.
+    """
+
+    def decorate(composite: F) -> F:
+        op = Op(name, NotImplemented, composite, gradient, saves, multiple, fuses=True)
+        settings = (op,)
+
+        @functools.wraps(composite)
+        def call(*inputs: Any, **attrs: Any) -> Any:
+            if context.recorder is not None:
+                return composite(*inputs, **attrs)
+            arrays, tracked, found = [], False, None
+            for x in inputs:
+                arrays.append(x._storage.data if x._view is None else payload(x))
+                if not x._stop_gradient:
+                    tracked = True
+            if moving is None:
+                is_offered = hook.is_awake or hook.is_worth_asking(arrays, effort)
+            elif type(first := arrays[0]) is np.ndarray:
+                is_offered = first.size >= LARGE and not first.flags.c_contiguous
+            else:
+                return composite(*inputs, **attrs)
+            if is_offered and (run := hook.find(_composed, settings, arrays, attrs, effort)):
+                found = run(arrays)
+            if found is None and moving and (found := moving(*arrays, **attrs)) is None:
+                return composite(*inputs, **attrs)
+            enabled = context.grad_enabled
+            if found is None:
+                try:
+                    context.grad_enabled = False
+                    result = composite(*inputs, **attrs)
+                finally:
+                    context.grad_enabled = enabled
+            else:
+                result = list(map(wrap, found)) if multiple else wrap(found[0])
+                if context.journal is not None:
+                    context.journal.note(call, inputs, attrs, result)
+            if tracked and enabled:
+                tape(op, attrs, inputs, result if multiple else [result], math.inf if moving else 1)
+            return result
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def _composed(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
+    return op.kernel(*inputs, **attrs)
+
+
+def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
+    """Have the engine take whole calls of a function of tensors and plain values, once they recur.
+
+    The function gives a tensor or a list of several, and depends on its arguments alone. A call
+    that needs a gradient goes op by op, unless it is told how many of its first arguments those ops
+    would keep. Then the tape `keeps` these and copies of the others, and the gradient starts from
+    them again.
+    """
+
+    def decorate(function: F) -> F:
+        def spelled(*inputs: Tensor, form: tuple[Any, ...], names: tuple[str, ...]) -> Any:
+            given = iter(inputs)
+            values = [next(given) if x is Tensor else x for x in form]
+            count = len(values) - len(names)
+            return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
+
+        def expand(*inputs: Tensor, **attrs: Any) -> list[Tensor]:
+            return [spelled(*inputs, **attrs)]
+
+        rule = functools.partial(_through, spelled)
+        name = function.__name__.lstrip("_")
+        op = Op(name, NotImplemented, spelled, rule, "inputs", expand=expand, fuses=True)
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if context.recorder is not None or context.journal is not None:
+                return function(*args, **kwargs)
+            form, inputs, arrays, tracked = [], [], [], False
+            for x in (*args, *kwargs.values()) if kwargs else args:
+                if isinstance(x, Tensor):
+                    arrays.append(x._storage.data if x._view is None else payload(x))
+                    if not x._stop_gradient and context.grad_enabled:
+                        if keeps is None:
+                            return function(*args, **kwargs)
+                        tracked = True
+                    inputs.append(x)
+                    x = Tensor
+                elif type(x) is list:
+                    x = tuple(x)
+                form.append(x)
+            if not (hook.is_awake or hook.is_worth_asking(arrays, effort)):
+                return function(*args, **kwargs)
+            settings = op, tuple(form), tuple(kwargs)
+            run = hook.find(_spelled, settings, arrays, _NO_ATTRS, effort)
+            if run is None or (found := run(arrays)) is None:
+                return function(*args, **kwargs)
+            if len(found) > 1:
+                return list(map(wrap, found))
+            output = wrap(found[0])
+            if tracked:
+                kept = form[:keeps].count(Tensor)
+                saved = [*inputs[:kept], *map(ops.copy, inputs[kept:])]
+                tape(op, {"form": settings[1], "names": settings[2]}, saved, [output])
+            return output
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def _spelled(op: Op, form: tuple[Any, ...], names: tuple[str, ...], /, *inputs: Tensor) -> Any:
+    result = op.kernel(*inputs, form=form, names=names)
+    for y in result if type(result) is list else [result]:
+        if not (isinstance(y, Tensor) and is_dense(y)) or any(
+            y._storage is x._storage for x in inputs
+        ):
+            raise LookupError("a new array cannot stand for a view or a tuple")
+    return result
+
+
+def _through(
+    function: Callable[..., Tensor],
+    grads: list[Tensor],
+    outputs: list[Tensor],
+    inputs: list[Tensor],
+    needed: Sequence[bool],
+    **attrs: Any,
+) -> list[Tensor | None]:
+    """Take a first derivative by calling a function again. The tape expands it for a second."""
+    leaves = list(map(ops.copy, inputs))
+    for leaf, wanted in zip(leaves, needed, strict=True):
+        leaf.stop_gradient = not wanted
+    with set_grad_enabled(True):
+        result = function(*leaves, **attrs)
+    return backward.gradients([result], leaves, grads)
+
+
+def are_alike(*operands: Any) -> bool:
+    """Whether this is an eager call on tensors of one dtype, as a fused function takes them."""
+    if context.recorder is not None:
+        return False
+    dtype = None
+    for x in operands:
+        if not isinstance(x, Tensor):
+            return False
+        own = (x._view or x._storage).held.dtype
+        if dtype is not None and own is not dtype:
+            return False
+        dtype = own
+    return True
