@@ -4,7 +4,10 @@ import collections
 import datetime
 import logging
 import random
+import secrets
+import threading
 import time
+import uuid
 import warnings
 from pathlib import Path
 
@@ -430,6 +433,8 @@ def test_what_reaches_no_output_does_not_stop_a_save(capsys):
             warnings.warn("deprecated", stacklevel=1)
         skip = random.random() < 0.1, np.random.rand(3), np.random.default_rng().integers(4)
         print(skip, sampan.rand([1]), round(time.perf_counter() - start, 3), time.strftime("%H"))
+        logger.info("%s in %s", uuid.uuid4().hex, threading.current_thread().name)
+        logger.info("%s in %s", secrets.token_hex(4), threading.get_ident())
         random.shuffle([1, 2])
         logger.info("peak %.2f", x.numpy().max())
         return x * 2
@@ -443,6 +448,7 @@ def test_what_reaches_no_output_does_not_stop_a_save(capsys):
     "forward",
     [
         lambda x: x + time.time(),
+        lambda x: x + int(uuid.uuid4().hex[:12], 16) / 2**48,
         lambda x: x * 2 if random.random() < 0.1 else x * 3,
         lambda x: x * random.choice([2, 3]),
         lambda x: x + sampan.to_tensor(np.random.rand(1), "float32"),

@@ -9,7 +9,9 @@ import datetime
 import logging
 import numbers
 import random
+import threading
 import types
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +37,10 @@ _SILENCED = {
 _CLOCKS = (datetime.datetime, datetime.date)
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _UNREPEATABLE = {"uuid.uuid1", "uuid.uuid4", "posix.getpid", "posix.urandom", "posix.times"}
+_UNREPEATABLE |= {"thread.get_ident", "thread.get_native_id", "secrets.token_hex"}
+# Messages often say in which thread, or for which request, they were written.
+_LABELS = (threading.Thread, uuid.UUID)
+_READERS = {"logging.basicConfig", "threading.current_thread", "threading.name", "uuid.hex"}
 # The lowest and the highest of so many draws fall on both sides of any usual threshold.
 _SAMPLES = 1000
 
@@ -54,7 +60,7 @@ def is_message(function: Any) -> bool:
 def is_setting(function: Any) -> bool:
     """Whether a call reads or sets something that is the same in each capture."""
     owner = getattr(function, "__self__", None)
-    return isinstance(owner, _LOGGERS) or full_name(function) == "logging.basicConfig"
+    return isinstance(owner, _LOGGERS) or full_name(function) in _READERS
 
 
 def varies(function: Any) -> bool:
@@ -71,7 +77,7 @@ def is_plain(value: Any) -> bool:
     """Whether a value exists already, and does not wait for the graph."""
     if isinstance(value, (list, tuple)):
         return all(map(is_plain, value))
-    return is_constant(value) or isinstance(value, (np.ndarray, range))
+    return is_constant(value) or isinstance(value, (np.ndarray, range, *_LABELS))
 
 
 def answer(function: Callable[..., Any], args: Any, kwargs: Any, high: bool) -> Any:
