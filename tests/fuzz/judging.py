@@ -22,8 +22,12 @@ TOLERANCES = {"float32": 2e-4, "float64": 1e-6}
 NUDGES = [1 + sign * step * 2e-7 for step in (1, 2, 3, 5, 8, 13) for sign in (1, -1)]
 # The refusals that these programs may meet. Any other is a failure.
 REFUSALS = {"uncertain-alias", "loop-gradient"}
-# The same for the reasons, listed in docs/compiling.md, for which Python takes a call over.
-TAKEOVERS = ("a view that cannot be taken again", "may have left a gradient None")
+# The same for the reasons, listed in the manual, for which Python takes a call over.
+TAKEOVERS = (
+    "a view that cannot be taken again",
+    "may have left a gradient None",
+    "too little between them to gain anything",
+)
 _FORMATS = {"pir": pir_utils.DygraphPirGuard, "legacy": pir_utils.DygraphOldIrGuard}
 
 
@@ -59,6 +63,9 @@ def judge(case, expected=None):
             found, report = _compiled(case) if case.route in COMPILING else _saved(case)
     except _Decided as decided:
         return decided.args[0]
+    if case.route not in COMPILING and _results(found) > _results(expected):
+        # Two results are one tensor on this path alone, so the file has both.
+        expected = eager(case, merges=False)
     if difference := _difference(case, found, expected):
         if not difference.rounding or not _is_unstable(case, expected):
             return Verdict(True, difference.outcome, difference.details)
@@ -66,10 +73,14 @@ def judge(case, expected=None):
     return AGREED if report is None else _how_it_ran(case, report, expected)
 
 
-def eager(case, nudge=1):
+def _results(calls):
+    return sum(key.startswith("result") for call in calls for key in call)
+
+
+def eager(case, nudge=1, merges=True):
     """Return what each eager call shows."""
     space = case.define()
-    return _observe(case, space["f"], space, nudge)
+    return _observe(case, space["f"], space, nudge, merges)
 
 
 def _compiled(case):
@@ -109,7 +120,7 @@ def _gist(error):
     return f"{type(error).__name__}: {' '.join(words[:8])}"
 
 
-def _observe(case, function, space, nudge=1):
+def _observe(case, function, space, nudge=1, merges=True):
     weights = {name: x for name, x in space.items() if isinstance(x, paddle.Tensor)}
     calls = []
     for call in range(len(case.shapes)):
@@ -124,7 +135,7 @@ def _observe(case, function, space, nudge=1):
                 _stop_if_refused(error)
                 results, seen["error"] = (), error
             results = list(results) if isinstance(results, (tuple, list)) else [results]
-            if case.route not in COMPILING:
+            if merges and case.route not in COMPILING:
                 # A file has each tensor as an output once.
                 results = list({id(y): y for y in results}.values())
             seen |= {f"result {at}": _plain(y) for at, y in enumerate(results)}

@@ -37,6 +37,12 @@ FOUND = {
     "an index is not checked where there is nothing to read": Case(
         "def f(x, w):\n    return x[[1]]\n", ((2, 2), (2, 0), (1, 0)), declared=True
     ),
+    "a saved loop of no turns has an output for each result": Case(
+        "def f(x, w):\n    y = x\n    while x > 9:\n        y = x * 0.5\n    return y, x\n",
+        ((1,),),
+        "pir",
+        gradients=True,
+    ),
 }
 
 
