@@ -152,6 +152,15 @@ def test_gradients_through_writes(program):
     check_gradients(program, *np.random.default_rng(0).standard_normal((2, 2, 3)))
 
 
+def test_a_retained_gradient_is_that_of_the_latest_pass_however_often_it_was_asked_for():
+    h = leaf(1) * 2
+    h.retain_grads()
+    h.retain_grads()
+    (h * 3).backward(retain_graph=True)
+    (h * 5).backward()
+    assert h.grad.item() == 5
+
+
 def test_hooks_see_the_sum_in_order_and_can_be_removed():
     x, seen = leaf(1), []
     h = x * 2

@@ -247,10 +247,10 @@ class TensorAttributes:
         return HookHandle(step.hooks.setdefault(index, {}), hook)
 
     def retain_grads(self: Tensor) -> None:
-        """Keep the gradient in `.grad` although the tensor is no leaf."""
+        """Keep the latest backward pass's gradient in `.grad`, although the tensor is no leaf."""
 
         def keep(gradient: Tensor) -> None:
-            self.grad = ops.copy(gradient) if self.grad is None else self.grad + gradient
+            self.grad = ops.copy(gradient)
 
         if not self.is_leaf:
             self.register_hook(keep)
