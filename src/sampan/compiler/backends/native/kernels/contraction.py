@@ -100,6 +100,9 @@ class _Contraction:
         self.has_taps = form.source in ("table", "lines")
         # The tail is written out for each sum where that is little code.
         self.is_direct = not (form.blocked or form.ragged) and tail.is_cheap
+        # A long tail takes two rows at once, so as to have about four vectors under way.
+        is_narrow = form.block.width > 1 and form.block.vectors < 4
+        self.in_pairs = is_narrow and tail.is_long and all(x.op != "offset" for x in tail.steps)
         done = k.variable(0)
         with segments(k, self.bounds, form.rank) as (index, self.first, self.end):
             # How many of the tile's rows come before this segment.
@@ -244,10 +247,21 @@ class _Contraction:
                 yield Lanes(column, type.lanes, k.first_lanes(self.valid - column, type.lanes))
 
         with k.when(self.valid >= block.width) if self.form.ragged else contextlib.nullcontext():
-            each_row(lambda: [Lanes(0, block.width)])
+            if self.in_pairs:
+                self._finish_in_pairs(row, count, waiting, step)
+            else:
+                each_row(lambda: [Lanes(0, block.width)])
         if self.form.ragged:
             with k.otherwise():
                 each_row(valid_columns)
+
+    def _finish_in_pairs(self, row: Expr, count: Expr, waiting: Expr, step: int) -> None:
+        k, width = self.k, self.form.block.width
+        with k.loop(0, count, 2) as first:
+            numbers = first, (first + 1).at_most(count - 1)
+            rows = [self.evaluator.rows([row + n], self.rows, self.last_axis) for n in numbers]
+            totals = [k.load(self.type.times(width), waiting + n * step) for n in numbers]
+            self.evaluator.finish_pair(totals, rows, Lanes(self.column, width))
 
 
 @generator

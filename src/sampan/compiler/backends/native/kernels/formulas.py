@@ -126,6 +126,24 @@ class Evaluator:
         self.write(self._results, rows, lanes, known)
         self.k.contracts = False
 
+    def finish_pair(
+        self, heads: Sequence[Expr], rows: Sequence[Sequence[Expr]], lanes: Lanes
+    ) -> None:
+        """Finish two rows as one vector, so that their steps overlap. Nothing may be gathered."""
+        known, width = dict(self.uniform), lanes.width
+        for number, step in enumerate(self.steps):
+            if step.op in ("head", "read") and number not in known:
+                reads = (self.value(number, own, lanes, {}).spread(width) for own in rows)
+                first, second = heads if step.op == "head" else reads
+                known[number] = first.shuffle(range(2 * width), second)
+        self.k.contracts = True
+        values = [self.value(number, (), lanes, known) for number, _ in self._results]
+        self.k.contracts = False
+        for value, (_, position) in zip(values, self._results):
+            for own, start in zip(rows, (0, width)):
+                half = value.spread(2 * width).shuffle(range(start, start + width))
+                self.operands[position].store(half, own[position], lanes)
+
     def write(
         self,
         results: Sequence[tuple[int, int]],

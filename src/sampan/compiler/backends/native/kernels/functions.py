@@ -19,8 +19,7 @@ _EXP = (0.00138144667, 0.00836878058, 0.0416683942, 0.166665201, 0.499999934)
 _EXP2 = (0.00132647269, 0.00967151291, 0.0555073375, 0.240222421, 0.693146978)
 _LOG = (-0.0763449312, 0.127615815, -0.131601858, 0.142017577, -0.16623357, 0.200012269)
 _LOG_REST = (-0.25000821, 0.333333317)
-# In powers of x**2: (tanh(x) / x - 1) / x**2 up to 5/8, and erf(x) / x - 1 up to 1.
-_TANH = (-0.00571704138, 0.020650584, -0.0537434971, 0.133314913, -0.333332839)
+# In powers of x**2: erf(x) / x - 1 up to 1.
 _ERF = (7.88903814e-05, -0.000802081495, 0.00518953206, -0.0268544426, 0.112836001)
 _ERF_REST = (-0.376126271, 0.128379166)
 # log2(erfc(x)) from 1 to 4, and log2(erfc(x / sqrt(2))) / x up to 5.8. Past those, erf is 1.
@@ -122,10 +121,17 @@ def log1p(k: Kernel, x: Expr) -> Expr:
 
 
 def tanh(k: Kernel, x: Expr) -> Expr:
-    size, square = k.function("fabs", x), x * x
-    near = k.fma(_polynomial(k, square, _TANH) * square, size, size)
-    far = 1 - 2 / _one_plus_exp(k, size.at_most(10.0) * 2)
-    return _with_sign_of((size < 0.625).where(near, far), x)
+    """It is e / (e + 2) for e = expm1(2x). The larger x is, the less an error in e counts."""
+    size = k.function("fabs", x).at_most(10.0)
+    rounded = k.fma(size, 2 / math.log(2), _ROUNDER + 127)
+    half = k.fma(rounded - (_ROUNDER + 127), -math.log(2) / 2, size)
+    doubled = [factor * 2 ** (len(_EXP) - n) for n, factor in enumerate(_EXP)]
+    rest, scale = (
+        k.fma(_polynomial(k, half, doubled), half * half, half),
+        _power_of_two(rounded.bits_as(I32)),
+    )
+    e = k.fma(rest, scale, k.fma(scale, 0.5, -0.5))
+    return _with_sign_of(e / (e + 1), x)
 
 
 def erf(k: Kernel, x: Expr) -> Expr:
