@@ -1,15 +1,17 @@
 """Compiled models on disk."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from engines import COMPILING, assert_equal, compiled, eager
-from sampan.compiler.backends import choice, disk_cache
+from sampan.compiler.backends import choice, disk_cache, executable
 from sampan.runtime import ops
 
 X = np.linspace(-1, 1, 400, dtype="f4").reshape(20, 20)
+passes = threading.local()
 
 
 @pytest.fixture(params=COMPILING)
@@ -17,6 +19,9 @@ def folder(request, tmp_path, monkeypatch):
     monkeypatch.setattr(choice, "default_backend", lambda: request.param)
     monkeypatch.setenv(disk_cache.SETTING, str(tmp_path / "缓存"))
     monkeypatch.setattr(disk_cache, "MIN_NODES", 0)
+    prepared = executable.prepared
+    noting = lambda *given: setattr(passes, "ran", True) or prepared(*given)
+    monkeypatch.setattr(executable, "prepared", noting)
     return tmp_path / "缓存" / "compiled"
 
 
@@ -24,10 +29,11 @@ def check(weight=X, shift=-X, step=ops.tanh):
     """Compile with the cache, check the results, and return whether the passes were skipped."""
     function = lambda x, w: [step(ops.matmul(x, w)) + ops.constant(shift), ops.reduce_max(x)]
     opened = lambda position, axis: position == axis == 0
+    passes.ran = False
     result = compiled(function, X, weight, constants={1: weight}, opened=opened, cached=True)
     assert_equal(result.run([X]), eager(function, [X, weight]))
     assert (result.backend, result.reruns) == (choice.default_backend(), 0)
-    skipped = callable(result._program)
+    skipped = not passes.ran
     assert_equal(result.run([X * np.nan]), eager(function, [X * np.nan, weight]))
     assert result.reruns == (result.backend == "onnxruntime")
     return skipped

@@ -156,15 +156,17 @@ def compile_program(
     options = Options(threads, bfloat16, any_layout=any_layout, overwrites=pairs)
     identity = engine.identity(options) if cached and not pairs else None
     entry = disk_cache.entry_for(program, constants, identity) if identity else None
+    later = functools.partial(prepared, program, backend, constants)
     if entry and (stored := entry.load()) and (compiled := engine.restore(stored, options)):
-        later = functools.partial(prepared, program, backend, constants)
         return Executable(later, engine, options, compiled)
     program = prepared(program, backend, constants)
-    _copy_borrowed(program, constants)
+    if not cached:
+        _copy_borrowed(program, constants)
     compiled = engine.compile(program, options)
     if entry and compiled.store:
         entry.store(compiled.store())
-    return Executable(program, engine, options, compiled)
+    # What can be stored has all that it needs, so the folded weights need not be kept beside it.
+    return Executable(later if cached and compiled.store else program, engine, options, compiled)
 
 
 @collector_paused()

@@ -13,25 +13,19 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 
 def _widen(monkeypatch):
     """Run the tiles of AVX-512 in this processor's instructions, and compile them for its own."""
-    from sampan.compiler.backends.native.code import compiling, target
+    from sampan.compiler.backends.native.code import compiling, objects, target
 
-    own, build, translate = target.target(), compiling._built, compiling.translate
+    own, source = target.target(), compiling._source
     wide = own._replace(lanes=16, registers=32, cache=1 << 20)
     real = wide._replace(cpu="icelake-server", features="")
 
-    def built(recipe, hasty):
+    def narrowed(kernel, processor, hasty=False):
         if IS_X86:
-            assert compiling._machine(real, hasty).emit_object(
-                compiling._module(recipe.loops(), real)
-            )
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                compiling, "translate", lambda k, kind, _: translate(k, kind, 32 * own.lanes)
-            )
-            return build(recipe, hasty)
+            assert all(objects.emitted([source(kernel, real, hasty)]))
+        return source(kernel, own, hasty)
 
     monkeypatch.setattr(target, "_target", lambda limit: wide)
-    monkeypatch.setattr(compiling, "_built", built)
+    monkeypatch.setattr(compiling, "_source", narrowed)
 
 
 @pytest.fixture(params=["avx2", "baseline", "wide"])

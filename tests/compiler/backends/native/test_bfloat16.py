@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import sampan as paddle
-from sampan.compiler.backends.native.code import compiling, target
+from sampan.compiler.backends.native.code import compiling, objects, target
 from sampan.compiler.backends.native.code.loops import F32, I32, Kernel
-from sampan.compiler.backends.native.kernels.contraction import contraction
 
 LAYERS = {
     "linear": (lambda: paddle.nn.Linear(70, 45), [3, 50, 70]),
@@ -68,22 +67,20 @@ def test_products_are_those_of_the_rounded_operands(name, recipes, tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction is one of x86")
 def test_the_loop_has_the_instruction(monkeypatch, tmp_path):
     real = target.Target("x86_64", "znver4", "", 16, 32, 1 << 20, bfloat16=True)
-    texts, own, build = [], target.target(), compiling._built
+    texts, source = [], compiling._source
 
-    def built(recipe, hasty):
-        if recipe.generator is contraction.__wrapped__:
-            texts.append(compiling.assembly(recipe, real))
+    def looked_at(kernel, processor, hasty=False):
+        if kernel.name == "contraction":
+            texts.append(objects.assembly(source(kernel, real)))
             raise InterruptedError
-        with monkeypatch.context() as patch:
-            patch.setattr(target, "_target", lambda limit: own)
-            return build(recipe, hasty)
+        return source(kernel, processor, hasty)
 
     paddle.jit.save(
         paddle.nn.Linear(64, 128), str(tmp_path / "m"), [paddle.static.InputSpec([None, 64])]
     )
     monkeypatch.setenv("SAMPAN_CACHE_DIR", "")
     monkeypatch.setattr(target, "_target", lambda limit: real)
-    monkeypatch.setattr(compiling, "_built", built)
+    monkeypatch.setattr(compiling, "_source", looked_at)
     config = paddle.inference.Config(str(tmp_path), "m")
     config.enable_mkldnn_bfloat16()
     with pytest.raises(InterruptedError):

@@ -3,13 +3,14 @@
 import ctypes
 import gc
 import os
+import re
 import sys
 
 import numpy as np
 import pytest
 
 from sampan.compiler.backends import disk_cache
-from sampan.compiler.backends.native.code import compiling, target
+from sampan.compiler.backends.native.code import compiling, objects, target
 from sampan.compiler.backends.native.code.compiling import compiled, generator
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses modes, owners and /proc")
@@ -145,3 +146,26 @@ def test_code_that_nothing_uses_is_unloaded(monkeypatch):
     compiled(constant(-2))
     assert 0 < added and executable_bytes() - before < added / 10
     assert called(kept) == -1
+
+
+def test_kernels_that_are_compiled_side_by_side_keep_their_places(many_cores, monkeypatch):
+    monkeypatch.setenv(disk_cache.SETTING, "")
+    numbers = range(1000, 1040)
+    codes = compiling.filled([compiling.Order(constant(n), n % 3 == 0) for n in numbers])
+    assert list(map(called, codes)) == list(numbers)
+
+
+def resident_llvm():
+    with open("/proc/self/smaps") as maps:
+        return sum(
+            map(int, re.findall(r"r-xp .*libllvmlite.so\n(?:.*\n)+?Rss: +(\d+)", maps.read()))
+        )
+
+
+def test_llvm_leaves_resident_memory_and_comes_back(monkeypatch):
+    monkeypatch.setenv(disk_cache.SETTING, "")
+    compiled(constant(2000))
+    before = resident_llvm()
+    objects.put_away()
+    assert resident_llvm() < before
+    assert called(compiled(constant(2001))) == 2001

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import _thread
 import functools
-import itertools
 import json
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -15,6 +13,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from sampan.compiler.backends import disk_cache
+from sampan.compiler.backends.native.code import objects
 from sampan.compiler.backends.native.code.llvm_text import ENTRY, translate
 from sampan.compiler.backends.native.code.loops import Kernel
 from sampan.compiler.backends.native.code.target import Target, llvm_lock, target
@@ -23,11 +22,8 @@ from sampan.runtime.op import Array
 # How many of the latest kernels stay loaded when no graph uses them.
 MAX_SPARE = 512
 
-_serials = itertools.count()
 _loaded: weakref.WeakValueDictionary[Hashable, Code] = weakref.WeakValueDictionary()
 _latest: dict[Hashable, Code] = {}
-# What dropped kernels leave to be unloaded. The collector may not do it, as it takes no lock.
-_dropped: list[Any] = []
 
 
 class Recipe(NamedTuple):
@@ -56,10 +52,9 @@ class Code:
 
     def __init__(self, names: list[str], image: bytes) -> None:
         self.names, self.image = names, image
-        with llvm_lock:
-            library = _uninterrupted(lambda: _linked(image))
+        library = objects.linked(image)
         self.address: int = library[ENTRY]
-        weakref.finalize(self, _dropped.append, library).atexit = False
+        weakref.finalize(self, objects.dropped.append, library).atexit = False
 
     def stored(self) -> Array:
         """Return the kernel as bytes for the disk cache."""
@@ -72,45 +67,6 @@ class Code:
         return Code(json.loads(names), image)
 
 
-def _linked(image: bytes) -> Any:
-    while _dropped:
-        _dropped.pop().close()
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    return builder.export_symbol(ENTRY).link(_linker(), f"kernel{next(_serials)}")
-
-
-def _uninterrupted(work: Callable[[], Any]) -> Any:
-    """Do some work in a thread of its own, where no signal handler runs.
-
-    llvmlite frees an object twice if an exception arrives while it frees it.
-    """
-    outcome: list[tuple[Any, BaseException | None]] = []
-    done = _thread.allocate_lock()
-    done.acquire()
-
-    def run() -> None:
-        try:
-            outcome.append((work(), None))
-        except BaseException as error:
-            outcome.append((None, error))
-        done.release()
-
-    try:
-        _thread.start_new_thread(run, ())
-    except RuntimeError:  # no more threads, as while Python exits
-        return work()
-    try:
-        done.acquire()
-    finally:
-        # The caller's lock has to cover the work to its end.
-        if not outcome:
-            done.acquire()
-    result, error = outcome.pop()
-    if error is not None:
-        raise error
-    return result
-
-
 def identity() -> str:
     """Describe all but Sampan's own source that machine code depends on."""
     with llvm_lock:
@@ -118,71 +74,55 @@ def identity() -> str:
     return repr((llvmlite.__version__, llvm.llvm_version_info, triple, target()))
 
 
-def compiled(recipe: Recipe, hasty: bool = False) -> Code:
-    """Return the machine code of a kernel. `hasty` code is slower, and made ten times as fast."""
-    key = recipe, target(), hasty
+class Order:
+    """A kernel whose arguments are known, though its machine code may not have been made."""
+
+    def __init__(self, recipe: Recipe, hasty: bool = False) -> None:
+        """`hasty` code is slower, and made ten times as fast."""
+        self.key = recipe, target(), hasty
+        self.code = _loaded.get(self.key)
+        if self.code is None:
+            write = recipe.generator
+            name = f"{write.__module__}.{write.__name__} {recipe.choices} {hasty}"
+            self.entry = disk_cache.entry("kernels", identity(), name)
+            if self.entry and (stored := self.entry.load()):
+                self.code = Code.restored(stored["code"])
+        if self.code is None:
+            kernel = recipe.loops()
+            self.names, self.source = list(kernel.arguments), _source(kernel, target(), hasty)
+            kernel.body.clear()  # it is a cycle, and the collector is paused while graphs compile
+        else:
+            self.names = self.code.names
+
+
+def _source(kernel: Kernel, processor: Target, hasty: bool = False) -> objects.Source:
+    text = translate(kernel, processor.architecture, 32 * processor.lanes)
+    return objects.Source(text, processor, hasty)
+
+
+def filled(orders: Sequence[Order]) -> list[Code]:
+    """Return the machine code of some kernels."""
+    codes, missing = [], [order for order in orders if order.code is None]
     with llvm_lock:
-        code = _loaded.get(key) or _built(recipe, hasty)
-        _latest.pop(key, None)
-        _loaded[key] = _latest[key] = code
-        if len(_latest) > MAX_SPARE:
-            del _latest[next(iter(_latest))]
-    return code
+        for order, image in zip(missing, objects.emitted([order.source for order in missing])):
+            order.code = Code(order.names, image)
+            if order.entry:
+                order.entry.store({"code": order.code.stored()})
+        for order in orders:
+            assert order.code is not None
+            _latest.pop(order.key, None)
+            _loaded[order.key] = _latest[order.key] = order.code
+            if len(_latest) > MAX_SPARE:
+                del _latest[next(iter(_latest))]
+            codes.append(order.code)
+    return codes
 
 
-def _built(recipe: Recipe, hasty: bool) -> Code:
-    name = f"{recipe.generator.__module__}.{recipe.generator.__name__} {recipe.choices} {hasty}"
-    entry = disk_cache.entry("kernels", identity(), name)
-    if entry and (stored := entry.load()):
-        return Code.restored(stored["code"])
-    kernel, processor = recipe.loops(), target()
-    image = _uninterrupted(
-        lambda: _machine(processor, hasty).emit_object(_module(kernel, processor))
-    )
-    code = Code(list(kernel.arguments), image)
-    if entry:
-        entry.store({"code": code.stored()})
-    return code
+def compiled(recipe: Recipe, hasty: bool = False) -> Code:
+    """Return the machine code of one kernel."""
+    return filled([Order(recipe, hasty)])[0]
 
 
 def assembly(recipe: Recipe, processor: Target | None = None) -> str:
     """Return a kernel's machine code as text."""
-    processor = processor or target()
-    with llvm_lock:
-        return str(_machine(processor).emit_assembly(_module(recipe.loops(), processor)))
-
-
-def _module(kernel: Kernel, processor: Target) -> Any:
-    machine = _machine(processor)
-    module = llvm.parse_assembly(translate(kernel, processor.architecture, 32 * processor.lanes))
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    # The loops are tiled and vectorised already. Only their variables have to become registers.
-    passes = llvm.create_new_function_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module.get_function(ENTRY), _pass_builder(processor))
-    return module
-
-
-@functools.cache
-def _host() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple())
-
-
-@functools.cache
-def _machine(processor: Target, hasty: bool = False) -> Any:
-    level = 0 if hasty else 2
-    return _host().create_target_machine(processor.cpu, processor.features, level, jit=True)
-
-
-@functools.cache
-def _pass_builder(processor: Target) -> Any:
-    return llvm.create_pass_builder(_machine(processor), llvm.create_pipeline_tuning_options())
-
-
-@functools.cache
-def _linker() -> Any:
-    _host()
-    return llvm.create_lljit_compiler()
+    return objects.assembly(_source(recipe.loops(), processor or target()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ from sampan.compiler.backends.native.running import memory
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Node
 from sampan.runtime import symbolic
+from sampan.runtime.op import Array
 from sampan.runtime.symbolic import same
 
 # The sums of a longer depth are made in blocks of about this many terms.
@@ -69,6 +71,16 @@ def fixed(size: Any) -> int | None:
     return size if type(size) is int else None
 
 
+def _fill(panels: Array, array: Array) -> None:
+    """Copy [..., column] to [..., panel, width]."""
+    (*outer, columns), width = array.shape, panels.shape[-1]
+    whole, rest = divmod(columns, width)
+    panels[..., :whole, :] = array[..., : whole * width].reshape(*outer, whole, width)
+    if rest:
+        panels[..., whole, :] = 0
+        panels[..., whole, :rest] = array[..., whole * width :]
+
+
 def packed(g: Lowering, w: View, block: Block, batch: int = 0) -> View:
     """Pack [*batch, group, *depth, column] as [*batch, group, panel, *depth, width]."""
     *outer, columns = w.shape
@@ -77,11 +89,9 @@ def packed(g: Lowering, w: View, block: Block, batch: int = 0) -> View:
     order = [*range(batch + 1), last, *range(batch + 1, last), last + 1]
     if (array := elements_of(w)) is not None:
         result = memory.empty([shape[axis] for axis in order], array.dtype)
-        panels = result.transpose(np.argsort(order))
-        panels[..., :whole, :] = array[..., : whole * width].reshape(*outer, whole, width)
-        if columns % width:
-            panels[..., whole, :] = 0
-            panels[..., whole, : columns % width] = array[..., whole * width :]
+        g.plan.preparations.append(
+            functools.partial(_fill, result.transpose(np.argsort(order)), array)
+        )
         return g.constant(result)
     out, step = g.new(shape, w.dtype, order), w.strides[-1]
     if not same(whole, 0):

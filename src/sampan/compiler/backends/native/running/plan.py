@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sampan.compiler.backends.native.code.compiling import Code, Recipe, compiled
+from sampan.compiler.backends.native.code.compiling import Code, Order, Recipe, filled
+from sampan.compiler.backends.native.code.objects import put_away
 from sampan.compiler.backends.native.kernels import tiles
-from sampan.compiler.backends.native.running import machine
+from sampan.compiler.backends.native.running import machine, team
 from sampan.compiler.backends.native.running.memory import Buffer, aligned, share_slots
 from sampan.compiler.backends.native.running.registers import FIXED
 from sampan.runtime import expressions, symbolic
@@ -24,6 +25,8 @@ from sampan.runtime.symbolic import Sym
 _LIKELY_SIZE = 256
 # A launch with less work takes under a microsecond however its code is made, unless it is repeated.
 _SLIGHT_WORK = 10_000
+# A plan with this many kernels is a model, after which nothing may be compiled for a long time.
+_MODEL_KERNELS = 12
 
 
 class Address(NamedTuple):
@@ -91,11 +94,13 @@ class PlanBuilder:
         # A launch that is likely to have less work than this is not worth good code.
         self.slight_work = 0
         self.calls: list[Callable[..., None]] = []
+        # What fills constants. It waits until LLVM is done, so that their memory does not add up.
+        self.preparations: list[Callable[[], None]] = []
         # Each is an op's name and its words: numbers, and the buffers and labels that get theirs.
         self._instructions: list[list[Any]] = []
         self._registers = [0] * len(FIXED)
         self._numbers: dict[int, int] = {}
-        self._codes: dict[tuple[Recipe, bool], tuple[int, Code]] = {}
+        self._codes: dict[tuple[Recipe, bool], tuple[int, Order]] = {}
         self._buffers: dict[Buffer, None] = {}
         self._labels: list[tuple[Label, int]] = []
         self._record = 0
@@ -284,7 +289,7 @@ class PlanBuilder:
         for recipe, arguments in stages:
             key = recipe, is_slight and (recipe, False) not in self._codes
             if key not in self._codes:
-                self._codes[key] = self.fresh(), compiled(*key)
+                self._codes[key] = self.fresh(), Order(*key)
             register, code = self._codes[key]
             words += [register, zero, self.register(len(code.names)), zero]
             for value in map(arguments.__getitem__, code.names):
@@ -311,6 +316,9 @@ class PlanBuilder:
         for home in dict.fromkeys(buffer.register for buffer in own if buffer.moves):
             self.emit("send_home", home)
         self.emit("end")
+        codes = _machine_code(dict(self._codes.values()))
+        while self.preparations:
+            self.preparations.pop()()
         constants = {}
         for buffer in self._buffers:
             if buffer.array is not None:
@@ -325,7 +333,6 @@ class PlanBuilder:
             for word in instruction
         ]
         instructions, registers = np.array(words, np.int64), np.array(self._registers, np.int64)
-        codes = dict(self._codes.values())
         return Plan(
             instructions,
             registers,
@@ -337,6 +344,18 @@ class PlanBuilder:
             ahead,
             self.calls,
         )
+
+
+def _machine_code(orders: dict[int, Order]) -> dict[int, Code]:
+    """Compile a plan's kernels side by side, and with them those that will run it."""
+    is_model = len(orders) >= _MODEL_KERNELS
+    runners = [machine.machine, tiles.run_tile, *(team.team, team.serve, team.close) * is_model]
+    if is_model:
+        put_away()
+    codes = filled([*orders.values(), *(Order(recipe()) for recipe in runners)])
+    if is_model:
+        put_away()
+    return dict(zip(orders, codes))
 
 
 def _resolved(word: Buffer | Label | str) -> int | None:
