@@ -43,6 +43,11 @@ FOUND = {
         "pir",
         gradients=True,
     ),
+    "padding leaves nothing of a transposed convolution": Case(
+        "W = weight(0, 1, 1, 2, 2)\ndef f(x, w):\n    return F.conv2d_transpose(x, W, padding=1)\n",
+        ((1, 1, 2, 2), (1, 1, 2, 1)),
+        declared=True,
+    ),
 }
 
 

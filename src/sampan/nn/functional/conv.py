@@ -92,8 +92,12 @@ def _transposed_size(
         raise invalid(ValueError, "output_padding and output_size cannot both be given")
     else:
         wanted, limits = per_axis(output_size, rank, "output_size"), attrs["strides"]
-    for n, low, limit in zip(wanted, least, limits, strict=True):
-        if ((n < 1) | (n < low) | (n >= low + limit)) is True:
+    for n, low, limit, pads in zip(wanted, least, limits, attrs["pads"], strict=True):
+        if (n < 1) is True:
+            raise invalid(ValueError, f"the output would have the size {show_shape(wanted)}")
+        if not symbolic.same(sum(pads), 0):
+            symbolic.require(n >= 1, ValueError("the padding takes away the whole output"))
+        if ((n < low) | (n >= low + limit)) is True:
             allowed = f"at least {show_shape(least)}, and less than the stride more"
             raise invalid(ValueError, f"the output size {show_shape(wanted)} must be {allowed}")
     return wanted
