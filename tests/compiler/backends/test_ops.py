@@ -10,7 +10,6 @@ from engines import COMPILING, assert_equal, capture, eager, every_axis, with_gr
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.executable import prepared
 from sampan.compiler.backends.onnx import LOWERINGS, NUMPY_ONLY
-from sampan.compiler.backends.onnx.rewrites import DECOMPOSED
 from sampan.compiler.ir import Program, branch, loop
 from sampan.runtime import dtypes, ops, symbolic
 from sampan.runtime.custom_gradient import attach_gradient
@@ -725,7 +724,7 @@ def test_every_primitive_is_lowered_or_left_to_numpy_on_purpose():
         importlib.import_module(f"{ops.__name__}.{module.name}")
     # Static mode resolves its own marker before it compiles, and its other ops call Python.
     static = {"train_or_test", "python_call", "watch"}
-    assert sorted([*LOWERINGS, *NUMPY_ONLY, *DECOMPOSED]) == sorted(OPS.keys() - static)
+    assert sorted([*LOWERINGS, *NUMPY_ONLY, "moments", "elu"]) == sorted(OPS.keys() - static)
 
 
 def test_the_table_covers_every_lowering():

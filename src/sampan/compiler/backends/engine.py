@@ -63,10 +63,13 @@ class Timing(NamedTuple):
 
 
 class Engine(Protocol):
-    """Each function but `passes` gets a program that has been through those."""
+    """The first two prepare a program, and the others get one that has been prepared."""
 
     def passes(self, program: Program) -> None:
         """Run the passes that suit this engine, in place. The shared ones have run."""
+
+    def claims(self, node: Node) -> bool:
+        """Whether it takes a node whole. If not, it gets any decomposition in its place."""
 
     def compile(self, program: Program, options: Options) -> Compiled:
         """Make a program ready to run."""

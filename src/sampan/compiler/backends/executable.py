@@ -24,6 +24,7 @@ from sampan.compiler.collector import collector_paused
 from sampan.compiler.ir.program import Program
 from sampan.compiler.keeping import keeping_turns
 from sampan.compiler.passes import baked, optimize
+from sampan.compiler.passes.decompositions.picking import decompose_unclaimed
 from sampan.runtime.interruptions import shielded
 from sampan.runtime.locks import Lock
 from sampan.runtime.mirror import mirrored, on_host
@@ -122,11 +123,13 @@ def prepared(
     program: Program, backend: str, constants: Mapping[int, Array] | None = None
 ) -> Program:
     """Return a copy of a program after the passes for an engine. It may share the constants."""
-    if resolved(backend) == "native":
+    backend, engine = resolved(backend), engine_named(backend)
+    if backend == "native":
         program = keeping_turns(program)
     # The reference judges the passes, so it runs none.
     program = (baked if backend == "numpy" else optimize)(program, constants)
-    engine_named(backend).passes(program)
+    engine.passes(program)
+    decompose_unclaimed(program, engine.claims)
     return program
 
 

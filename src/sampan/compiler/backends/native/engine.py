@@ -10,7 +10,7 @@ from sampan.compiler.backends.native.code import compiling
 from sampan.compiler.backends.native.running.memory import aligned
 from sampan.compiler.backends.native.running.plan import Output, Plan
 from sampan.compiler.backends.native.running.runner import Runner
-from sampan.compiler.ir.program import Program
+from sampan.compiler.ir.program import Node, Program
 from sampan.runtime.op import Array
 from sampan.runtime.processors import thread_count
 
@@ -21,6 +21,13 @@ def passes(program: Program) -> None:
     from sampan.compiler.backends.native.rewrites import save_work
 
     save_work(program)
+
+
+def claims(node: Node) -> bool:
+    from sampan.compiler.backends.native.lowering import refusal
+    from sampan.compiler.backends.native.rewrites import is_spelled
+
+    return is_spelled(node) or not refusal(node)
 
 
 def compile(program: Program, options: Options) -> Compiled:

@@ -35,6 +35,11 @@ def save_work(program: Program) -> None:
         sweep(program, {"mean": channel_gates.RULES["mean"]}, weight_folding.RULES)
 
 
+def is_spelled(node: Node) -> bool:
+    """Whether `decomposed` takes a node apart, and tells a profile where its pieces came from."""
+    return any(node.op.name in names for names in (_DECOMPOSED, recurrence.RULES, unwinding.RULES))
+
+
 def _keeping_axes(node: Node, sweep: Sweep) -> Any:
     """A reduction that keeps its axes can be broadcast again inside its kernel."""
     if not node.attrs["axes"]:

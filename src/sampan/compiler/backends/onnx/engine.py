@@ -13,12 +13,14 @@ from sampan.compiler.backends.onnx.blueprint import Blueprint, blueprint_of
 from sampan.compiler.backends.onnx.export import standalone_model
 from sampan.compiler.backends.onnx.partition import OnnxPartitioner, host_program
 from sampan.compiler.backends.onnx.profiling import profile as profile
+from sampan.compiler.backends.onnx.rewrites import claims as claims
 from sampan.compiler.backends.onnx.rewrites import passes as passes
 from sampan.compiler.backends.onnx.schema import ELEMENT_TYPES
 from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.backends.reference.engine import listings as listings
 from sampan.compiler.ir.program import Program
 from sampan.compiler.passes import optimize
+from sampan.compiler.passes.decompositions.picking import decompose_unclaimed
 from sampan.runtime.op import Array
 
 
@@ -61,6 +63,7 @@ def to_onnx(
     `names` has the names of the inputs that are not among `constants`, and those of the outputs.
     """
     passes(program := optimize(program, constants))
+    decompose_unclaimed(program, claims)
     inputs, outputs = names or (
         [f"input_{position}" for position in range(len(program.inputs))],
         [f"output_{position}" for position in range(len(program.outputs))],

@@ -1,28 +1,27 @@
-"""ONNX Runtime's own passes, and the decompositions that it picks."""
+"""ONNX Runtime's own passes, and the nodes that it takes whole."""
 
 from sampan.compiler.backends.onnx import attention
+from sampan.compiler.backends.onnx.table import LOWERINGS
 from sampan.compiler.ir.program import Node, Program
 from sampan.compiler.passes import channel_gates, layout, upsampled_convolutions, weight_folding
-from sampan.compiler.passes.decompositions.picking import decompose
 from sampan.compiler.passes.pipeline import sweep
 from sampan.runtime import dtypes
 from sampan.runtime.symbolic import Sym
 
-# ONNX has no moments, and the engine's elu rounds small results to 0.
-DECOMPOSED = ("moments", "elu")
 # The engine has these for float32 alone, or takes their attributes as float32.
 _SINGLE_ONLY = ("leaky_relu", "hardsigmoid", "hardswish", "layer_norm", "batch_norm")
 
 
-def _lacks_op(node: Node) -> bool:
+def claims(node: Node) -> bool:
+    """Whether a node has a lowering. An `elu` has none, as the engine rounds small results to 0."""
     name = node.op.name
     if name not in _SINGLE_ONLY:
-        return name in DECOMPOSED
+        return name in LOWERINGS
     if node.inputs[0].dtype is dtypes.float64:
-        return True
+        return False
     if name == "leaky_relu":
-        return isinstance(alpha := node.attrs["alpha"], Sym) or not 0 < alpha <= 1
-    return name == "layer_norm" and not node.inputs[1].shape
+        return not isinstance(alpha := node.attrs["alpha"], Sym) and 0 < alpha <= 1
+    return name != "layer_norm" or bool(node.inputs[1].shape)
 
 
 def passes(program: Program) -> None:
@@ -33,4 +32,3 @@ def passes(program: Program) -> None:
         sweep(program, channel_gates.RULES, weight_folding.RULES)
     if any(map(upsampled_convolutions.pays, program.walk())):
         sweep(program, upsampled_convolutions.RULES, layout.JOINS)
-    decompose(program, _lacks_op)

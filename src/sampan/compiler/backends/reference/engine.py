@@ -1,4 +1,4 @@
-"""The reference as an engine. It claims no node, so that each is left to NumPy."""
+"""The reference as an engine. It takes each node as it is, and leaves it to NumPy."""
 
 import collections
 import dataclasses
@@ -20,6 +20,10 @@ Runs = list[collections.Counter[Any]]
 
 def passes(program: Program) -> None:
     pass
+
+
+def claims(node: Node) -> bool:
+    return True
 
 
 def compile(program: Program, options: Options) -> Compiled:

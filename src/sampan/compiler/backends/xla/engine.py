@@ -11,23 +11,18 @@ from sampan.compiler.backends.onnx.session import giving_up
 from sampan.compiler.backends.reference.engine import RUNS
 from sampan.compiler.backends.reference.engine import identity as identity
 from sampan.compiler.backends.reference.engine import listings as listings
+from sampan.compiler.backends.reference.engine import passes as passes
 from sampan.compiler.backends.reference.engine import restore as restore
 from sampan.compiler.backends.xla.gpu import GpuPartitioner
 from sampan.compiler.backends.xla.partition import XLA_SEGMENT, XlaPartitioner
 from sampan.compiler.backends.xla.support import refused_nodes
-from sampan.compiler.ir.program import Program, copied
-from sampan.compiler.passes.decompositions.picking import decompose
+from sampan.compiler.backends.xla.table import LOWERINGS
+from sampan.compiler.ir.program import Node, Program, copied
 from sampan.runtime.op import Array
 
-# XLA fuses the pieces of these again.
-DECOMPOSED = (
-    *("leaky_relu", "elu", "softplus", "hardtanh", "hardsigmoid", "hardswish", "silu", "gelu"),
-    *("layer_norm", "batch_norm", "moments", "mean", "sum_to"),
-)
 
-
-def passes(program: Program) -> None:
-    decompose(program, lambda node: node.op.name in DECOMPOSED)
+def claims(node: Node) -> bool:
+    return node.op.name in LOWERINGS
 
 
 def compile(program: Program, options: Options) -> Compiled:

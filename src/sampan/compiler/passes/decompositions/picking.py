@@ -11,6 +11,13 @@ from sampan.runtime import dtypes, ops
 from sampan.runtime.tensor import wrap
 
 
+def decompose_unclaimed(program: Program, claims: Callable[[Node], bool]) -> None:
+    """Decompose, in place, all that an engine does not take whole."""
+    # The pieces of a draw need unsigned ints, which an engine that has them picks itself.
+    names = DECOMPOSITIONS.keys() - {"random"}
+    decompose(program, lambda node: node.op.name in names and not claims(node))
+
+
 def decompose(program: Program, picks: Callable[[Node], bool]) -> None:
     """Decompose the picked nodes in place, those that other decompositions bring included."""
 
