@@ -99,3 +99,28 @@ def test_compiled_code_runs_sparse_calls_eagerly_or_says_so():
         assert_alike(static(links.to_sparse_csr(), x), links @ x * 2 + x * 3, [links, x])
     with pytest.raises(paddle.jit.CaptureError, match="sparse"):
         paddle.jit.to_static(spread, full_graph=True)(links.to_sparse_csr(), x)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda links: links.to_dense().sum(),
+        lambda links: links.values().sum(),
+        lambda links: links.to_sparse_coo().indices().sum(),
+        lambda links: links.nnz(),
+        lambda links: links.shape[0],
+        lambda links: links.is_sparse_csr(),
+    ],
+)
+def test_compiled_code_keeps_nothing_of_an_earlier_sparse_tensor(read):
+    def scaled(links, x):
+        return x * 2 * read(links)
+
+    static, x = paddle.jit.to_static(scaled), drawn(2)
+    small, large = drawn(3, 3, share=0.5), drawn(4, 3)
+    for dense in (small, small * 2, large):
+        links = dense.to_sparse_csr() if dense is large else dense.to_sparse_coo(2)
+        np.testing.assert_allclose(static(links, x), scaled(links, x))
+    assert sum(graph.calls for graph in paddle.jit.report(static).graphs) >= 3
+    with pytest.raises(paddle.jit.CaptureError, match="a sparse tensor cannot be part of a graph"):
+        paddle.jit.to_static(scaled, full_graph=True)(links, x)

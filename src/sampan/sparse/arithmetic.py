@@ -58,7 +58,7 @@ def cast(
         dtype = dtypes.as_dtype(index_dtype)
         if not dtype.is_integer or result._places.max(initial=0) > np.iinfo(dtype.numpy).max:
             raise invalid(ValueError, f"{dtype.label} cannot hold the positions")
-        result._places = result._places.astype(dtype.numpy)
+        result = SparseTensor(result._places.astype(dtype.numpy), *result._parts[1:])
     return result
 
 

@@ -35,6 +35,16 @@ def _of_values(name: str) -> Any:
     )
 
 
+def _part(position: int) -> Any:
+    """No guard covers the parts, so a graph that read one would keep it for every later call."""
+
+    def read(x: SparseTensor) -> Any:
+        eager_only("a sparse tensor")
+        return x._parts[position]
+
+    return property(read)
+
+
 class SparseTensor(Tensor):
     """A tensor in COO or CSR format. Both keep a position for each entry, in `_places`.
 
@@ -45,11 +55,16 @@ class SparseTensor(Tensor):
         self, places: Array, values: Tensor, shape: Sequence[int], csr: bool, coalesced: bool
     ) -> None:
         eager_only("a sparse tensor")
-        self._places, self._values, self._shape = places, values, tuple(shape)
-        self._csr, self._coalesced = csr, coalesced
+        self._parts = places, values, tuple(shape), csr, coalesced
         # A dense op finds the type here, and an error where it looks for elements or history.
         set_memory(self, storage_of(wrap(Missing(self._shape, values.dtype.numpy, _not_dense))))
         self._stop_gradient = False
+
+    _places: Array = _part(0)
+    _values: Tensor = _part(1)
+    _shape: Shape = _part(2)
+    _csr: bool = _part(3)
+    _coalesced: bool = _part(4)
 
     @property
     def _edge(self) -> Any:  # type: ignore[override]
@@ -204,7 +219,7 @@ class SparseTensor(Tensor):
     __neg__ = _later("neg")
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return SparseTensor, (self._places, self._values, self._shape, self._csr, self._coalesced)
+        return SparseTensor, self._parts
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return self._with(copy.deepcopy(self._values, memo))
