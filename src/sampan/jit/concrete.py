@@ -82,5 +82,6 @@ def concrete(program: Program, names: Sequence[str], function: Any) -> ConcreteP
     """Describe a graph whose first inputs have these names."""
     inputs = _variables(names, program.inputs)
     outputs = _variables([f"output_{n}" for n in range(len(program.outputs))], program.outputs)
-    main = MainProgram(program.inputs, program.nodes, program.outputs, {x.name: x for x in inputs})
+    named = {x.name: x for x in inputs}
+    main = MainProgram(program.inputs, program.nodes, program.outputs, vars=named)
     return ConcreteProgram(main, inputs, outputs, function)

@@ -20,6 +20,7 @@ from sampan.runtime.tensor import Tensor, current, tape
 
 def program_for(value: Value, scope: Scope) -> tuple[Program, list[int]]:
     """Return the program that computes a value, and the positions of the inputs that it takes."""
+    assert value.node is not None
     nodes = live_nodes(scope.nodes[: scope.nodes.index(value.node) + 1], [value])
     read = {x for node in nodes for x in node.inputs}
     positions = [n for n, x in enumerate(scope.inputs) if x in read or x.binds]
