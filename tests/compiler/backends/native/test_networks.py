@@ -130,6 +130,17 @@ def feed_forward(rng):
     return layer, normal(rng.randint(50, 300), width), (0,)
 
 
+def short_rows(rng):
+    """Planes become channels, and rows too short for a vector get a kernel of their own."""
+    planes, width = rng.randint(2, 3), rng.choice([5, 7, 12, 18, 21, 31])
+
+    def both(x):
+        y = ops.copy(ops.transpose(x, (0, 2, 3, 1))) @ weight(planes, width)
+        return [conv(x, width, (3, 3), pads=((1, 1),) * 2), y, ops.tanh(y[::-1] * weight(width))]
+
+    return both, image(rng, planes), IMAGE
+
+
 def reductions(rng):
     axes = [(0,), (2,), (0, 2), None]
     function = lambda x: [ops.reduce_mean(x * x, a) for a in axes] + [ops.reduce_max(x, 1)]
@@ -137,7 +148,8 @@ def reductions(rng):
 
 
 KINDS = [direct, grouped, depthwise, pooled, winograd_2, winograd_4]
-KINDS += [large_window, with_zeros, decoding, mobile, attention, feed_forward, reductions]
+KINDS += [large_window, with_zeros, decoding, mobile, attention, feed_forward]
+KINDS += [short_rows, reductions]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 
 

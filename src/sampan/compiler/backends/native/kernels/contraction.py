@@ -60,6 +60,8 @@ class Form(NamedTuple):
     prefetches: bool
     # Whether each element of x and of the weights is two bfloat16.
     pairs: bool = False
+    # The columns of a ragged panel, if those are known.
+    rest: int = 0
     # If the stages of `sparse` may have computed the sums, the panels that they take at once.
     sparse: int = 0
 
@@ -243,6 +245,10 @@ class _Contraction:
                     )
 
         def valid_columns() -> Iterator[Lanes]:
+            # A masked store takes some processors as long as twenty plain ones.
+            if self.form.rest:
+                yield Lanes(0, self.form.rest)
+                return
             with k.loop(0, self.valid, type.lanes) as column:
                 yield Lanes(column, type.lanes, k.first_lanes(self.valid - column, type.lanes))
 

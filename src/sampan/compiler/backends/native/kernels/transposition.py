@@ -1,8 +1,14 @@
-"""Copies a matrix whose rows are adjacent to one whose columns are, a square at a time."""
+"""Copies a matrix whose rows are adjacent to one whose columns are."""
 
 from sampan.compiler.backends.native.code.compiling import generator
 from sampan.compiler.backends.native.code.loops import F32, Expr, Kernel
-from sampan.compiler.backends.native.kernels.operands import Access, Operand, segments
+from sampan.compiler.backends.native.kernels.operands import (
+    Access,
+    Lanes,
+    Operand,
+    each_vector,
+    segments,
+)
 from sampan.compiler.backends.native.kernels.tiles import tile
 
 SIDE = 8
@@ -27,7 +33,7 @@ def _transposed(vectors: list[Expr]) -> list[Expr]:
 
 @generator
 def transposing(k: Kernel, rank: int) -> None:
-    """Copy elements of four bytes from "x0" to "out". A square at an edge steps back."""
+    """Copy elements of four bytes from "x0" to "out". The squares step back at an edge."""
     bounds, type = tile(k), F32.times(SIDE)
     x, out = (Operand(k, name, Access(F32), bounds) for name in ("x0", "out"))
     across, down, columns = k["x0.column"], k[f"out.{rank - 1}"], bounds[2:]
@@ -47,3 +53,27 @@ def transposing(k: Kernel, rank: int) -> None:
         with k.otherwise(), k.loop(first, end) as row, k.loop(*columns) as column:
             element = k.load(F32, source + row * F32.size + column * across)
             k.store(element, target + row * down + column * F32.size)
+
+
+@generator
+def interleaving(k: Kernel, rank: int, count: int) -> None:
+    """Copy two or three planes, such as an image's colours, whose elements alternate in "out".
+
+    The planes are the last of the outer axes, and no part of the launch's rows.
+    """
+    bounds = tile(k)
+    x, out = (Operand(k, name, Access(F32), bounds) for name in ("x0", "out"))
+
+    def copy(lanes: Lanes) -> None:
+        planes = [x.load(x.moved(source, [n], rank), lanes) for n in range(count)]
+        first, second = (
+            planes[n].shuffle(range(2 * SIDE), planes[min(n + 1, count - 1)])
+            for n in (0, count - 1)
+        )
+        places = [plane * SIDE + lane for lane in range(SIDE) for plane in range(count)]
+        mask = None if lanes.mask is None else lanes.mask.shuffle([n % SIDE for n in places])
+        k.store(first.shuffle(places, second), target + lanes.first * (count * F32.size), mask)
+
+    with segments(k, bounds, rank) as (index, start, end), k.loop(start, end) as row:
+        source, target = (operand.moved(operand.base, [*index, row]) for operand in (x, out))
+        each_vector(k, bounds.first_column, bounds.end_column, SIDE, True, copy)

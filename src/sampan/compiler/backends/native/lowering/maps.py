@@ -8,7 +8,7 @@ from typing import Any
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.kernels.maps import Nest, fused
 from sampan.compiler.backends.native.kernels.tiles import UNLIMITED, Extent
-from sampan.compiler.backends.native.kernels.transposition import SIDE, transposing
+from sampan.compiler.backends.native.kernels.transposition import SIDE, interleaving, transposing
 from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.launches import Work
 from sampan.compiler.backends.native.lowering.state import Lowering
@@ -20,6 +20,8 @@ from sampan.runtime.symbolic import same
 _MIN_COLUMNS = 4
 # A tile that reads across rows keeps to so many columns, whose cache lines then serve many rows.
 _STRIDED_COLUMNS = 256
+# So many short rows repay a kernel for their very length, which needs no masked store.
+_MANY_ROWS = 1024
 
 
 def best_order(expression: Expression) -> list[int]:
@@ -69,11 +71,20 @@ def operations_of(expression: Expression) -> list[Any]:
     return [*expression.shape, sum(step.op != "read" for step in expression.steps)]
 
 
-def _only_transposes(expression: Expression, rows: Axis, columns: Axis) -> bool:
+def _only_copies(expression: Expression) -> bool:
     is_copy = [step.op for step in expression.steps] == ["read"]
-    is_copy = is_copy and expression.views[0].dtype.itemsize == 4
+    return is_copy and expression.views[0].dtype.itemsize == 4
+
+
+def _only_transposes(expression: Expression, rows: Axis, columns: Axis) -> bool:
     is_large = all(type(size) is not int or size >= SIDE for size, _ in (rows, columns))
-    return is_copy and is_large and same(rows[1][0], 1) and same(columns[1][1], 1)
+    return _only_copies(expression) and is_large and same(rows[1][0], 1) and same(columns[1][1], 1)
+
+
+def _only_interleaves(expression: Expression, planes: Axis, columns: Axis) -> bool:
+    if not (_only_copies(expression) and is_short(planes) and planes[0] > 1):
+        return False
+    return same(planes[1][1], 1) and same(columns[1][0], 1) and same(columns[1][1], planes[0])
 
 
 def elementwise_work(expression: Expression, out: View) -> Work:
@@ -82,6 +93,13 @@ def elementwise_work(expression: Expression, out: View) -> Work:
     long = [number for number, axis in enumerate(axes) if not is_short(axis)]
     if is_short(column) and long:
         axes, column = [*axes[: long[-1]], *axes[long[-1] + 1 :], column], axes[long[-1]]
+        if _only_interleaves(expression, planes := axes[-1], column):
+            rows = axes[:-1] or [single(expression)]
+            arguments = expression.formula(out, [*rows, planes], column)[1]
+            arguments["columns"] = column[0]
+            arguments.rows.clear()
+            extent = Extent(rows_of(rows), column[0], 10 * planes[0], 1, 64)
+            return Work(extent, [Stage(interleaving(len(rows), planes[0]), arguments)])
     # Where an operand is read across its rows, the next rows should find its lines in the cache.
     strided = [n for n, step in enumerate(column[1]) if not (same(step, 0) or same(step, 1))]
     axes.sort(key=lambda axis: any(same(axis[1][n], 1) for n in strided))
@@ -94,6 +112,9 @@ def elementwise_work(expression: Expression, out: View) -> Work:
         )
         return Work(extent, [Stage(transposing(len(axes)), arguments)])
     nest = Nest(len(axes), *vector_for(column[0], 4 if formula.is_long else 1))
+    is_narrow = nest.ragged and type(column[0]) is int and column[0] < 4 * target().lanes
+    if is_narrow and expression.plan.likely(rows_of(axes)) >= _MANY_ROWS:
+        nest = Nest(len(axes), column[0], ragged=False)
     is_strided = any(access.columns == "strided" for access in formula.accesses)
     most, least = (_STRIDED_COLUMNS, 16) if is_strided else (UNLIMITED, 1)
     extent = Extent(rows_of(axes), column[0], formula.cost, 1, 64, least, most_columns=most)

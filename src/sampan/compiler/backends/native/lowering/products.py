@@ -117,7 +117,7 @@ def _even_parts(total: Any, most: int, multiple: int) -> int:
 def depth_arguments(weights: Weights, size: int) -> tuple[dict[str, Any], int, bool]:
     """Return the arguments for the weights, how far to unroll, and whether there may be blocks."""
     _, block, taps, depth, groups, columns, _, skipping = weights
-    unrolled = next((n for n in (4, 3, 2) if type(depth) is int and depth % n == 0), 1)
+    unrolled = next((n for n in (4, 3, 5, 2) if type(depth) is int and depth % n == 0), 1)
     depth_block = _even_parts(depth, _DEPTH_BLOCK, skipping.span if skipping else unrolled)
     tap_block = _even_parts(taps, max(_DEPTH_BLOCK // depth_block, 1), 1)
     if type(depth) is not int:
@@ -161,7 +161,7 @@ def contraction_work(
     more, unrolled, blocked = depth_arguments(weights, size := block.type.size)
     arguments.update(more)
     source = "table" if x is None else "adjacent" if same(x.strides[-1], 1) else "strided"
-    ragged = not same(weights.columns % block.width, 0)
+    ragged = not same(rest := weights.columns % block.width, 0)
 
     rows, length, likely = rows_of(axes), times(weights.depth, weights.taps), expression.plan.likely
     columns = times(weights.columns, weights.groups)
@@ -171,8 +171,9 @@ def contraction_work(
     shared = 0 if batched else likely(length) * likely(columns) * size
     is_heavy = shared > target().cache
     form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy, weights.pairs)
-    if weights.skipping:
-        form = form._replace(sparse=weights.skipping.panels)
+    form = form._replace(
+        rest=fixed(rest) or 0, sparse=weights.skipping.panels if weights.skipping else 0
+    )
     extent = Extent(
         rows,
         arguments["columns"],
