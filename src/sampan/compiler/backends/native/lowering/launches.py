@@ -23,6 +23,8 @@ from sampan.runtime.symbolic import same
 
 # A chain that reads much from elsewhere, as weights, needs some bands of some steps each.
 _MIN_BANDS, _STEPS_IF_HEAVY = 4, 6
+# Joining a chain takes a look at all of it, and a longer one would save little more.
+_MAX_CHAIN = 16
 
 
 class Arguments(dict[str, Any]):
@@ -75,6 +77,10 @@ class Work:
     def arguments(self) -> Arguments:
         return self.stages[-1].arguments  # type: ignore[return-value]
 
+    @functools.cached_property
+    def is_heavy(self) -> bool:
+        return self.shared > target().cache // 2
+
     @property
     def written(self) -> dict[Buffer, Any]:
         """The buffers that it writes, each with the bytes of a row if it is just rows."""
@@ -115,6 +121,8 @@ class Launches:
         self._launch(work)
 
     def _joins(self, work: Work, is_last_use: Callable[[Buffer], bool]) -> bool:
+        if len(self._chain) >= _MAX_CHAIN:
+            return False
         written = {x: row for earlier in self._chain for x, row in earlier.written.items()}
         if not written.keys().isdisjoint(work.written):
             return False
@@ -131,7 +139,7 @@ class Launches:
         if len(handed) == len(self._handed):
             return False
         works, likely = [*self._chain, work], self._plan.likely
-        heavy = [x for x in works if _is_heavy(x)]
+        heavy = [x for x in works if x.is_heavy]
         if len(heavy) > 1 or (heavy and likely(work.extent.rows) < _MIN_BANDS * _least(works)):
             return False
         if likely(sum(handed.values())) * _least(works) > SCRATCH // 2:
@@ -147,7 +155,7 @@ class Launches:
         if len(works) < 2:
             return
         plan, rows, least = self._plan, works[0].extent.rows, _MIN_BANDS * _least(works)
-        if type(rows) is int or not any(map(_is_heavy, works)):
+        if type(rows) is int or not any(work.is_heavy for work in works):
             self._watched(works, lambda: self._in_bands(works, handed))
             return
 
@@ -207,13 +215,9 @@ def _step(works: Sequence[Work]) -> int:
     return min(math.lcm(*steps), 3 * max(steps))
 
 
-def _is_heavy(work: Work) -> bool:
-    return work.shared > target().cache // 2
-
-
 def _least(works: Sequence[Work]) -> int:
     """Return the rows that repay a band's fetching of the weights."""
-    return _step(works) * (_STEPS_IF_HEAVY if any(map(_is_heavy, works)) else 1)
+    return _step(works) * (_STEPS_IF_HEAVY if any(work.is_heavy for work in works) else 1)
 
 
 def _band(works: Sequence[Work], handed: dict[Buffer, Any]) -> Any:

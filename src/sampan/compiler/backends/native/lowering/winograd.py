@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,10 +27,10 @@ from sampan.compiler.backends.native.lowering.products import (
     Weights,
     contraction_work,
     fixed,
-    packed,
 )
 from sampan.compiler.backends.native.lowering.state import Lowering
 from sampan.compiler.backends.native.lowering.views import View, elements_of, product, times
+from sampan.compiler.backends.native.running import memory
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.runtime.op import Array
 
@@ -110,22 +111,34 @@ def _transform_squares(
     g.prepare(Work(extent, [Stage(recipe, arguments)]))
 
 
+def _transform_weights(w: Array, matrix: Array, plain: Array, panels: Array) -> None:
+    """Fill both from constant weights, a panel at a time, which stays in the cache."""
+    both, (_, count, depth, width) = np.kron(matrix, matrix).astype(np.float32), panels.shape
+    for number in range(count):
+        columns, taps = (
+            slice(number * width, (number + 1) * width),
+            np.zeros((3, 3, depth, width), "f4"),
+        )
+        taps[..., : w[..., columns].shape[-1]] = w[..., columns]
+        plain[..., columns] = taps[..., : w[..., columns].shape[-1]]
+        np.matmul(both, taps.reshape(9, -1), out=panels[:, number].reshape(len(both), -1))
+
+
 def _transformed_weights(g: Lowering, w: View, side: int, block: Block) -> tuple[View, View]:
     """Return the weights as [y, x, depth, filter], and the panels of each position."""
     (filters, depth, _, _), reach, w = w.shape, side + 2, w.permuted([2, 3, 1, 0])
     matrix = filter_matrix(side)
     if (array := elements_of(w)) is not None:
-        array = np.ascontiguousarray(array)
-        transformed = np.kron(matrix, matrix).astype(np.float32) @ array.reshape(9, -1)
-        return g.constant(array), packed(
-            g, g.constant(transformed.reshape(-1, depth, filters)), block
+        plain = memory.empty(array.shape, array.dtype)
+        panels = memory.empty([reach**2, parts_of(filters, block.width), depth, block.width], "f4")
+        g.plan.preparations.append(
+            functools.partial(_transform_weights, array, matrix, plain, panels)
         )
+        return g.constant(plain), g.constant(panels)
     w = copied(g, w)
-    panels = g.new([reach, reach, parts_of(filters, block.width), depth, block.width], w.dtype)
-    _transform_squares(
-        g, matrix, w.permuted([2, 0, 1, 3]), panels.permuted([3, 0, 1, 2, 4]), filters
-    )
-    return w, panels
+    made = g.new([reach, reach, parts_of(filters, block.width), depth, block.width], w.dtype)
+    _transform_squares(g, matrix, w.permuted([2, 0, 1, 3]), made.permuted([3, 0, 1, 2, 4]), filters)
+    return w, made
 
 
 def _add_rows(arguments: Arguments, name: str, view: View, channels: int) -> None:
