@@ -44,6 +44,7 @@ from sampan.runtime.symbolic import same
 _TILES = 64
 # A part has at least so many pixels. A line of this many is long enough to be the inner loop.
 _PART_PIXELS, _LONG_LINE = 512, 32
+_MAX_WRITTEN_OUT = 25
 
 
 def _phase(geometry: Geometry, axis: int, place: int, size: Any) -> tuple[Any, ...]:
@@ -99,12 +100,6 @@ def _conv_transpose(g: Lowering, node: Node, tail: Tail, y: View, w: View) -> No
     g.launches.flush()
 
 
-def _odd_weight(node: Node) -> str | None:
-    return (
-        "its window has over two axes" if len(node.attrs["strides"]) > 2 else odd_convolution(node)
-    )
-
-
 def _parts(lines: Any, length: Any, wanted: int) -> tuple[Any, Any]:
     """Return the lines of each part, and the number of parts. Neither depends on the threads."""
     least = symbolic.build("floor_divide", _PART_PIXELS, symbolic.maximum(length, 1)) + 1
@@ -112,7 +107,7 @@ def _parts(lines: Any, length: Any, wanted: int) -> tuple[Any, Any]:
     return each, 1 if wanted == 1 else symbolic.build("floor_divide", lines + each - 1, each)
 
 
-@lowers("conv_weight", refuses=_odd_weight)
+@lowers("conv_weight", refuses=odd_convolution)
 def _conv_weight(g: Lowering, x: View, y: View, kernel: Shape, groups: int, **attrs: Any) -> View:
     geometry = Geometry(kernel, attrs["strides"], attrs["pads"], attrs["dilations"])
     filters, depth = g.nodes[0].outputs[0].shape[:2]
@@ -229,9 +224,11 @@ def _unpool(
         arguments.operand(name, view, [view.strides[axis] for axis in (0, 2, 3)])
     arguments.update(bounds, columns=shape[1])
     lanes, ragged = vector_for(shape[1])
-    stage = Stage(
-        unpooling("mean" if x is None else "max", grad.element.times(lanes), ragged), arguments
-    )
+    down, across = geometry.kernel
+    g.plan.require(times(symbolic.minimum(down, shape[2]), arguments["out.1"]) < 1 << 31)
+    is_small = type(down) is type(across) is int and down * across <= _MAX_WRITTEN_OUT
+    kind, taps = "mean" if x is None else "max", (down, across) if is_small else None
+    stage = Stage(unpooling(kind, grad.element.times(lanes), ragged, taps), arguments)
     cost = times(product([*grad.shape[2:], *geometry.kernel]), 10)
     g.run(Work(Extent(shape[0], shape[1], cost + 1, 1, 16), [stage]))
     return out
