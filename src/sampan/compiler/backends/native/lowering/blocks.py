@@ -9,6 +9,7 @@ from sampan.compiler.backends.native.kernels.formulas import REDUCTIONS, ROWS
 from sampan.compiler.backends.native.lowering.expressions import GATHERS, expression_of
 from sampan.compiler.backends.native.lowering.fusion import Group, Role, fuse
 from sampan.compiler.backends.native.lowering.maps import best_order, copied, elementwise_work
+from sampan.compiler.backends.native.lowering.numbers import computed_in_registers, element
 from sampan.compiler.backends.native.lowering.on_numpy import call_numpy
 from sampan.compiler.backends.native.lowering.overwriting import defer
 from sampan.compiler.backends.native.lowering.reductions import reduce
@@ -44,14 +45,6 @@ def _role(node: Node) -> Role:
     if name in RULES:
         return "head" if RULES[name].is_head else None
     return "gather" if name in GATHERS else "reduction" if name in REDUCTIONS else "elementwise"
-
-
-def element(g: Lowering, x: View) -> int:
-    """Return a register with the element of a 0-D tensor."""
-    g.launches.flush()
-    register, (buffer, offset) = g.plan.fresh(), x.address
-    g.plan.emit(f"load.{x.dtype.label}", register, buffer, g.plan.register(offset))
-    return register
 
 
 def _define(g: Lowering, value: Value, view: View, until: float) -> None:
@@ -150,6 +143,8 @@ def _without_transposing(g: Lowering, group: Group, order: Sequence[int]) -> Non
 
 
 def _lower_group(g: Lowering, group: Group) -> None:
+    if computed_in_registers(g, group):
+        return
     expression, steps = expression_of(g.plan, group, g.views)
     if group.head is None and (targets := [g.overwritten.get(x) for x in group.results])[-1]:
         _without_transposing(g, group, targets[-1].order(g.plan))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sampan.compiler.backends.native.lowering.blocks import element, lower_block
+from sampan.compiler.backends.native.lowering.blocks import lower_block
 from sampan.compiler.backends.native.lowering.maps import copied
+from sampan.compiler.backends.native.lowering.numbers import element
 from sampan.compiler.backends.native.lowering.state import Lowering, lowers, too_wide
 from sampan.compiler.backends.native.lowering.views import View, dense_strides, product, times
 from sampan.compiler.backends.native.running.memory import Buffer

@@ -13,6 +13,7 @@ from sampan.compiler.backends.native.kernels.formulas import Step
 from sampan.compiler.backends.native.lowering.expressions import Expression
 from sampan.compiler.backends.native.lowering.fusion import Group
 from sampan.compiler.backends.native.lowering.maps import copied, copy_work, elementwise_work
+from sampan.compiler.backends.native.lowering.numbers import element, is_single, store
 from sampan.compiler.backends.native.lowering.state import Lowering
 from sampan.compiler.backends.native.lowering.views import View
 from sampan.runtime.symbolic import same, same_shape
@@ -52,11 +53,16 @@ def defer(g: Lowering, group: Group, expression: Expression, steps: Sequence[int
 
 def overwrite(g: Lowering, results: Sequence[tuple[View, View]]) -> None:
     """Emit the end of a plan. Each result goes to its target, unless a deferred work writes it."""
-    works = list(g.deferred)
+    works, numbers = list(g.deferred), []
     for result, target in results:
-        if not _is_same(result, target):
-            result = g.restated(result, target.shape)
-            works.append(
-                copy_work(g, copied(g, result) if result.buffer in g.changing else result, target)
-            )
+        if _is_same(result, target):
+            continue
+        result = g.restated(result, target.shape)
+        if is_single(result):
+            numbers.append((element(g, result), target))
+        else:
+            result = copied(g, result) if result.buffer in g.changing else result
+            works.append(copy_work(g, result, target))
     g.launches.finish(works)
+    for register, target in numbers:
+        store(g, register, target)

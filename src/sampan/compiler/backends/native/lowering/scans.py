@@ -10,7 +10,6 @@ from sampan.compiler.backends.native.kernels.scans import (
     scan,
 )
 from sampan.compiler.backends.native.kernels.tiles import Extent, parts_of
-from sampan.compiler.backends.native.lowering.blocks import element
 from sampan.compiler.backends.native.lowering.direct import (
     launch,
     unless_kinds,
@@ -18,6 +17,7 @@ from sampan.compiler.backends.native.lowering.direct import (
 )
 from sampan.compiler.backends.native.lowering.maps import vector_for
 from sampan.compiler.backends.native.lowering.movement import reshape
+from sampan.compiler.backends.native.lowering.numbers import element
 from sampan.compiler.backends.native.lowering.state import Lowering, lowers
 from sampan.compiler.backends.native.lowering.views import View, product
 from sampan.runtime import dtypes, symbolic

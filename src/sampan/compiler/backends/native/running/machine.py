@@ -72,6 +72,14 @@ def _arithmetic(rule: scalars.Rule, type: Type, s: _State) -> None:
     s.write(s.a, rule(s.k, s.b.bits_as(type), s.c.bits_as(type)))
 
 
+def _on_elements(rule: scalars.Rule, type: Type, s: _State) -> None:
+    s.write(s.a, rule(s.k, *(_as_element(register, type) for register in (s.b, s.c))))
+
+
+def _as_element(register: Expr, type: Type) -> Expr:
+    return (register.bits_as(F64) if type.kind == "f" else register).to(type)
+
+
 def _load(type: Type, s: _State) -> None:
     """a = the element at the address b + c."""
     s.write(s.a, s.k.load(type, s.b + s.c))
@@ -79,7 +87,7 @@ def _load(type: Type, s: _State) -> None:
 
 def _store(type: Type, s: _State) -> None:
     """The element at the address b = c."""
-    s.k.store((s.c.bits_as(F64) if type.kind == "f" else s.c).to(type), s.b)
+    s.k.store(_as_element(s.c, type), s.b)
 
 
 def _move_if(s: _State) -> None:
@@ -198,6 +206,7 @@ INSTRUCTIONS: dict[str, Callable[[_State], None]] = {
     "launch": _launch,
     **{name: functools.partial(_arithmetic, f, I64) for name, f in scalars.ON_INTEGERS.items()},
     **{f"{n}.f": functools.partial(_arithmetic, f, F64) for n, f in scalars.ON_FLOATS.items()},
+    **{name: functools.partial(_on_elements, *row) for name, row in scalars.ON_ELEMENTS.items()},
     **{f"load.{name}": functools.partial(_load, type) for name, type in scalars.ELEMENTS.items()},
     **{f"store.{name}": functools.partial(_store, type) for name, type in scalars.ELEMENTS.items()},
 }

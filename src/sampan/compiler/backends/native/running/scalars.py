@@ -114,3 +114,17 @@ ELEMENTS = {
     "float32": F32,
     "float64": F64,
 }
+
+# The ops on tensors of one element that are instructions. They round and wrap as kernels do.
+_ADDITIVE = {"add": _plain(operator.add), "subtract": _plain(operator.sub)}
+_ON_FLOAT_ELEMENTS: dict[str, Rule] = {
+    **_ADDITIVE,
+    "multiply": _plain(operator.mul),
+    "divide": _plain(operator.truediv),
+    "sqrt": lambda k, a, b: k.function("sqrt", a),
+}
+ON_ELEMENTS: dict[str, tuple[Rule, Type]] = {
+    f"{name}.{label}": (rule, ELEMENTS[label])
+    for label in ("float32", "float64", "int64")
+    for name, rule in (_ADDITIVE if label == "int64" else _ON_FLOAT_ELEMENTS).items()
+}
