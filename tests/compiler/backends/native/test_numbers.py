@@ -39,18 +39,16 @@ def test_they_round_wrap_and_overflow_as_eager_code_does(dtype, launches):
 
 
 @pytest.mark.parametrize("kind", [paddle.optimizer.Adam, paddle.optimizer.AdamW])
-def test_an_update_is_one_launch_for_each_parameter(kind, launches):
-    weights = [paddle.create_parameter([n, 5], "float32") for n in range(2, 8)]
-    optimizer = kind(parameters=weights)
+def test_a_step_has_no_launch_for_the_scalars_of_a_parameter(kind, launches):
+    net = paddle.nn.Sequential(*(paddle.nn.Linear(5, 5) for _ in range(3)))
+    optimizer = kind(parameters=net.parameters())
 
     @paddle.jit.to_static(full_graph=True, backend="native")
-    def step():
+    def step(x):
+        net(x).square().sum().backward()
         optimizer.step()
+        optimizer.clear_grad()
 
-    for weight in weights:
-        weight.grad = paddle.ones_like(weight)
-    optimizer.step()
-    launches.clear()
-    step()
-    assert len(launches) == len(weights)
+    step(paddle.ones([4, 5]))
+    assert launches and all(extent.rows * extent.columns > 1 for extent in launches)
     assert paddle.jit.report(step).graphs[0].backend == "native"

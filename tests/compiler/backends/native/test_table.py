@@ -16,8 +16,6 @@ from sampan.compiler.backends import compile_program
 # The dtypes, and the ops of any dtype, that may be left to NumPy.
 ODD_DTYPES = ("float16", "bfloat16", "complex64")
 ON_NUMPY = {"scatter_product", "erfinv", "i0e", "i1e", "lgamma"}
-# Those that may be left where the window has three axes.
-ON_NUMPY_IN_VOLUMES = {"conv_weight", "max_pool_grad", "avg_pool_grad"}
 
 
 def check(function, arrays, opened, sides=guards.SIDES):
@@ -30,8 +28,7 @@ def check(function, arrays, opened, sides=guards.SIDES):
     assert executable.backend == "native" + "+numpy" * bool(executable.fallbacks)
     if not any(x.dtype.label in ODD_DTYPES for x in program.values()):
         for op, reason in executable.fallbacks.items():
-            is_volume = op in ON_NUMPY_IN_VOLUMES and "two axes" in reason
-            assert op in ON_NUMPY or is_volume, (op, reason)
+            assert op in ON_NUMPY, (op, reason)
 
 
 @pytest.mark.parametrize(("function", "arrays", "engine", "opened"), CASES)
