@@ -100,7 +100,7 @@ class Frame:
 
     def keep(self, value: Value) -> Stack:
         """Have each run append a value to a stack."""
-        nodes, source, lengths = self.block.nodes, value.node, []
+        nodes, source, lengths = self.block.nodes, value.node, list[Any]()
         # What may share the memory of the loop's state must be read before that is written.
         place = nodes.index(source) + 1 if source else 0
         place = len(nodes) if source and Trait.ELEMENTWISE in source.op.traits else place

@@ -130,6 +130,7 @@ def unpooling(k: Kernel, kind: str, type: Type, ragged: bool, taps: Taps) -> Non
         loops = _Unpooling(k, type, ragged, image)
         for y, x in loops.windows():
             is_whole = loops.size[0].equals(k["taps.1"]) & loops.size[1].equals(k["taps.2"])
+            spread: Callable[..., None]
             if kind == "mean":
                 spread, number = loops.share, (covered(k, 1, y) * covered(k, 2, x)).to(type)
             else:

@@ -313,8 +313,8 @@ class PlanBuilder:
         for buffer, slot in zip(own, slots):
             buffer.register = homes[slot]
         # A block that has grown must take the same way in the next run, or another would grow too.
-        for home in dict.fromkeys(buffer.register for buffer in own if buffer.moves):
-            self.emit("send_home", home)
+        for slot in dict.fromkeys(slot for buffer, slot in zip(own, slots) if buffer.moves):
+            self.emit("send_home", homes[slot])
         self.emit("end")
         codes = _machine_code(dict(self._codes.values()))
         while self.preparations:

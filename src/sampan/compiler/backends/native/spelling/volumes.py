@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from sampan.compiler.backends.native.lowering.convolutions import odd_convolution
@@ -21,7 +22,7 @@ def _slices(x: Tensor) -> Tensor:
     return ops.move_axis(flat, -1, 1)
 
 
-def _stacked(slices: Tensor, batch: Any, depth: Any, size: Shape) -> Tensor:
+def _stacked(slices: Tensor, batch: Any, depth: Any, size: Sequence[Any]) -> Tensor:
     """Undo `_slices`, and give the other spatial axes a size with the same elements."""
     shape = batch, depth, *size, slices.dims[1]
     return ops.move_axis(ops.with_shape(ops.move_axis(slices, 1, -1), shape), -1, 1)
