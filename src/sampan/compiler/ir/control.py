@@ -277,7 +277,7 @@ def _origin(body: Block, inputs: Tensors) -> Hashable:
 def _outermost(value: Value) -> Value:
     """Return the first value with the same elements, also if a block has captured this one."""
     value = unmarked(value)
-    captured = () if value.node else value.scope.captured.values()
+    captured = () if value.node or not value.scope else value.scope.captured.values()
     return next((_outermost(payload(outer)) for outer, own in captured if own is value), value)
 
 

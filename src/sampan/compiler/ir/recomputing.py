@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from sampan.compiler.ir.control import active_builder, emit_custom_gradient
+from sampan.compiler.ir.control import WHILE, active_builder, emit_custom_gradient
 from sampan.compiler.ir.markers import REDIRECT
-from sampan.compiler.ir.program import Node, Value, copied, live_nodes
+from sampan.compiler.ir.program import Node, Program, Value, copied, live_nodes
 from sampan.compiler.ir.replay import replay
 from sampan.compiler.ir.scope import Scope
 from sampan.runtime import ops
@@ -45,7 +45,8 @@ def finish(token: int, arguments: Sequence[Tensor], results: Sequence[Tensor]) -
     nodes = live_nodes(scope.nodes[start:], values)
     own = {value for node in nodes for value in node.outputs}
     pairs = [(y, value) for y, value in zip(results, values) if value in own]
-    if not pairs:
+    # The rule must allow a second derivative, which that of a loop does not inside a graph.
+    if not pairs or any(node.op is WHILE for node in Program(nodes=nodes).walk()):
         return
     results, values = map(list, zip(*pairs))
     free = list(dict.fromkeys(x for node in nodes for x in node.inputs if x not in own))

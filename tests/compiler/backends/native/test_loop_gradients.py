@@ -16,6 +16,7 @@ from compiler.ir.test_unwinding import (
     static,
     writes_in_a_branch,
 )
+from sampan.compat.fleet import recompute
 from sampan.compiler.backends import executable
 from sampan.compiler.backends.native.lowering import blocks
 from sampan.compiler.backends.native.running import memory, plan
@@ -70,6 +71,18 @@ def steers_its_gradient(x, w):
     return state
 
 
+def recomputes_an_inner_loop(x, w):
+    def inner(state, row):
+        for _ in range((row[:3] > 0).sum()):
+            state = paddle.tanh(state * row + w)
+        return state * 2
+
+    state = w
+    for t in range(x.shape[0]):
+        state = recompute(inner, state, x[t])
+    return state
+
+
 def attends_to_its_list(x, w):
     rows = [w]
     for t in range(x.shape[0]):
@@ -85,7 +98,7 @@ def attends_to_what_it_wrote(x, w):
     return out
 
 
-OWN = [writes_in_an_inner_loop, swaps_rows, steers_its_gradient]
+OWN = [writes_in_an_inner_loop, swaps_rows, steers_its_gradient, recomputes_an_inner_loop]
 # Each turn of these reads all that the earlier ones have made.
 READING_ALL = [attends_to_its_list, attends_to_what_it_wrote]
 LINEAR = [x for x in [*LOOPS, *OWN, starts_narrow] if x is not joins_columns_and_prepends]
