@@ -169,7 +169,7 @@ def _emit(machine: Any, module: Any) -> bytes:
 @functools.cache
 def _emitter() -> Any:
     name = "LLVMPY_TargetMachineEmitToMemory"
-    function, locked = ctypes.CDLL(_LIBRARY)[name], getattr(ffi.lib, name)
+    function, locked = ctypes.CDLL(str(_LIBRARY))[name], getattr(ffi.lib, name)
     function.argtypes, function.restype = locked.argtypes, locked.restype
     return function
 

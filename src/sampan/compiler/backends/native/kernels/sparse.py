@@ -107,9 +107,9 @@ def sparse_products(k: Kernel, type: Type, vectors: int, panels: int) -> None:
                     k.prefetch(panel + (span + row.at_most(span)) * line + place)
             left = k.variable(k.load(I64, masks + row * 8))
             with k.when(left.value.differs(0)), k.forever():
-                n = k.function("lowest_one", left.value)
-                x = k.load(F32, values + n * F32.size).spread(type.lanes)
-                offset = k.pinned(n * line)
+                element = k.function("lowest_one", left.value)
+                x = k.load(F32, values + element * F32.size).spread(type.lanes)
+                offset = k.pinned(element * line)
                 for position, total in enumerate(sums):
                     address = weights[position // vectors] + offset + position % vectors * size
                     total.value = k.fma(x, k.load(type, address), total.value)
