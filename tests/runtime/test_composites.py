@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from sampan import nn
 from sampan.compiler import eager_kernels
 from sampan.nn import functional as F
 from sampan.runtime.composites import fusible
@@ -39,6 +40,11 @@ def labels():
     return paddle.to_tensor([1, 5, 0, 3])
 
 
+def cell(kind, size=6):
+    paddle.seed(0)
+    return kind(6, size)
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
@@ -59,6 +65,11 @@ def derivatives(function):
         ("hard_entropy", lambda x, w: F.cross_entropy(x, labels(), ignore_index=5)),
         slow("hard_entropy", lambda x, w: F.cross_entropy(x, labels(), w, reduction="none")),
         slow("prelu", lambda x, w: F.prelu(x - 0.5, weight=w)),
+        ("lstm_gates", lambda x, w: sum(cell(nn.LSTMCell)(x, (x * w, x))[1])),
+        slow("lstm_gates", lambda x, w: cell(nn.LSTMCell)(x, (x * w, x))[0]),
+        slow("gru_gates", lambda x, w: cell(nn.GRUCell)(x, x * w)[0]),
+        slow("share", lambda x, w: cell(nn.SimpleRNNCell)(x, x * w)[0]),
+        slow("matmul", lambda x, w: paddle.matmul(x, x * w, transpose_y=True)),
         slow("softsign", lambda x, w: F.softsign(x)),
         slow("rms_norm", lambda x, w: F.rms_norm(x, [6], w)),
         slow("group_norm", lambda x, w: F.group_norm(x, 2, weight=w, bias=w * 2)),
@@ -83,6 +94,11 @@ def test_two_derivatives_agree(name, function, wake):
     [
         ("top", lambda x: paddle.topk(x, 2)),
         ("one_hot", lambda x: [F.one_hot(labels(), 6)]),
+        slow(
+            "attended",
+            lambda x: [cell(nn.MultiHeadAttention, 2)(x[None], attn_mask=x[:, :4] > 0.2)],
+        ),
+        slow("affine", lambda x: [x.scale(2.0, 0.5)]),
         slow("layer_norm", lambda x: [F.layer_norm(x, [6], x[0])]),
         slow("logsumexp", lambda x: [x.logsumexp(1)]),
         slow("tril", lambda x: [x.tril(1)]),
@@ -103,6 +119,7 @@ def test_two_derivatives_agree(name, function, wake):
         ),
     ],
 )
+@paddle.no_grad()
 def test_calls_without_gradients_agree(name, function, wake):
     expected = function(numbers(4, 6))
     answers = wake(name)
@@ -140,6 +157,16 @@ def test_a_view_or_an_input_stays_what_it_is(view, wake):
     y = fusible(1)(view)(x)
     assert not answers
     assert (y.data_ptr() == view(x).data_ptr()) or not y.is_contiguous()
+
+
+@pytest.mark.parametrize("is_awake", [False, True])
+def test_the_profiler_counts_a_call_once(is_awake, wake, capsys):
+    x, answers = numbers(4, 6), wake("matmul") if is_awake else []
+    with paddle.profiler.Profiler() as profiler:
+        paddle.matmul(x, x, transpose_y=True)
+    profiler.summary()
+    (row,) = {line for line in capsys.readouterr().out.splitlines() if line.startswith("matmul")}
+    assert row.split()[1] == "1" and len(answers) == is_awake
 
 
 def test_a_draw_is_not_repeated(wake):

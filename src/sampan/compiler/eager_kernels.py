@@ -85,8 +85,9 @@ def find(
         _count(entry)
         return None
     if entry.calls >= entry.due:
-        entry.due = np.inf
-        entry.plan, entry.sizes = _planned(function, settings, arrays, attrs), ()
+        # Other threads go on as before meanwhile, and so does this one if it is interrupted.
+        entry.due = entry.calls + OPEN_PATIENCE
+        entry.plan, entry.due = _planned(function, settings, arrays, attrs), np.inf
     due, call = entry.due, entry.plan and entry.plan.bound(arrays, entry.sizes)
     if len(_calls) >= 2 * MAX_SIGNATURES:
         _calls.clear()

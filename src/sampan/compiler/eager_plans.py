@@ -37,7 +37,7 @@ class _Plan:
         """Return the call for operands like these, in which the open sizes are `sizes`."""
         if self.compiled is None:
             return lambda operands: self.sources
-        inputs = [*self.read, *(np.array(sizes[position]) for position in self.sizes)]
+        inputs: list[Any] = [*self.read, *(np.array(sizes[position]) for position in self.sizes)]
         return self.compiled.bound(operands, inputs, self.sources)
 
 

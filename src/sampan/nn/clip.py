@@ -1,6 +1,5 @@
 """Gradient clipping, for the `grad_clip` argument of an optimizer."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,7 +20,9 @@ def _plus_squares(total: Any, gradient: Tensor) -> Tensor:
 
 
 def _shrinking(gradients: list[Tensor], limit: float) -> Limits:
-    total = functools.reduce(_plus_squares, gradients, 0)
+    total: Any = 0
+    for gradient in gradients:
+        total = _plus_squares(total, gradient)
     return {"clip_factor": limit / ops.maximum(ops.sqrt(total), limit)}
 
 

@@ -22,13 +22,14 @@ from sampan.runtime.context import context
 # The nanoseconds that each running profiler's step has waited for batches.
 WAITS: dict[object, list[int]] = {}
 
+_fusible = composites.fusible(0)(dispatch.apply)
 _WATCHED = {
     id(function.__code__): described
     for function, described in (
         (dispatch.apply, (Kind.Operator, None)),
         # All functions that one of these decorators returns share their code.
         (composites.fused("", None)(dispatch.apply), (Kind.Operator, None)),
-        (composites.fusible(0)(dispatch.apply), (Kind.Operator, None)),
+        (_fusible, (Kind.Operator, None)),
         (backward._Walk.on_engine, (Kind.Operator, None)),
         (Graph.__call__, (Kind.Operator, "compiled graph")),
         (nn.Layer.__call__, (Kind.Forward, None)),
@@ -62,6 +63,8 @@ def _on_event(frame: FrameType, event: str, result: Any) -> None:
         ended = ended_now(name or "", kind, start)
         if name:
             publish(ended)
+        elif frame.f_code is _fusible.__code__ and "outputs" not in frame.f_locals:
+            return  # the call went op by op, and those have been published
         elif frame.f_code is not backward._Walk.on_engine.__code__:
             publish(_described(ended, frame.f_locals, result))
         elif result:

@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -30,7 +31,7 @@ def backward(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain_graph: bool = False
 ) -> None:
     """Add the gradient of `outputs` to `.grad` of every leaf behind them."""
-    if world.size() > 1:
+    if context.recorder is not None and world.size() > 1:
         eager_only("backward(), which exchanges gradients between ranks,")
     walk = _Walk(retain_graph, create_graph=False)
     enabled, context.grad_enabled = context.grad_enabled, False
@@ -190,7 +191,7 @@ class _Walk:
         return True
 
     def hooked(self, edge: Edge, arrived: Tensor | Pieces) -> Tensor:
-        gradient = arrived.total() if type(arrived) is Pieces else arrived
+        gradient = arrived.total() if isinstance(arrived, Pieces) else arrived
         if not (self.observers or (edge[0]._hooks if edge[1] == LEAF else edge[0].hooks)):
             return gradient
         for look in (*_user_hooks(edge), *self.observers.get(_key(edge), ())):
@@ -211,7 +212,11 @@ class _Walk:
             return
         op, is_plain = step.op, not (context.recorder or self.create_graph)
         fuses = is_plain and op.fuses and op.restore is None and op is not INDEX_UPDATE
-        if not (fuses and self.on_engine(step, grads, needed)):
+        if fuses and op.name == "add" and step.inputs[0] == step.inputs[1] and not step.hooks:
+            # Nothing was broadcast, so both operands get the gradient as it is.
+            for edge in itertools.compress(step.parents, needed):
+                self.send(edge, grads[0])  # type: ignore[arg-type]
+        elif not (fuses and self.on_engine(step, grads, needed)):
             self.by_rule(step, grads, needed)
         step.spent = not self.retain_graph
         if step.spent:

@@ -97,9 +97,10 @@ def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
             return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
         def expand(*inputs: Tensor, **attrs: Any) -> list[Tensor]:
-            return [spelled(*inputs, **attrs)]
+            result = spelled(*inputs, **attrs)
+            return result if type(result) is list else [result]
 
-        rule = functools.partial(_through, spelled)
+        rule = functools.partial(_through, expand)
         name = function.__name__.lstrip("_")
         op = Op(name, NotImplemented, spelled, rule, "inputs", expand=expand, fuses=True)
 
@@ -126,18 +127,27 @@ def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
             run = hook.find(_spelled, settings, arrays, _NO_ATTRS, effort)
             if run is None or (found := run(arrays)) is None:
                 return function(*args, **kwargs)
-            if len(found) > 1:
-                return list(map(wrap, found))
-            output = wrap(found[0])
+            outputs = list(map(wrap, found)) if len(found) > 1 else [wrap(found[0])]
             if tracked:
-                kept = form[:keeps].count(Tensor)
-                saved = [*inputs[:kept], *map(ops.copy, inputs[kept:])]
-                tape(op, {"form": settings[1], "names": settings[2]}, saved, [output])
-            return output
+                tape(op, {"form": settings[1], "names": settings[2]}, inputs, outputs)
+                if (kept := form[:keeps].count(Tensor)) < len(inputs):
+                    _keep_copies(outputs, arrays, kept)
+            return outputs if len(outputs) > 1 else outputs[0]
 
         return call  # type: ignore[return-value]
 
     return decorate
+
+
+def _keep_copies(outputs: list[Tensor], arrays: list[Array], first: int) -> None:
+    """Have the step that made `outputs` keep copies of its inputs from a position on."""
+    if edge := outputs[0]._edge:
+        saved = edge[0].inputs
+        for position in range(first, len(saved)):
+            # What a hook has packed is out of the tape's hands.
+            if saved[position][2] is not None:
+                copy = wrap(arrays[position].copy("K"))._storage
+                saved[position] = *saved[position][:2], copy, None, 0
 
 
 def _spelled(op: Op, form: tuple[Any, ...], names: tuple[str, ...], /, *inputs: Tensor) -> Any:
@@ -151,8 +161,8 @@ def _spelled(op: Op, form: tuple[Any, ...], names: tuple[str, ...], /, *inputs: 
 
 
 def _through(
-    function: Callable[..., Tensor],
-    grads: list[Tensor],
+    function: Callable[..., list[Tensor]],
+    grads: list[Tensor | None],
     outputs: list[Tensor],
     inputs: list[Tensor],
     needed: Sequence[bool],
@@ -163,8 +173,9 @@ def _through(
     for leaf, wanted in zip(leaves, needed, strict=True):
         leaf.stop_gradient = not wanted
     with set_grad_enabled(True):
-        result = function(*leaves, **attrs)
-    return backward.gradients([result], leaves, grads)
+        results = function(*leaves, **attrs)
+    used = [result for result, grad in zip(results, grads, strict=True) if grad is not None]
+    return backward.gradients(used, leaves, [grad for grad in grads if grad is not None])
 
 
 def are_alike(*operands: Any) -> bool:

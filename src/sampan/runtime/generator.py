@@ -42,22 +42,22 @@ DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+_LOW_HALF = (1 << 128) - 1
+
+
 class _Source(threading.local):
     """A NumPy generator for each thread: seeding one again costs a tenth of making one."""
 
     def __init__(self) -> None:
-        self.generator = np.random.Generator(np.random.PCG64(0))
+        bits = np.random.PCG64(0)
+        self.parts: tuple[Any, ...] = np.random.Generator(bits), bits, bits.state
 
     def at(self, state: Array) -> np.random.Generator:
-        digest = hashlib.blake2b(state.tobytes(), digest_size=32).digest()
-        stream = {"state": int.from_bytes(digest[:16]), "inc": int.from_bytes(digest[16:]) | 1}
-        self.generator.bit_generator.state = {
-            "bit_generator": "PCG64",
-            "state": stream,
-            "has_uint32": 0,
-            "uinteger": 0,
-        }
-        return self.generator
+        generator, bits, seeded = self.parts
+        digest = int.from_bytes(hashlib.blake2b(state.tobytes(), digest_size=32).digest())
+        seeded["state"] = {"state": digest >> 128, "inc": digest & _LOW_HALF | 1}
+        bits.state = seeded
+        return generator  # type: ignore[no-any-return]
 
 
 _source = _Source()

@@ -29,8 +29,11 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view for ints and slices, and a copy for fancy indices."""
     if type(key) is int:
         return ops.index(x, (key,))
-    if _is_mask(key) and _is_plain(x) and key.ndim and key.dims == x.dims[: key.ndim]:
-        return wrap(np.asarray(payload(x)[payload(key)], order="C"))
+    if isinstance(key, Tensor) and key.ndim and x.ndim:
+        if key.dtype.is_integer:
+            return ops.gather(x, [key])
+        if _is_mask(key) and _is_plain(x) and key.dims == x.dims[: key.ndim]:
+            return wrap(np.asarray(payload(x)[payload(key)], order="C"))
     parts = _parse(key)
     if {*map(type, parts)} <= {int, slice} and len(parts) <= x.ndim:
         return ops.index(x, _trimmed(parts))
@@ -65,7 +68,8 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
 def _is_plain(x: Tensor) -> bool:
     """Whether a tensor is no view, and nothing has to know what eager code does with it."""
     return (
-        x._view is context.recorder is context.journal is None
+        x._view is None
+        and context.recorder is context.journal is None
         and (x._stop_gradient or not context.grad_enabled)
         and type(x._storage) is Storage
         and type(x._storage.data) is np.ndarray

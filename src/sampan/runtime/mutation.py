@@ -186,7 +186,7 @@ def take_memory(tensor: Tensor, source: Tensor) -> None:
 
 def detach(tensor: Tensor) -> Tensor:
     """Return a tensor over the same elements, with no history."""
-    if tensor._view is context.recorder is None and tensor._dense:
+    if tensor._view is None and context.recorder is None and tensor._dense:
         return alias(tensor._storage)
     chain = view_chain(current(tensor))
     result = alias(chain[-1]._storage)

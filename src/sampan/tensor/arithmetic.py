@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.dtypes import DType
 from sampan.runtime.mutation import held_constant
 from sampan.runtime.op import show_shape
@@ -123,6 +124,11 @@ _ACTIVATIONS = {
 }
 
 
+@fusible(3)
+def _affine(x: Tensor, scale: float, bias: float) -> Tensor:
+    return ops.add(ops.multiply(x, scale), bias)
+
+
 @api
 def scale(
     x: Tensor,
@@ -135,8 +141,7 @@ def scale(
     """Return `scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
     one_of(act, _ACTIVATIONS, "act")
     if type(scale) is type(bias) is float and bias_after_scale and x.dtype.is_floating_point:
-        y = ops.multiply(x, scale)
-        return _ACTIVATIONS[act](ops.add(y, bias) if bias else y)
+        return _ACTIVATIONS[act](_affine(x, scale, bias) if bias else ops.multiply(x, scale))
     factor = ops.as_tensor(held_constant(scale), x.dtype)
     factor = ops.reshape(factor, ()) if factor.ndim else factor
     if symbolic.same(bias, 0):

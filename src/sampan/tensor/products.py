@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan.runtime import ops, symbolic
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.op import show_shape
 from sampan.runtime.tensor import Tensor
@@ -38,9 +39,12 @@ def matmul(
     """Multiply matrices, broadcasting the leading axes. A vector counts as a row or a column."""
     if transpose_x and x.ndim > 1:
         x = ops.matrix_transpose(x)
-    if transpose_y and y.ndim > 1:
-        y = ops.matrix_transpose(y)
-    return ops.matmul(x, y)
+    return _matmul(x, y) if transpose_y and y.ndim > 1 else ops.matmul(x, y)
+
+
+@fusible(3, keeps=2)
+def _matmul(x: Tensor, turned: Tensor) -> Tensor:
+    return ops.matmul(x, ops.matrix_transpose(turned))
 
 
 def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:

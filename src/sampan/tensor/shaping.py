@@ -60,6 +60,8 @@ def _resolved_when_run(old: Sequence[int], new: Sequence[int]) -> list[int]:
 
 
 def _copy_sizes(old: Sequence[int], new: Sequence[int]) -> Sequence[int]:
+    if context.recorder is None and 0 not in old and 0 not in new[len(old) :]:
+        return [size or old[axis] for axis, size in enumerate(new)]
     if symbolic.same(math.prod(old), 0) and not any(symbolic.same(size, -1) for size in new):
         return new
     if any(symbolic.same(size, 0) for size in new[len(old) :]):

@@ -133,7 +133,7 @@ def _follow(running: Sequence[Tensor], mean: Tensor, variance: Tensor, momentum:
     """Move the running statistics towards those of a batch."""
     is_plain = are_alike(*running, mean) and type(momentum) is float
     if is_plain and running[0].dims == running[1].dims == mean.dims:
-        for old, new in zip(running, _blended(*running, mean, variance, momentum)):
+        for old, new in zip(running, _blended(running[0], running[1], mean, variance, momentum)):
             mutation.write(old, new, donate=True)
     else:
         for old, new in zip(running, (mean, variance), strict=True):

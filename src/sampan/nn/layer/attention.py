@@ -7,6 +7,7 @@ from sampan.nn.layer.arguments import check_positive
 from sampan.nn.layer.common import Linear
 from sampan.nn.layer.layers import Layer
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 
@@ -31,6 +32,23 @@ def _convert_attention_mask(attn_mask: Tensor | None, dtype: dtypes.DTypeLike) -
         return None
     converted = attn_mask.astype(dtype)
     return converted if attn_mask.dtype.is_inexact else (converted - 1.0) * 1e9
+
+
+def _weights(q: Tensor, k: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    scores = (q * scale) @ k.mT
+    return F.softmax(
+        scores if mask is None else scores + _convert_attention_mask(mask, scores.dtype)
+    )
+
+
+def _mixed(weights: Tensor, v: Tensor) -> Tensor:
+    heads = (weights @ v).transpose([0, 2, 1, 3])
+    return heads.reshape([0, 0, heads.dims[2] * heads.dims[3]])
+
+
+@fusible(50)
+def _attended(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    return _mixed(_weights(q, k, mask, scale), v)
 
 
 class MultiHeadAttention(Layer):
@@ -101,14 +119,13 @@ class MultiHeadAttention(Layer):
         """Return the output, followed by the weights if needed and the new cache if given one."""
         key, value = query if key is None else key, query if value is None else value
         q, k, v, *extras = self._prepare_qkv(query, key, value, cache)
-        scores = (q * self.head_dim**-0.5) @ k.mT
-        if attn_mask is not None:
-            scores = scores + _convert_attention_mask(attn_mask, scores.dtype)
-        weights = F.softmax(scores)
-        if self.dropout:
-            weights = F.dropout(weights, self.dropout, training=self.training)
-        heads = (weights @ v).transpose([0, 2, 1, 3])
-        output = self.out_proj(heads.reshape([0, 0, self.num_heads * self.head_dim]))
+        if self.need_weights or (self.dropout and self.training):
+            weights = _weights(q, k, attn_mask, self.head_dim**-0.5)
+            if self.dropout:
+                weights = F.dropout(weights, self.dropout, training=self.training)
+            output = self.out_proj(_mixed(weights, v))
+        else:
+            output = self.out_proj(_attended(q, k, v, attn_mask, self.head_dim**-0.5))
         if self.need_weights:
             return (output, weights, *extras)
         return (output, *extras) if extras else output

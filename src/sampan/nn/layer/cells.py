@@ -8,6 +8,7 @@ from sampan.nn.initializer import Constant, Uniform
 from sampan.nn.layer.arguments import check_positive
 from sampan.nn.layer.layers import Layer
 from sampan.runtime import dtypes, ops
+from sampan.runtime.composites import fusible
 from sampan.runtime.errors import invalid
 from sampan.runtime.tensor import Tensor
 from sampan.tensor.checks import one_of
@@ -21,6 +22,26 @@ def _filled(shape: Any, batch: int, value: float, dtype: dtypes.DType) -> Any:
     if any(map(is_sequence, shape)):
         return type(shape)(_filled(part, batch, value, dtype) for part in shape)
     return ops.full((batch, *(shape[1:] if shape[0] == -1 else shape)), value, dtype)
+
+
+@fusible(20, keeps=2)
+def _share(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return x @ weight.T + bias
+
+
+@fusible(60, keeps=3)
+def _lstm_gates(fed: Tensor, held: Tensor, memory: Tensor) -> list[Tensor]:
+    admit, keep, candidate, show = (fed + held).split(4, -1)
+    memory = F.sigmoid(keep) * memory + F.sigmoid(admit) * F.tanh(candidate)
+    return [F.sigmoid(show) * F.tanh(memory), memory]
+
+
+@fusible(60, keeps=3)
+def _gru_gates(fed: Tensor, held: Tensor, hidden: Tensor) -> Tensor:
+    fed_reset, fed_update, fed_new = fed.split(3, -1)
+    held_reset, held_update, held_new = held.split(3, -1)
+    new = F.tanh(fed_new + F.sigmoid(fed_reset + held_reset) * held_new)
+    return (hidden - new) * F.sigmoid(fed_update + held_update) + new
 
 
 class RNNCellBase(Layer):
@@ -78,7 +99,8 @@ class _WeightedCell(RNNCellBase):
         return frozen
 
     def _shares(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        return inputs @ self.weight_ih.T + self.bias_ih, hidden @ self.weight_hh.T + self.bias_hh
+        fed = _share(inputs, self.weight_ih, self.bias_ih)
+        return fed, _share(hidden, self.weight_hh, self.bias_hh)
 
     @property
     def state_shape(self) -> Any:
@@ -147,10 +169,7 @@ class LSTMCell(_WeightedCell):
 
     def forward(self, inputs: Tensor, states: Any = None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         hidden, memory = self.get_initial_states(inputs) if states is None else states
-        fed, held = self._shares(inputs, hidden)
-        admit, keep, candidate, show = (fed + held).split(4, -1)
-        memory = F.sigmoid(keep) * memory + F.sigmoid(admit) * F.tanh(candidate)
-        hidden = F.sigmoid(show) * F.tanh(memory)
+        hidden, memory = _lstm_gates(*self._shares(inputs, hidden), memory)
         if self.proj_size:
             hidden = hidden @ self.weight_ho
         return hidden, (hidden, memory)
@@ -179,9 +198,5 @@ class GRUCell(_WeightedCell):
 
     def forward(self, inputs: Tensor, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
         hidden = self.get_initial_states(inputs) if states is None else states
-        fed, held = self._shares(inputs, hidden)
-        fed_reset, fed_update, fed_new = fed.split(3, -1)
-        held_reset, held_update, held_new = held.split(3, -1)
-        new = F.tanh(fed_new + F.sigmoid(fed_reset + held_reset) * held_new)
-        hidden = (hidden - new) * F.sigmoid(fed_update + held_update) + new
+        hidden = _gru_gates(*self._shares(inputs, hidden), hidden)
         return hidden, hidden

@@ -156,7 +156,7 @@ class Borrowing(ByLayout):
         turned = [
             f"y{n}.transpose({(*y.axes,)})" if y.axes else f"y{n}" for n, y in enumerate(outputs)
         ]
-        source = _CALL.format(
+        code = _CALL.format(
             names=", ".join(values),
             made="; ".join(f"y{n} = make{n}()" for n in ahead),
             given="".join(f"{text}, " for text in (*given, *(f"y{n}" for n in ahead))),
@@ -164,7 +164,7 @@ class Borrowing(ByLayout):
             outputs=", ".join(f"y{n}" for n in range(len(outputs))),
             results=", ".join(str(n) if n is None or n >= 0 else turned[~n] for n in results),
         )
-        return _binder(source)(runner, runner._idle, values.values())
+        return _binder(code)(runner, runner._idle, values.values())
 
 
 def compile_borrowing(program: Program, overwritten: int = 0) -> Borrowing | None:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from sampan.compiler.backends.native.code.compiling import Code, compiled, generator
+from sampan.compiler.backends.native.code.compiling import compiled, generator
 from sampan.compiler.backends.native.code.loops import I64, Kernel
 
 # The flag of a C function that takes its `self` and one object.
@@ -31,16 +31,16 @@ def entrance(k: Kernel) -> None:
 
 
 @functools.cache
-def _definition() -> tuple[Any, Code]:
-    """Return C's `PyMethodDef`, and its code. Both have to outlive every function."""
-    code, name = compiled(entrance()), ctypes.cast(b"machine", ctypes.c_void_p).value
-    definition = (ctypes.c_int64 * 4)(name, code.address, _METH_O, 0)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((definition, code)))
-    return definition, code
+def _definition() -> int:
+    """Return the address of C's `PyMethodDef`, which is never freed, as functions point to it."""
+    code, name = compiled(entrance()), ctypes.create_string_buffer(b"machine")
+    definition = (ctypes.c_int64 * 4)(ctypes.addressof(name), code.address, _METH_O, 0)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((definition, name, code)))
+    return ctypes.addressof(definition)
 
 
 def entry_to(machine: int, registers: int) -> Callable[[tuple[Any, ...]], int]:
     """Return the function that runs a machine on some registers and a tuple of arrays."""
     calls = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_CALLS]
     addresses = struct.pack("5q", machine, registers, *calls)
-    return _new_function(ctypes.addressof(_definition()[0]), addresses, None)  # type: ignore[no-any-return]
+    return _new_function(_definition(), addresses, None)  # type: ignore[no-any-return]

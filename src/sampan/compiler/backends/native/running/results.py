@@ -5,6 +5,7 @@ Pages that come new from the system take about as long to fill as a kernel takes
 
 import _thread
 import bisect
+import ctypes
 import functools
 import math
 import weakref
@@ -26,19 +27,19 @@ _LEAST_REGION, _MOST_REGION = 1 << 22, 1 << 28
 Extent = tuple[int, int, Array]
 
 
-class _Lease:
-    """Owns an extent for the arrays over it, and gives it back when the last of them goes."""
+class _Lease(ctypes.c_char * (1 << 46)):  # type: ignore[misc]
+    """Owns an extent for the arrays over it, and gives it back when the last of them goes.
 
-    __slots__ = ("__array_interface__", "_extent", "_store")
+    It is a buffer of any size, over which NumPy makes an array sooner than over an interface.
+    """
 
-    def __init__(self, store: "_Store", size: int, shape: tuple[int, ...], kind: str) -> None:
-        self._store, self._extent = store, store.take(size)
-        data = self._extent[0], False
-        self.__array_interface__ = {"shape": shape, "typestr": kind, "version": 3, "data": data}
+    __slots__ = ("owned",)
 
     def __del__(self) -> None:
-        if hasattr(self, "_extent"):
-            self._store.returned.append(self._extent)
+        if hasattr(self, "owned"):
+            store, extent = self.owned
+            if store.latest.setdefault(extent[1] - extent[0], extent) is not extent:
+                store.returned.append(extent)
 
 
 class _Store:
@@ -47,6 +48,8 @@ class _Store:
     def __init__(self) -> None:
         # The collector may end a lease at any moment, so its extent waits here.
         self.returned: list[Extent] = []
+        # One of each size waits here instead, for the next result to find it in the cache.
+        self.latest: dict[int, Extent] = {}
         # The free extents by address, for each region from the oldest on. A region's pages cost
         # nothing until they are used, which the first fit keeps to few.
         self._free: dict[int, list[Extent]] = {}
@@ -57,6 +60,9 @@ class _Store:
         if not self._lock.acquire(False):
             return _whole(allocate(size))
         try:
+            for other in [*self.latest]:
+                if extent := self.latest.pop(other, None):
+                    self._join(*extent)
             while self.returned:
                 self._join(*self.returned.pop())
             for free in self._free.values():
@@ -112,5 +118,12 @@ def maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE or dtype.kind not in "biuf":
         return functools.partial(np.empty, shape, dtype)
-    lease = functools.partial(_Lease, store(), -(-size // _LINE) * _LINE, shape, dtype.str)
-    return lambda: np.asarray(lease())
+    owner, size = store(), -(-size // _LINE) * _LINE
+
+    def make() -> Array:
+        extent = owner.latest.pop(size, None) or owner.take(size)
+        lease = _Lease.from_address(extent[0])
+        lease.owned = owner, extent
+        return np.ndarray(shape, dtype, lease)
+
+    return make

@@ -27,7 +27,7 @@ _DONE, _SHARES = LINE, 2 * LINE
 _HALF = (1 << 32) - 1
 
 # A waiting thread spins for some microseconds, then yields its processor this often, then sleeps.
-_SPINS, _YIELDS, _YIELDS_IN_A_RUN = 1000, 200, 4000
+_SPINS, _YIELDS, _YIELDS_IN_A_RUN = 1000, 1500, 4000
 
 
 def stride_for(limit: int) -> int:
