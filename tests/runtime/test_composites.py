@@ -162,7 +162,7 @@ def test_a_view_or_an_input_stays_what_it_is(view, wake):
 @pytest.mark.parametrize("is_awake", [False, True])
 def test_the_profiler_counts_a_call_once(is_awake, wake, capsys):
     x, answers = numbers(4, 6), wake("matmul") if is_awake else []
-    with paddle.profiler.Profiler() as profiler:
+    with paddle.profiler.Profiler(on_trace_ready=lambda profiler: None) as profiler:
         paddle.matmul(x, x, transpose_y=True)
     profiler.summary()
     (row,) = {line for line in capsys.readouterr().out.splitlines() if line.startswith("matmul")}
