@@ -24,7 +24,8 @@ def _expire(*_):
 
 def _verdict(case):
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, MAX_EAGER_SECONDS)
+        # It repeats, since Python swallows an exception that arrives in a finaliser.
+        signal.setitimer(signal.ITIMER_VIRTUAL, MAX_EAGER_SECONDS, MAX_EAGER_SECONDS)
         try:
             expected = eager(case)
         finally:
