@@ -155,13 +155,14 @@ def _plain(value):
 def _effects(results, inputs, space, printed):
     tensors = [y for y in results if isinstance(y, paddle.Tensor)]
     state = vars(space["state"]) if "state" in space else {}
-    everything = [*inputs.values(), *tensors]
+    filled = [x for x in (*inputs.values(), *tensors) if x.size]
     return {
         **{f"input {name}": x.numpy() for name, x in inputs.items()},
         **{f"state {name}": _plain(value) for name, value in state.items()},
         "text": printed,
         "stop_gradient": [y.stop_gradient for y in tensors],
-        "sharing": [[y._storage is x._storage for x in everything] for y in tensors],
+        # No write can show what an empty tensor shares.
+        "sharing": [[y._storage is x._storage for x in filled] for y in tensors if y.size],
     }
 
 

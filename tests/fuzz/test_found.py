@@ -28,8 +28,14 @@ FOUND = {
     "an exported triu keeps the signs of zeros": Case(
         "def f(x, w):\n    return w.triu(-1)\n", ((9, 5),), "onnx", special=0.5, signs=True
     ),
-    "an empty view is flattened without a copy": Case(
-        "def f(x, w):\n    return w[..., -2::-2, :].flatten(1)\n", ((1, 1, 2),)
+    "a saved model stacks empty tensors": Case(
+        "def f(x, w):\n    return paddle.stack([x, w])\n", ((1, 2, 0), (0, 2, 1), (2, 2, 3)), "pir"
+    ),
+    "a shape from a tensor has a 0 beside a -1": Case(
+        "def f(x, w):\n    return x.reshape((x == x).sum() // paddle.to_tensor([6, 99]) - ONE)\n"
+        "ONE = paddle.to_tensor([0, 1])\n",
+        ((1, 3, 2), (0, 3, 2)),
+        declared=True,
     ),
     "an index is not checked where there is nothing to write": Case(
         "def f(x, w):\n    x[[1]] = 2\n    return x\n", ((1, 3), (1, 0), (2, 0)), declared=True
@@ -47,6 +53,16 @@ FOUND = {
         "W = weight(0, 1, 1, 2, 2)\ndef f(x, w):\n    return F.conv2d_transpose(x, W, padding=1)\n",
         ((1, 1, 2, 2), (1, 1, 2, 1)),
         declared=True,
+    ),
+    "an empty batch is flattened": Case(
+        "def f(x, w):\n    return x.reshape([x.shape[0], -1]), x.T.reshape([-1, x.shape[0]])\n",
+        ((1, 3, 2), (0, 3, 2), (2, 3, 2)),
+        declared=True,
+    ),
+    "an exported scatter has nothing to write": Case(
+        "def f(x, w):\n    return paddle.index_add(x, paddle.to_tensor([0, 0]), 0, w)\n",
+        ((2, 0),),
+        "onnx",
     ),
 }
 

@@ -172,3 +172,23 @@ def test_a_write_through_a_view_of_the_whole_keeps_the_history():
     y[..., None] = 0
     y.sum().backward()
     assert y.tolist() == x.grad.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([0, 3, 2], [0, -1], [0, 6]),
+        ([0, 4], [0, 2, -1], [0, 2, 2]),
+        ([2, 0, 3], [2, 0, -1], [2, 0, 3]),
+        ([0, 3], [-1, 3], [0, 3]),
+        ([0, 3], [-1, 0], [3, 0]),
+        ([3, 0], [0, -1], [0, 3]),
+    ],
+)
+def test_the_free_size_of_an_empty_tensor_is_paddles(old, new, expected):
+    assert paddle.zeros(old).reshape(new).shape == expected
+
+
+def test_an_empty_view_is_flattened_without_a_copy_in_a_graph_too():
+    flatten = paddle.jit.to_static(lambda x: x[:, -2::-2].flatten(1), backend="numpy")
+    assert flatten(x := paddle.ones([1, 1, 2]))._storage is x._storage

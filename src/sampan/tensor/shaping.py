@@ -53,16 +53,20 @@ def _may_be_special(size: Any, from_tensor: bool) -> bool:
 
 def _resolved_when_run(old: Sequence[int], new: Sequence[int]) -> list[int]:
     """The sizes for a shape in which a graph cannot yet see which are 0 or -1."""
-    copied = [symbolic.select(n == 0, size, n) for n, size in zip(new, old, strict=False)]
-    sizes = [*copied, *new[len(old) :]]
-    free = math.prod(old) // symbolic.maximum(abs(math.prod(sizes)), 1)
+    total = math.prod(old)
+    copies = [(n == 0) & (total != 0) if isinstance(n, symbolic.Sym) else n == 0 for n in new]
+    sizes = [*map(symbolic.select, copies, old, new), *new[len(old) :]]
+    given = abs(math.prod(sizes))
+    # A size of 0 on each side cancels.
+    whole, part = (math.prod(symbolic.maximum(abs(n), 1) for n in side) for side in (old, sizes))
+    free = symbolic.select(given == 0, whole // part, total // symbolic.maximum(given, 1))
     return [symbolic.select(size == -1, free, size) for size in sizes]
 
 
 def _copy_sizes(old: Sequence[int], new: Sequence[int]) -> Sequence[int]:
     if context.recorder is None and 0 not in old and 0 not in new[len(old) :]:
         return [size or old[axis] for axis, size in enumerate(new)]
-    if symbolic.same(math.prod(old), 0) and not any(symbolic.same(size, -1) for size in new):
+    if symbolic.same(math.prod(old), 0):
         return new
     if any(symbolic.same(size, 0) for size in new[len(old) :]):
         shapes = f"{show_shape(new)} has no counterpart in {show_shape(old)}"

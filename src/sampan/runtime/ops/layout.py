@@ -83,7 +83,8 @@ def _free_size(old: Shape, new: Shape, axis: int) -> Any:
     remaining, given = list(old), []
     for size in replaced(new, axis):
         twins = [i for i, other in enumerate(remaining) if symbolic.same(size, other)]
-        if twins and not symbolic.same(size, 0):
+        # Zeros cancel too, so a batch of no boxes keeps the size of one.
+        if twins:
             del remaining[twins[0]]
         else:
             given.append(size)

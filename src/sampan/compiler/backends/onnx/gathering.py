@@ -37,6 +37,9 @@ def _scatter(g: Emitter, x: Wire, values: Wire, *indices: Wire, axis: int, combi
     # ScatterND would need no expanded index, but its threads race on repeated positions.
     end = axis + len(indices)
     sizes, outer, inner = x.shape[axis:end], math.prod(x.shape[:axis]), math.prod(x.shape[end:])
+    if symbolic.same(outer * inner, 0):
+        # ONNX Runtime would drop the Expand to a size of 0.
+        return x
     count = math.prod(values.shape[axis : len(values.shape) - len(x.shape[end:])])
     index = g.reshape(_flat_index(g, indices, sizes), (1, count, 1))
     index = g("Expand", index, (outer, count, inner))
