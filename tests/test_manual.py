@@ -186,6 +186,6 @@ def test_the_edits_for_an_op_are_all_that_it_takes(tmp_path):
     run("-c", USE_OF_THE_OP)
     tables = ["compiler/backends/test_ops.py", "compiler/backends/native/test_table.py", "surface"]
     tables += ["tensor/test_numerics.py", "tensor/test_methods.py"]
-    chosen = "cube or corners or primitive or covers or page or method"
+    chosen = "cube or corners or activations or primitive or covers or page or method"
     run("-m", "pytest", "-q", "-k", chosen, *(f"tests/{name}" for name in tables))
     run("-m", "ruff", "check", *{name for name, _, _ in edits_for_an_op()})
