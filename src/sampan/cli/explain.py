@@ -24,6 +24,7 @@ from sampan.formats import trials
 from sampan.formats.model import ModelGraph, load_model
 
 LEGEND = "+ captured   ! graph break"
+_MODEL_SUFFIXES = (".pdmodel", ".json", ".pdiparams", ".onnx")
 _EVENTS = {"breaks": "break", "recompiles": "recompile", "fallbacks": "plain Python"}
 _COLORS = {"+": "green", "!": "yellow", " ": None}
 
@@ -32,18 +33,20 @@ _COLORS = {"+": "green", "!": "yellow", " ": None}
 @json_option
 @click.option("--stages", is_flag=True, help="Also show each stage, from source to machine code.")
 @shape_option
-@click.argument("script", type=click.Path(exists=True))
+@click.argument("script", type=click.Path())
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def explain(
     as_json: bool, stages: bool, shapes: tuple[str, ...], script: str, args: tuple[str, ...]
 ) -> None:
     """Run a script, and show the graphs, breaks and recompilations of each compiled function.
 
-    SCRIPT may also be a .pdmodel or .json file or its folder, which is run on made-up inputs.
+    SCRIPT may also be a saved model, which is run on made-up inputs.
     With --json, what the script prints goes to stderr. The exit code is the script's.
     """
     reports: list[Report] = []
-    is_model = script.endswith((".pdmodel", ".json")) or os.path.isdir(script)
+    is_model = script.endswith(_MODEL_SUFFIXES) or not os.path.isfile(script)
+    if is_model and script.endswith(".py"):
+        raise click.UsageError(f"there is no script {script!r}")
     if args if is_model else shapes:
         raise click.UsageError("a model takes no arguments" if args else "--shape is for models")
     if is_model:
