@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -153,6 +154,39 @@ def test_kernels_that_are_compiled_side_by_side_keep_their_places(many_cores, mo
     numbers = range(1000, 1040)
     codes = compiling.filled([compiling.Order(constant(n), n % 3 == 0) for n in numbers])
     assert list(map(called, codes)) == list(numbers)
+
+
+def test_a_compile_waits_for_the_thread_that_an_interrupted_one_left(monkeypatch):
+    monkeypatch.setenv(disk_cache.SETTING, "")
+    emit, inside, crowds = objects._emit, [], []
+    entered, overlapped, left = threading.Event(), threading.Event(), threading.Event()
+    start = objects._thread.start_new_thread
+
+    def watched(machine, module):
+        inside.append(machine)
+        crowds.append(len(inside))
+        if entered.is_set():
+            overlapped.set()
+            left.wait()
+        else:
+            entered.set()
+            overlapped.wait(0.3)
+        image = emit(machine, module)
+        inside.pop()
+        left.set()
+        return image
+
+    def interrupted(*call):
+        start(*call)
+        entered.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(objects, "_emit", watched)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(objects._thread, "start_new_thread", interrupted)
+        compiled(constant(3000))
+    assert called(compiled(constant(3001))) == 3001
+    assert crowds == [1, 1]
 
 
 def resident_llvm():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import atexit
 import collections
 import contextlib
 import ctypes
@@ -21,12 +22,15 @@ from llvmlite.utils import get_library_name
 
 from sampan.compiler.backends.native.code.llvm_text import ENTRY
 from sampan.compiler.backends.native.code.target import Target, llvm_lock
+from sampan.runtime.locks import Lock
 from sampan.runtime.processors import thread_count
 
 # Each thread that compiles keeps a few megabytes, and more would mostly wait for the parser.
 _MAX_THREADS = 4
 _LIBRARY = Path(llvm.__file__).with_name(get_library_name()).resolve()
 
+# The thread of each number holds one, since it may outlast its caller's hold on `llvm_lock`.
+_seats = [Lock() for _ in range(_MAX_THREADS)]
 _serials = itertools.count()
 # The libraries to be unloaded. The collector may not do it, as it takes no lock.
 dropped: list[Any] = []
@@ -64,7 +68,7 @@ def emitted(sources: Sequence[Source]) -> list[bytes]:
 
 def assembly(source: Source) -> str:
     """Return the machine code as text."""
-    with llvm_lock, _module(source, 0) as (machine, module):
+    with llvm_lock, _seats[0], _module(source, 0) as (machine, module):
         return str(machine.emit_assembly(module))
 
 
@@ -106,38 +110,41 @@ def _uninterrupted(works: Sequence[Callable[[], Any]], stop: Callable[[], Any] =
     """Do each work in a thread of its own, where no signal handler runs.
 
     llvmlite frees an object twice if an exception arrives while it frees it. If one arrives here,
-    `stop` is called, and the works are still waited for: the caller's lock has to cover them.
+    `stop` is called and the works end by themselves. Later ones, a fork and the exit wait for them.
     """
     errors: list[BaseException] = []
     running: list[_thread.LockType] = []
 
-    def run(work: Callable[[], Any], done: _thread.LockType) -> None:
+    def run(work: Callable[[], Any], seat: Lock, done: _thread.LockType) -> None:
         try:
-            work()
+            with seat:
+                work()
         except BaseException as error:
             errors.append(error)
         done.release()
 
-    def wait() -> None:
-        for done in running:
-            with done:
-                pass
-
     try:
-        for work in works:
-            done = _thread.allocate_lock()
+        for work, seat in zip(works, _seats):
+            running.append(done := _thread.allocate_lock())
             done.acquire()
             try:
-                _thread.start_new_thread(run, (work, done))
+                _thread.start_new_thread(run, (work, seat, done))
             except RuntimeError:  # no more threads, as while Python exits
-                run(work, done)
-            running.append(done)
-        wait()
+                run(work, seat, done)
+        for done in running:
+            done.acquire()
     finally:
         stop()
-        wait()
     if errors:
         raise errors.pop()
+
+
+@atexit.register
+def _wait_for_threads() -> None:
+    """The exit destroys LLVM's globals, which a thread at work would still read."""
+    for seat in _seats:
+        with seat:
+            pass
 
 
 @contextlib.contextmanager
