@@ -45,6 +45,12 @@ def cell(kind, size=6):
     return kind(6, size)
 
 
+def frozen(layer):
+    for parameter in layer.parameters():
+        parameter.stop_gradient = True
+    return layer
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
@@ -141,6 +147,37 @@ def test_a_label_may_change_before_the_backward_pass(wake):
     answers = wake("hard_entropy")
     np.testing.assert_allclose(gradient(), expected, 1e-5, 1e-6)
     assert "_gradients" in answers
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    ("name", "function", "written"),
+    [
+        ("logit_loss", F.binary_cross_entropy_with_logits, 0),
+        ("matmul", lambda x, y: paddle.matmul(y, x, transpose_y=True), 0),
+        ("rms_norm", lambda x, y: F.rms_norm(y, [6], x[0]), 1),
+        slow("binary_entropy", F.binary_cross_entropy, 0),
+        slow("matmul", lambda x, y: paddle.matmul(x, y, transpose_y=True), 0),
+        slow("group_norm", lambda x, y: F.group_norm(y, 2, weight=x[0]), 1),
+        slow("prelu", lambda x, y: F.prelu(y - 0.5, x[0]), 0),
+        slow("share", lambda x, y: frozen(cell(nn.SimpleRNNCell))(x, y)[0], 0),
+        slow("gru_gates", lambda x, y: frozen(cell(nn.GRUCell))(x, y)[0], 1),
+    ],
+)
+def test_a_write_that_the_ops_allow_stays_allowed(name, function, written, create_graph, wake):
+    def gradient():
+        leaf = numbers(4, 6)
+        leaf.stop_gradient = False
+        operands = leaf * 1, numbers(6, 4).T.clone()
+        y = function(*operands)
+        with paddle.no_grad():
+            operands[written].zero_()
+        return paddle.grad(y.sum(), leaf, create_graph=create_graph)[0].numpy()
+
+    expected = gradient()
+    answers = wake(name)
+    np.testing.assert_allclose(gradient(), expected, 1e-4, 1e-6)
+    assert "_spelled" in answers
 
 
 def test_values_are_still_checked(wake):

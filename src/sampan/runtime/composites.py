@@ -80,13 +80,15 @@ def _composed(op: Op, /, *inputs: Tensor, **attrs: Any) -> Any:
     return op.kernel(*inputs, **attrs)
 
 
-def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
+def fusible(effort: int, keeps: int | None = None, is_product: bool = False) -> Callable[[F], F]:
     """Have the engine take whole calls of a function of tensors and plain values, once they recur.
 
     The function gives a tensor or a list of several, and depends on its arguments alone. A call
     that needs a gradient goes op by op, unless it is told how many of its first arguments those ops
-    would keep. Then the tape `keeps` these and copies of the others, and the gradient starts from
-    them again.
+    would read for their own gradients. Then the tape `keeps` those of them that need one, and
+    copies of the others, and the gradient starts from them again. So a write that the ops allow
+    before the backward pass is allowed here too. If the function `is_product` of its first two
+    arguments, both are kept, and each is read only for the gradient of the other.
     """
 
     def decorate(function: F) -> F:
@@ -100,9 +102,13 @@ def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
             result = spelled(*inputs, **attrs)
             return result if type(result) is list else [result]
 
-        rule = functools.partial(_through, expand)
+        def expand_product(*inputs: Tensor, **attrs: Any) -> list[Tensor]:
+            return expand(*_factors(inputs, [not x._stop_gradient for x in inputs]), **attrs)
+
+        rule = functools.partial(_through, expand, is_product)
+        again = expand_product if is_product else expand
         name = function.__name__.lstrip("_")
-        op = Op(name, NotImplemented, spelled, rule, "inputs", expand=expand, fuses=True)
+        op = Op(name, NotImplemented, spelled, rule, "inputs", expand=again, fuses=True)
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -130,8 +136,7 @@ def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
             outputs = list(map(wrap, found)) if len(found) > 1 else [wrap(found[0])]
             if tracked:
                 tape(op, {"form": settings[1], "names": settings[2]}, inputs, outputs)
-                if (kept := form[:keeps].count(Tensor)) < len(inputs):
-                    _keep_copies(outputs, arrays, kept)
+                _keep_copies(outputs, arrays, form[:keeps].count(Tensor), is_product)
             return outputs if len(outputs) > 1 else outputs[0]
 
         return call  # type: ignore[return-value]
@@ -139,11 +144,13 @@ def fusible(effort: int, keeps: int | None = None) -> Callable[[F], F]:
     return decorate
 
 
-def _keep_copies(outputs: list[Tensor], arrays: list[Array], first: int) -> None:
-    """Have the step that made `outputs` keep copies of its inputs from a position on."""
+def _keep_copies(outputs: list[Tensor], arrays: list[Array], kept: int, is_product: bool) -> None:
+    """Have the step that made `outputs` keep copies of the inputs that may be overwritten."""
     if edge := outputs[0]._edge:
         saved = edge[0].inputs
-        for position in range(first, len(saved)):
+        for position, parent in enumerate(edge[0].parents):
+            if position < kept and (parent or is_product):
+                continue
             # What a hook has packed is out of the tape's hands.
             if saved[position][2] is not None:
                 copy = wrap(arrays[position].copy("K"))._storage
@@ -160,8 +167,19 @@ def _spelled(op: Op, form: tuple[Any, ...], names: tuple[str, ...], /, *inputs: 
     return result
 
 
+def _factors(inputs: Sequence[Tensor], needed: Sequence[bool]) -> list[Tensor]:
+    """Put zeros, with its history, in the place of a factor that no needed gradient reads."""
+    found = list(inputs)
+    for position, x in enumerate(inputs[:2]):
+        if not needed[1 - position]:
+            zeros = found[position] = ops.full(x.dims, 0, x.dtype)
+            zeros._edge, zeros._stop_gradient = x._edge, x._stop_gradient
+    return found
+
+
 def _through(
     function: Callable[..., list[Tensor]],
+    is_product: bool,
     grads: list[Tensor | None],
     outputs: list[Tensor],
     inputs: list[Tensor],
@@ -169,7 +187,7 @@ def _through(
     **attrs: Any,
 ) -> list[Tensor | None]:
     """Take a first derivative by calling a function again. The tape expands it for a second."""
-    leaves = list(map(ops.copy, inputs))
+    leaves = list(map(ops.copy, _factors(inputs, needed) if is_product else inputs))
     for leaf, wanted in zip(leaves, needed, strict=True):
         leaf.stop_gradient = not wanted
     with set_grad_enabled(True):

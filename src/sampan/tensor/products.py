@@ -42,7 +42,7 @@ def matmul(
     return _matmul(x, y) if transpose_y and y.ndim > 1 else ops.matmul(x, y)
 
 
-@fusible(3, keeps=2)
+@fusible(3, keeps=2, is_product=True)
 def _matmul(x: Tensor, turned: Tensor) -> Tensor:
     return ops.matmul(x, ops.matrix_transpose(turned))
 

@@ -34,7 +34,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
     return activation.leaky_relu(x, alpha=float(negative_slope))
 
 
-@fusible(20, keeps=2)
+@fusible(20, keeps=1)
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """Multiply the negative elements by `weight`, which has one slope or one for each channel."""
     expect_axes(weight, 0, 1, what="a weight")

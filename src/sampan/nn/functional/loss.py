@@ -92,7 +92,7 @@ def binary_cross_entropy(
     return _binary_entropy(input, held_constant(label), weight, reduction)
 
 
-@fusible(180, keeps=1)
+@fusible(180, keeps=0)
 def _binary_entropy(input: Tensor, label: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     p = mutation.detach(input)
     _refuse_any((p < 0) | (p > 1), "the input must be probabilities, from 0 to 1")
@@ -134,7 +134,7 @@ def binary_cross_entropy_with_logits(
     return _logit_loss(logit, held_constant(label), weight, reduction, held_constant(pos_weight))
 
 
-@fusible(50, keeps=1)
+@fusible(50, keeps=0)
 def _logit_loss(
     logit: Tensor, label: Tensor, weight: Tensor | None, reduction: str, pos_weight: Tensor | None
 ) -> Tensor:

@@ -24,19 +24,19 @@ def _filled(shape: Any, batch: int, value: float, dtype: dtypes.DType) -> Any:
     return ops.full((batch, *(shape[1:] if shape[0] == -1 else shape)), value, dtype)
 
 
-@fusible(20, keeps=2)
+@fusible(20, keeps=2, is_product=True)
 def _share(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return x @ weight.T + bias
 
 
-@fusible(60, keeps=3)
+@fusible(60, keeps=2)
 def _lstm_gates(fed: Tensor, held: Tensor, memory: Tensor) -> list[Tensor]:
     admit, keep, candidate, show = (fed + held).split(4, -1)
     memory = F.sigmoid(keep) * memory + F.sigmoid(admit) * F.tanh(candidate)
     return [F.sigmoid(show) * F.tanh(memory), memory]
 
 
-@fusible(60, keeps=3)
+@fusible(60, keeps=2)
 def _gru_gates(fed: Tensor, held: Tensor, hidden: Tensor) -> Tensor:
     fed_reset, fed_update, fed_new = fed.split(3, -1)
     held_reset, held_update, held_new = held.split(3, -1)
