@@ -110,3 +110,37 @@ def test_ctrl_c_at_the_end_of_any_block_leaves_no_mode_on_and_no_lock_held(full_
             if not came:
                 break
     assert step > 10
+
+
+def test_ctrl_c_in_an_eager_training_step_leaves_the_tape_on():
+    net = paddle.nn.Sequential(paddle.nn.Linear(2, 2), paddle.nn.BatchNorm1D(2))
+    parameters, x = net.parameters(), paddle.rand([3, 2])
+    clip = paddle.nn.ClipGradByGlobalNorm(1.0)
+    optimizer = paddle.optimizer.Adam(parameters=parameters, grad_clip=clip)
+    quasi_newton = paddle.optimizer.LBFGS(max_iter=1, parameters=parameters)
+
+    def loss():
+        (value := net(x).square().sum()).backward()
+        return value
+
+    def step():
+        loss()
+        paddle.nn.utils.clip_grad_norm_(parameters, 1.0)
+        paddle.nn.utils.clip_grad_value_(parameters, 1.0)
+        optimizer.step()
+        optimizer.clear_grad()
+        parameters[0].set_value(parameters[0] * 0.5)
+        quasi_newton.step(loss)
+
+    ctrl_c = functools.partial(expire, KeyboardInterrupt())
+    for position in itertools.count():
+        with paddle.enable_grad():
+            with (
+                contextlib.suppress(KeyboardInterrupt),
+                at_call(position, ctrl_c, lambda code: "grad_mode" in code.co_filename) as came,
+            ):
+                step()
+            assert paddle.is_grad_enabled(), position
+        if not came:
+            break
+    assert position > 20

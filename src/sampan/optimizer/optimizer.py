@@ -241,13 +241,13 @@ class Optimizer(Subclassing):
         self._apply_groups(params_grads)
         return None
 
+    @no_grad()
     def _apply_groups(self, params_grads: Pairs) -> None:
-        with no_grad():
-            updates = [] if self._has_groups() else self._plan(params_grads, self._options({}))
-            for group in self._param_groups if self._has_groups() else ():
-                names = {parameter.name for parameter in group["params"]}
-                updates += self._plan([x for x in params_grads if x[0].name in names], group)
-            carry_out(updates, self._note)
+        updates = [] if self._has_groups() else self._plan(params_grads, self._options({}))
+        for group in self._param_groups if self._has_groups() else ():
+            names = {parameter.name for parameter in group["params"]}
+            updates += self._plan([x for x in params_grads if x[0].name in names], group)
+        carry_out(updates, self._note)
 
     def _prepare(self, parameters: list[Tensor]) -> None:
         """Make the accumulators before a step is captured, so that its graph serves later ones."""

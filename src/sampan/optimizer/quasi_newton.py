@@ -77,23 +77,23 @@ class LBFGS(Optimizer):
                 break
         return first
 
+    @no_grad()
     def _evaluate(self, closure: Callable[[], Tensor]) -> tuple[Tensor, Array]:
         with enable_grad():
             loss = closure()
         self.state["func_evals"] += 1
         pairs, options = self._held_gradients(self._parameters()), self._options({})
-        with no_grad():
-            pairs = self._grad_clip(pairs) if self._grad_clip else pairs
-            found = {w: penalized(g, w, self._options_for(w, options)) for w, g in pairs}
+        pairs = self._grad_clip(pairs) if self._grad_clip else pairs
+        found = {w: penalized(g, w, self._options_for(w, options)) for w, g in pairs}
         return loss, _flat(
             [found[w] if w in found else ops.zeros_like(w) for w in self._parameters()]
         )
 
+    @no_grad()
     def _move_to(self, point: Array) -> None:
-        with no_grad():
-            for parameter in self._parameters():
-                own, point = np.split(point, [parameter.size])
-                mutation.assign(parameter, own.reshape(parameter.dims))
+        for parameter in self._parameters():
+            own, point = np.split(point, [parameter.size])
+            mutation.assign(parameter, own.reshape(parameter.dims))
 
     def _direction(self, gradient: Array) -> Array:
         """Learn from the last move, then apply the inverse Hessian by the two-loop recursion."""

@@ -6,10 +6,12 @@ from typing import Any
 from sampan.runtime import ops
 from sampan.runtime.context import GradientRule, context
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.op import Op
 from sampan.runtime.tensor import Tensor, current, tape
 
 
+@keeps_modes
 def attach_gradient(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], rule: GradientRule[Tensor]
 ) -> list[Tensor]:

@@ -27,7 +27,8 @@ class _GradMode:
 
 def _under_mode(function: Callable[..., Any], enabled: bool) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        with set_grad_enabled(enabled):
+        # The outer block changes nothing, unless Ctrl-C comes at an end of the inner one.
+        with set_grad_enabled(context.grad_enabled), set_grad_enabled(enabled):
             return function(*args, **kwargs)
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:

@@ -13,6 +13,7 @@ from sampan.runtime import backward, dtypes, held_gradient, mutation, ops, resid
 from sampan.runtime.context import context, eager_only, static_program
 from sampan.runtime.errors import invalid
 from sampan.runtime.grad_mode import no_grad
+from sampan.runtime.interruptions import keeps_modes
 from sampan.runtime.names import unique_name
 from sampan.runtime.op import Array, show_shape
 from sampan.runtime.place import Place
@@ -174,6 +175,7 @@ class TensorAttributes:
             raise invalid(RuntimeError, "scopes belong to static mode")
         return program.get_value(self, scope)  # type: ignore[no-any-return]
 
+    @keeps_modes
     def set_value(self: Tensor, value: Any, scope: Any = None) -> None:
         """Replace the elements by those of a tensor or array of the same shape and dtype."""
         if (program := static_program()) and program.set_value(self, value, scope):

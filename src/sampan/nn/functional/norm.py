@@ -97,7 +97,7 @@ def batch_norm_by(
     else:
         y = normalization.batch_norm(source, scale, shift, mean, variance, float(epsilon))
     if moments and not is_saving():
-        with turn_at_state(), no_grad():
+        with turn_at_state():
             _follow(running, mean, variance, momentum)
     return channels_back(ops.cast(y, x.dtype), last)
 
@@ -129,6 +129,7 @@ def _standardized(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> li
     return [normalization.batch_norm(x, scale, shift, mean, variance, epsilon), mean, variance]
 
 
+@no_grad()
 def _follow(running: Sequence[Tensor], mean: Tensor, variance: Tensor, momentum: Any) -> None:
     """Move the running statistics towards those of a batch."""
     is_plain = are_alike(*running, mean) and type(momentum) is float

@@ -21,6 +21,7 @@ def _norm(x: Tensor, order: float) -> Tensor:
     return (x != 0).astype(x.dtype).sum() if order == 0 else (x.abs() ** order).sum() ** (1 / order)
 
 
+@no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -31,18 +32,17 @@ def clip_grad_norm_(
     gradients, order = _gradients(parameters), float(norm_type)
     if not gradients:
         return ops.as_tensor(0.0)
-    with no_grad():
-        total = _norm(tensor.stack([_norm(gradient, order) for gradient in gradients]), order)
-        if error_if_nonfinite and not total.isfinite():
-            raise invalid(RuntimeError, f"the norm of the gradients is {float(total)}")
-        factor = (max_norm / (total + 1e-6)).clip(max=1.0)
-        for gradient in gradients:
-            mutation.assign(gradient, gradient * factor)
+    total = _norm(tensor.stack([_norm(gradient, order) for gradient in gradients]), order)
+    if error_if_nonfinite and not total.isfinite():
+        raise invalid(RuntimeError, f"the norm of the gradients is {float(total)}")
+    factor = (max_norm / (total + 1e-6)).clip(max=1.0)
+    for gradient in gradients:
+        mutation.assign(gradient, gradient * factor)
     return total
 
 
+@no_grad()
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limit each element of the gradients to the range from -clip_value to clip_value."""
-    with no_grad():
-        for gradient in _gradients(parameters):
-            mutation.write(gradient, gradient.clip(-clip_value, clip_value))
+    for gradient in _gradients(parameters):
+        mutation.write(gradient, gradient.clip(-clip_value, clip_value))
