@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import sampan
-from sampan.cli.explain import explain
+from sampan.cli import explain as command
 
 SCRIPT = """\
 import sys
@@ -72,8 +72,8 @@ def test_script_that_compiles_nothing(explain):
 def test_the_stages_of_a_model(tmp_path):
     spec = [sampan.static.InputSpec([None, 4], name="x")]
     sampan.jit.save(sampan.nn.Linear(4, 3), str(tmp_path / "m"), spec)
-    command = [sys.executable, "-m", "sampan", "explain", "--json", "--stages", "--shape", "5x4"]
-    (model,) = json.loads(subprocess.check_output([*command, tmp_path / "m"]))["functions"]
+    words = [sys.executable, "-m", "sampan", "explain", "--json", "--stages", "--shape", "5x4"]
+    (model,) = json.loads(subprocess.check_output([*words, tmp_path / "m"]))["functions"]
     stages = {stage["title"]: stage["text"] for stage in model["stages"]}
     assert "matmul" in stages["Graph 0"] and "constant" in stages["After the passes"]
     if model["graphs"][0]["engine"] == "native":
@@ -84,5 +84,5 @@ def test_the_stages_of_a_model(tmp_path):
 @pytest.mark.parametrize("name", ["absent.py", "absent", "m.onnx"])
 def test_what_is_neither_a_script_nor_a_model_is_named(name, tmp_path):
     (tmp_path / "m.onnx").write_bytes(b"\x08\x07\x12\x00")
-    result = CliRunner().invoke(explain, [str(tmp_path / name)])
+    result = CliRunner().invoke(command.explain, [str(tmp_path / name)])
     assert result.exit_code and name in result.output and "SyntaxError" not in result.output
