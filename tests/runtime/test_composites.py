@@ -233,3 +233,24 @@ def test_moves_keep_the_layout_that_they_find(name, function, wake):
     for got, wanted in zip(results(), expected, strict=True):
         np.testing.assert_allclose(got, wanted, 1e-5, strict=True)
     assert "_composed" in answers
+
+
+def test_arguments_that_are_equal_but_not_the_same_share_no_plan(wake):
+    @fusible(10)
+    def scaled(x, factor):
+        return x * factor
+
+    answers, x = wake("scaled"), paddle.to_tensor([1, 2])
+    for factor in (1, 1.0, 0.0, -0.0) * 2:
+        got, expected = scaled(x, factor).numpy(), (x * factor).numpy()
+        assert (got.dtype, got.tobytes()) == (expected.dtype, expected.tobytes())
+    assert len(answers) == 8
+
+
+def test_a_negative_zero_is_not_taken_for_the_other(wake):
+    answers, x = wake("pad"), numbers(1, 2, 40, 40)
+    for value in (0.0, -0.0) * 2:
+        assert np.signbit(F.pad(x, [1, 1, 1, 1], value=value).numpy()[0, 0, 0, 0]) == np.signbit(
+            value
+        )
+    assert answers

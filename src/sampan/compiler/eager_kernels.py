@@ -5,6 +5,7 @@ Every choice counts calls and elements, never time, so a program rounds the same
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -67,7 +68,11 @@ def find(
     effort: int,
 ) -> Call | None:
     """Answer the runtime's hook."""
-    parts = [function, settings, *attrs.items()] if attrs else [function, settings]
+    parts = [function, settings]
+    for name, value in attrs.items():
+        if type(value) is float and not value and math.copysign(1, value) < 0:
+            return None  # as a key, it would be the other zero
+        parts += name, value
     try:
         for x in arrays:
             parts += x.shape, x.strides, x.dtype

@@ -92,7 +92,9 @@ def fusible(effort: int, keeps: int | None = None, is_product: bool = False) -> 
     """
 
     def decorate(function: F) -> F:
-        def spelled(*inputs: Tensor, form: tuple[Any, ...], names: tuple[str, ...]) -> Any:
+        def spelled(
+            *inputs: Tensor, form: tuple[Any, ...], names: tuple[str, ...], text: str = ""
+        ) -> Any:
             given = iter(inputs)
             values = [next(given) if x is Tensor else x for x in form]
             count = len(values) - len(names)
@@ -114,7 +116,7 @@ def fusible(effort: int, keeps: int | None = None, is_product: bool = False) -> 
         def call(*args: Any, **kwargs: Any) -> Any:
             if context.recorder is not None or context.journal is not None:
                 return function(*args, **kwargs)
-            form, inputs, arrays, tracked = [], [], [], False
+            form, inputs, arrays, tracked, text = [], [], [], False, ""
             for x in (*args, *kwargs.values()) if kwargs else args:
                 if isinstance(x, Tensor):
                     arrays.append(x._storage.data if x._view is None else payload(x))
@@ -124,18 +126,20 @@ def fusible(effort: int, keeps: int | None = None, is_product: bool = False) -> 
                         tracked = True
                     inputs.append(x)
                     x = Tensor
-                elif type(x) is list:
-                    x = tuple(x)
+                elif x is not None and type(x) is not int and type(x) is not str:
+                    # As keys, 1, 1.0 and True are the same, and so are the two zeros.
+                    x = tuple(x) if type(x) is list else x
+                    text += f"{len(form)}:{x!r}"
                 form.append(x)
             if not (hook.is_awake or hook.is_worth_asking(arrays, effort)):
                 return function(*args, **kwargs)
-            settings = op, tuple(form), tuple(kwargs)
+            settings = op, tuple(form), tuple(kwargs), text
             run = hook.find(_spelled, settings, arrays, _NO_ATTRS, effort)
             if run is None or (found := run(arrays)) is None:
                 return function(*args, **kwargs)
             outputs = list(map(wrap, found)) if len(found) > 1 else [wrap(found[0])]
             if tracked:
-                tape(op, {"form": settings[1], "names": settings[2]}, inputs, outputs)
+                tape(op, {"form": settings[1], "names": settings[2], "text": text}, inputs, outputs)
                 _keep_copies(outputs, arrays, form[:keeps].count(Tensor), is_product)
             return outputs if len(outputs) > 1 else outputs[0]
 
@@ -157,7 +161,9 @@ def _keep_copies(outputs: list[Tensor], arrays: list[Array], kept: int, is_produ
                 saved[position] = *saved[position][:2], copy, None, 0
 
 
-def _spelled(op: Op, form: tuple[Any, ...], names: tuple[str, ...], /, *inputs: Tensor) -> Any:
+def _spelled(
+    op: Op, form: tuple[Any, ...], names: tuple[str, ...], text: str, /, *inputs: Tensor
+) -> Any:
     result = op.kernel(*inputs, form=form, names=names)
     for y in result if type(result) is list else [result]:
         if not (isinstance(y, Tensor) and is_dense(y)) or any(
