@@ -13,6 +13,7 @@ def f(x, w):
         v3, i = (v3.flip(0), i)
     return (v3, v1)
 """
+TURNED = "def f(x, w):\n    return x.T.flatten()\n"
 FOUND = {
     "a loop of no turns gives its tensor back": Case(CARRIED, ((5,),)),
     "a NaN stays in its adaptive window": Case(
@@ -64,6 +65,8 @@ FOUND = {
         ((2, 0),),
         "onnx",
     ),
+    "a result is a view at one size alone": Case(TURNED, ((2, 1), (2, 3)), declared=True),
+    "a result is a copy at one size alone": Case(TURNED, ((2, 3), (2, 1)), declared=True),
 }
 
 

@@ -2,8 +2,10 @@
 
 With open sizes the answer may hold for the present ones alone. That matters only to code that
 writes, so the conditions are left on the storages, and a write has the graph guarded by them.
+So has a result, to which the caller may write.
 """
 
+import collections
 import contextlib
 import itertools
 import math
@@ -38,6 +40,19 @@ class _Comparer:
     def leave_on(self, *tensors: Tensor) -> None:
         for storage in {current(tensor)._storage for tensor in tensors} if self.doubts else ():
             storage.doubts = [*getattr(storage, "doubts", ()), *self.doubts]
+
+
+def settle_sharing(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
+    """Guard the conditions that decide whether a result shares memory with another of these."""
+
+    def doubts(tensor: Tensor) -> dict[int, Any]:
+        return {doubt.serial: doubt for doubt in getattr(tensor._storage, "doubts", ())}
+
+    holders = collections.Counter(key for x in (*results, *inputs) for key in doubts(x))
+    for result in results:
+        for key, doubt in doubts(result).items():
+            if holders[key] > 1:
+                symbolic.concrete(doubt)
 
 
 def _packed(shape: Sequence[int], last: int) -> Shape:

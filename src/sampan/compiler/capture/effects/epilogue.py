@@ -45,7 +45,7 @@ from sampan.runtime.context import context
 from sampan.runtime.grad_mode import enable_grad
 from sampan.runtime.interruptions import is_interruption
 from sampan.runtime.numpy_scalars import NumPyScalar
-from sampan.runtime.strides import links_of
+from sampan.runtime.strides import links_of, settle_sharing
 from sampan.runtime.symbolic import Sym
 from sampan.runtime.tape import Step
 from sampan.runtime.tensor import Tensor, current, is_dense, is_real, view_chain
@@ -270,6 +270,8 @@ class Epilogue(Code):
         for tensor, name in self._tensors.values():
             groups.setdefault(memory_key(tensor), []).append((current(tensor), name))
         needing = [x for x, _ in self._tensors.values() if not x._stop_gradient]
+        inputs = [lifted.stand_in for lifted in self.capture.lifted.values()]
+        settle_sharing([x for x, _ in self._tensors.values()], inputs)
         mains = {}
         for key, group in groups.items():
             if lifted := self.capture.real.get(key):
