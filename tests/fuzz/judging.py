@@ -66,11 +66,18 @@ def judge(case, expected=None):
     if case.route not in COMPILING and _results(found) > _results(expected):
         # Two results are one tensor on this path alone, so the file has both.
         expected = eager(case, merges=False)
+    if case.route == "onnx" and any(map(_is_refused_as_empty, found, expected)):
+        return Verdict(False, "ONNX Runtime refuses an empty tensor")
     if difference := _difference(case, found, expected):
         if not difference.rounding or not _is_unstable(case, expected):
             return Verdict(True, difference.outcome, difference.details)
         return Verdict(False, "too sensitive to rounding to compare")
     return AGREED if report is None else _how_it_ran(case, report, expected)
+
+
+def _is_refused_as_empty(own, wanted):
+    is_empty = any(isinstance(y, np.ndarray) and not y.size for y in wanted.values())
+    return is_empty and "ONNXRuntimeError" in str(own.get("error"))
 
 
 def _results(calls):

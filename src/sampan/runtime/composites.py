@@ -116,7 +116,8 @@ def fusible(effort: int, keeps: int | None = None, is_product: bool = False) -> 
         def call(*args: Any, **kwargs: Any) -> Any:
             if context.recorder is not None or context.journal is not None:
                 return function(*args, **kwargs)
-            form, inputs, arrays, tracked, text = [], [], [], False, ""
+            form: list[Any] = []
+            inputs, arrays, tracked, text = [], [], False, ""
             for x in (*args, *kwargs.values()) if kwargs else args:
                 if isinstance(x, Tensor):
                     arrays.append(x._storage.data if x._view is None else payload(x))
