@@ -20,7 +20,7 @@ ACTIVATIONS = {
 
 
 def levels(x, largest, away):
-    return to_levels(x, ops.constant(np.float32(largest)), 127, away)
+    return to_levels(x, ops.constant(np.array(largest, "f4")), 127, away)
 
 
 @pytest.mark.parametrize("away", [False, True])
@@ -28,7 +28,7 @@ def levels(x, largest, away):
 def test_the_scales_fold_into_the_weights(activation, away):
     def block(x):
         rounded = levels(ACTIVATIONS[activation](conv(x, 4) + 0.5), 2, away)
-        return conv(from_levels(rounded, ops.constant(np.float32(2)), 127), 3)
+        return conv(from_levels(rounded, ops.constant(np.array(2, "f4")), 127), 3)
 
     rounding = "floor" if away else "round"
     assert names(optimized(block, normal(1, 3, 2, 2))) == f"conv add hardtanh {rounding} conv"

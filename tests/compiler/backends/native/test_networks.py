@@ -11,6 +11,7 @@ from optimizing import capture, normal, weight
 from sampan.compiler.backends import compile_program
 from sampan.compiler.backends.native.code.target import target
 from sampan.compiler.backends.native.lowering import large_windows, winograd
+from sampan.nn.quant.rounding import to_levels
 from sampan.runtime import ops
 from sampan.runtime.ops import activation, convolution, normalization, pooling
 from special_values import assert_alike
@@ -251,3 +252,16 @@ def test_zeros_are_skipped_only_where_that_changes_nothing(odd):
     assert_alike(executable.run([x])[0], eager(function, [x])[0], False, 1e-4, 1e-4)
     skips = odd == 1 and target().lanes >= 8
     assert ("sparse_products" in kernels_of(executable, x)) == skips and not executable.reruns
+
+
+@pytest.mark.parametrize("away", [False, True])
+@pytest.mark.parametrize("signed", [False, True])
+def test_zeros_are_skipped_after_rounding_to_levels(signed, away):
+    def function(x):
+        ranges = ops.constant(np.array(2, "f4"))
+        return to_levels(x if signed else activation.relu(x), ranges, 127, away) @ weight(128, 96)
+
+    executable = compile_program(capture(function, x := normal(40, 128)), "native")
+    assert_alike(executable.run([x])[0], eager(function, [x])[0], False, 1e-4, 1e-3)
+    skips = not signed and target().lanes >= 8
+    assert ("sparse_products" in kernels_of(executable, x)) == skips

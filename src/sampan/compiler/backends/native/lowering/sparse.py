@@ -20,7 +20,7 @@ from sampan.compiler.backends.native.lowering.launches import Arguments, Work
 from sampan.compiler.backends.native.lowering.views import View, elements_of
 from sampan.compiler.backends.native.running.plan import Stage
 from sampan.compiler.ir.program import Value
-from sampan.compiler.passes.rewriting import number_of
+from sampan.compiler.passes.rewriting import number_of, producer
 from sampan.runtime.op import Trait
 
 # With less depth or fewer columns, finding the zeros takes longer than it saves.
@@ -29,6 +29,14 @@ _LEAST_DEPTH, _LEAST_COLUMNS = 64, 64
 _PIECE_BYTES = 24 << 10
 # How far back to look for what has made zeros.
 _LOOKS = 6
+
+
+def _starts_below_one(value: Value) -> bool:
+    """Whether a value is a spelled-out clamp from 0 or a fraction, as before rounding to levels."""
+    upper = producer(value, "where")
+    lower = upper and producer(upper.inputs[2], "where")
+    low = lower and number_of(lower.inputs[1])
+    return low is not None and 0 <= low < 1
 
 
 def has_zeros(value: Value, looks: int = _LOOKS) -> bool:
@@ -40,6 +48,8 @@ def has_zeros(value: Value, looks: int = _LOOKS) -> bool:
         # What is clipped from 0 to 1 is a gate, and seldom shut.
         numbers = list(map(number_of, node.inputs))
         return 0 in numbers and 1 not in numbers
+    if name in ("round", "floor"):
+        return _starts_below_one(node.inputs[0]) or has_zeros(node.inputs[0], looks - 1)
     if name == "concat":
         return 2 * sum(has_zeros(x, looks // 2) for x in node.inputs) > len(node.inputs)
     if name in ("multiply", "max_pool") or Trait.MOVES in node.op.traits:
