@@ -35,7 +35,7 @@ def _starts_below_one(value: Value) -> bool:
     """Whether a value is a spelled-out clamp from 0 or a fraction, as before rounding to levels."""
     upper = producer(value, "where")
     lower = upper and producer(upper.inputs[2], "where")
-    low = lower and number_of(lower.inputs[1])
+    low = number_of(lower.inputs[1]) if lower else None
     return low is not None and 0 <= low < 1
 
 
