@@ -265,3 +265,13 @@ def test_zeros_are_skipped_after_rounding_to_levels(signed, away):
     assert_alike(executable.run([x])[0], eager(function, [x])[0], False, 1e-4, 1e-3)
     skips = not signed and target().lanes >= 8
     assert ("sparse_products" in kernels_of(executable, x)) == skips
+
+
+@pytest.mark.parametrize(
+    ("activate", "skips"),
+    [(lambda x: activation.hardtanh(x, low=0.0, high=6.0), True), (activation.hardswish, False)],
+)
+def test_zeros_are_looked_for_after_what_makes_many(activate, skips):
+    x = normal(40, 128)
+    executable = compile_program(capture(lambda x: activate(x) @ weight(128, 96), x), "native")
+    assert ("nonzeros" in kernels_of(executable, x)) == (skips and target().lanes >= 8)

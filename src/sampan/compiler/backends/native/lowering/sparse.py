@@ -44,10 +44,13 @@ def has_zeros(value: Value, looks: int = _LOOKS) -> bool:
     if (node := value.node) is None or not looks:
         return False
     name = node.op.name
-    if name in ("maximum", "clip", "where"):
-        # What is clipped from 0 to 1 is a gate, and seldom shut.
+    if name in ("maximum", "minimum", "clip", "where"):
         numbers = list(map(number_of, node.inputs))
-        return 0 in numbers and 1 not in numbers
+        # What is clipped from 0 to 1 is a gate, and seldom shut.
+        if 1 in numbers:
+            return False
+        is_cut_off = name != "maximum" and any(n is not None and n > 0 for n in numbers)
+        return 0 in numbers or (is_cut_off and any(has_zeros(x, looks - 1) for x in node.inputs))
     if name in ("round", "floor"):
         return _starts_below_one(node.inputs[0]) or has_zeros(node.inputs[0], looks - 1)
     if name == "concat":
