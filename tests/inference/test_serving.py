@@ -12,15 +12,24 @@ from sampan.runtime.processors import thread_count
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
 
 PRELUDE = """
-import gc, multiprocessing, os, signal, sys, threading, time
+import contextlib, gc, multiprocessing, os, signal, sys, threading, time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import sampan as paddle
 from sampan import inference, jit, nn
 
-thread_total = lambda: len(os.listdir("/proc/self/task"))
 pages = lambda: int(open("/proc/self/statm").read().split()[1])
 megabytes = lambda: pages() * os.sysconf("SC_PAGESIZE") / 2**20
+
+def thread_total():
+    '''A thread that Python has seen end stays listed until it has had the processor again.'''
+    for _ in range(500):
+        others = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+        with contextlib.suppress(OSError):
+            if all("(sleeping)" in open(f"/proc/self/task/{n}/status").read() for n in others):
+                break
+        time.sleep(0.01)
+    return len(others) + 1
 
 def predictor_of(layer, shape):
     jit.save(layer, "model", [paddle.static.InputSpec(shape)])

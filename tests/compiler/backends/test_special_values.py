@@ -298,11 +298,7 @@ WAYS = {
     "onnx": exported,
 }
 # The rows that cannot be written, and the op that the error names.
-UNSAVED = {
-    f"F.max_pool2d(x, {window}, return_mask=True) | float32 sizes": "max_pool_indices"
-    for window in UNEVEN_WINDOWS
-}
-REFUSED = {"pir": UNSAVED, "legacy": UNSAVED, "onnx": {"paddle.atan2(x, y) | float64": "atan2"}}
+REFUSED = {"onnx": {"paddle.atan2(x, y) | float64": "atan2"}}
 needs_jax = pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs sampan[xla]")
 
 
