@@ -65,6 +65,11 @@ FOUND = {
         ((2, 0),),
         "onnx",
     ),
+    "a saved reshape of an empty part keeps an open size": Case(
+        "def f(x, w):\n    return paddle.concat(x.diagonal(-1, 2, 3).split([1, -1], 2), 2)\n",
+        ((1, 1, 2, 1), (2, 1, 3, 1)),
+        "legacy",
+    ),
     "a result is a view at one size alone": Case(TURNED, ((2, 1), (2, 3)), declared=True),
     "a result is a copy at one size alone": Case(TURNED, ((2, 3), (2, 1)), declared=True),
 }

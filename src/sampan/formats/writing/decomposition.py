@@ -109,8 +109,8 @@ def _scalar(value: Any, dtype: dtypes.DType) -> Tensor | None:
 
 
 def _reshape(x: Tensor, shape: Any) -> Tensor | None:
-    # To Paddle a size of 0 means "as before".
-    if any(symbolic.same(size, 0) for size in shape):
+    # To Paddle a size of 0 means "as before", unless the tensor is empty.
+    if any(symbolic.same(size, 0) for size in (*shape, *x.dims)):
         return ops.full(shape, 0, x.dtype)
     return x if symbolic.same_shape(x.dims, shape) else None
 
