@@ -52,7 +52,11 @@ def _load(way, name, arrays, training):
 
 
 def _compiled(function, way):
-    return function if way == "eager" else torch.compile(function, fullgraph=True, dynamic=False)
+    if way == "eager":
+        return function
+    # Each row would count as a recompilation of the same function, of which it allows eight.
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, dynamic=False)
 
 
 def infer(way, name, arrays):
