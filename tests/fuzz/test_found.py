@@ -70,6 +70,9 @@ FOUND = {
         ((1, 1, 2, 1), (2, 1, 3, 1)),
         "legacy",
     ),
+    "a swish keeps its small results": Case(
+        "def f(x, w):\n    return F.silu(x - 25) < 0\n", ((4, 3),)
+    ),
     "a result is a view at one size alone": Case(TURNED, ((2, 1), (2, 3)), declared=True),
     "a result is a copy at one size alone": Case(TURNED, ((2, 3), (2, 1)), declared=True),
 }

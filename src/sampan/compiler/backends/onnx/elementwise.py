@@ -309,7 +309,7 @@ def _gelu(g: Emitter, x: Wire, approximate: bool) -> Wire:
     return g("Gelu", x, approximate="tanh" if approximate else "none")
 
 
-lowers("silu")(lambda g, x: g("Mul", x, g("Sigmoid", x)))
+lowers("silu")(lambda g, x: g("Mul", x, _sigmoid(g, x)))
 
 
 def _whole(rounding: Rule) -> Rule:
