@@ -161,7 +161,8 @@ def contraction_work(
     more, unrolled, blocked = depth_arguments(weights, size := block.type.size)
     arguments.update(more)
     source = "table" if x is None else "adjacent" if same(x.strides[-1], 1) else "strided"
-    ragged = not same(rest := weights.columns % block.width, 0)
+    rest = weights.columns % block.width
+    ragged, sparse = not same(rest, 0), weights.skipping.panels if weights.skipping else 0
 
     rows, length, likely = rows_of(axes), times(weights.depth, weights.taps), expression.plan.likely
     columns = times(weights.columns, weights.groups)
@@ -170,9 +171,17 @@ def contraction_work(
     batched = any(not same(steps[-1], 0) for _, steps in axes)
     shared = 0 if batched else likely(length) * likely(columns) * size
     is_heavy = shared > target().cache
-    form = Form(block, len(axes), source, unrolled, ragged, blocked, is_heavy, weights.pairs)
-    form = form._replace(
-        rest=fixed(rest) or 0, sparse=weights.skipping.panels if weights.skipping else 0
+    form = Form(
+        block,
+        len(axes),
+        source,
+        unrolled,
+        ragged,
+        blocked,
+        is_heavy,
+        weights.pairs,
+        rest=fixed(rest) or 0,
+        sparse=sparse,
     )
     extent = Extent(
         rows,

@@ -115,12 +115,11 @@ def _transform_weights(w: Array, matrix: Array, plain: Array, panels: Array) -> 
     """Fill both from constant weights, a panel at a time, which stays in the cache."""
     both, (_, count, depth, width) = np.kron(matrix, matrix).astype(np.float32), panels.shape
     for number in range(count):
-        columns, taps = (
-            slice(number * width, (number + 1) * width),
-            np.zeros((3, 3, depth, width), "f4"),
-        )
-        taps[..., : w[..., columns].shape[-1]] = w[..., columns]
-        plain[..., columns] = taps[..., : w[..., columns].shape[-1]]
+        columns = slice(number * width, (number + 1) * width)
+        part, taps = w[..., columns], np.zeros((3, 3, depth, width), "f4")
+        valid = taps[..., : part.shape[-1]]
+        valid[...] = part
+        plain[..., columns] = valid
         np.matmul(both, taps.reshape(9, -1), out=panels[:, number].reshape(len(both), -1))
 
 
@@ -162,11 +161,8 @@ def output_work(
 
     With the `plain` weights, [y, x, depth, filter], it mends the squares that are not finite.
     """
-    (formula, last), type, filters = (
-        image_formula(tail, out),
-        F32.times(target().lanes),
-        out.shape[1],
-    )
+    formula, last = image_formula(tail, out)
+    type, filters = F32.times(target().lanes), out.shape[1]
     last.rows.clear()
     if formula.is_long and filters % (2 * type.lanes) == 0:
         type = type.times(2 * type.lanes)
